@@ -1,0 +1,3 @@
+from slurmfault._cli import main
+
+raise SystemExit(main())

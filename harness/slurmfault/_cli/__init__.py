@@ -1,0 +1,61 @@
+"""The `slurmfault` command. Each subcommand is a module with `configure` and `run`."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from slurmfault._errors import SlurmfaultError
+
+_COMMANDS: dict[str, str] = {
+}
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"slurmfault {version('slurmfault')}")
+        parser.exit()
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="slurmfault",
+        description="Make a Slurm job fail on purpose, and prove whether a fix works.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name == chosen:  # `diagnose` must not pay for importing the Docker client
+            module = import_module(f"{__name__}.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one subcommand and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        arguments = _parser(words[0] if words else None).parse_args(words)
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except SlurmfaultError as error:
+        print(f"slurmfault: {error}", file=sys.stderr)
+        return error._exit_status
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python flushes once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except Exception:
+        import traceback
+
+        traceback.print_exc()
+        print("slurmfault: this is a bug in slurmfault. Please report it.", file=sys.stderr)
+        return SlurmfaultError._exit_status
+    return status
