@@ -1,0 +1,95 @@
+"""Run a set-up step once across the tasks of a job array, while the other tasks wait for it.
+
+    run_once.run("dataset.once", download)
+    python3 run_once.py precompile.once julia -e 'using MyPackage'
+
+From slurmfault (MIT licence). This file needs only Python 3.9, so it can be copied alone.
+"""
+
+from __future__ import annotations
+
+import argparse
+import errno
+import fcntl
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+__all__ = ["run"]
+
+_DONE = b"run_once 1: done\n"
+_LOCK_INTERVAL = 0.2
+
+
+def run(
+    marker: str | os.PathLike[str], action: Callable[[], object], *, timeout: float = 3600
+) -> bool:
+    """Return once `action` has succeeded, here or in another process. True means here.
+
+    `marker` is a file on the shared filesystem; remove it between jobs to have `action` run
+    again. If the process running `action` raises or dies, a waiting one takes over, so `action`
+    must cope with a half-finished earlier try. Waiting ends in `TimeoutError` after `timeout`
+    seconds. The lock excludes other processes, not other threads.
+    """
+    # The marker is both lock and record. Taking a lock makes an NFS client drop what it has
+    # cached of that file, whereas a separate "done" file could stay invisible for a minute.
+    descriptor = os.open(marker, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        _lock(descriptor, os.fspath(marker), timeout)
+        record = os.pread(descriptor, len(_DONE) + 1, 0)
+        if record == _DONE:
+            return False
+        if not _DONE.startswith(record):
+            raise FileExistsError(f"{marker} holds other data. Name a new file as the marker.")
+        action()
+        os.pwrite(descriptor, _DONE, 0)
+        os.fsync(descriptor)
+        return True
+    finally:
+        os.close(descriptor)
+
+
+def _lock(descriptor: int, marker: str, timeout: float) -> None:
+    """Take a lock that ends with this process, so that no one has to judge it stale."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        except OSError as error:
+            if error.errno in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP):
+                remedy = "Put the marker on a filesystem with locks, or use sbatch --dependency"
+                raise OSError(error.errno, f"{error.strerror}. {remedy}", marker) from None
+            if error.errno not in (errno.EACCES, errno.EAGAIN):
+                raise
+        if time.monotonic() >= deadline:
+            raise TimeoutError(f"Another process still holds {marker} after {timeout:g} seconds.")
+        time.sleep(_LOCK_INTERVAL)
+
+
+def _main() -> int:
+    parser = argparse.ArgumentParser(description="Run a command once across a job array.")
+    parser.add_argument("--timeout", type=float, default=3600, help="seconds to wait for another")
+    parser.add_argument("marker", help="a file on the shared filesystem")
+    parser.add_argument("command", nargs=argparse.REMAINDER)
+    arguments = parser.parse_args()
+    if not arguments.command:
+        parser.error("give a command after the marker")
+    try:
+        run(
+            arguments.marker,
+            lambda: subprocess.run(arguments.command, check=True),
+            timeout=arguments.timeout,
+        )
+    except subprocess.CalledProcessError as error:
+        return error.returncode if error.returncode > 0 else 128 - error.returncode
+    except OSError as error:
+        print(f"run_once: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main())
