@@ -1,0 +1,270 @@
+"""Operations on open files."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import stat
+import time
+
+from . import callers, linux, wire
+from .holds import on_stale_path
+from .host import Handle, Host
+from .inodes import Node, Place, live_status, status_at
+from .locks import Locks
+from .names import enter
+from .records import Record
+from .watches import Call
+
+# One descriptor serves all of this host's handles on a file. O_NONBLOCK, in case it became a FIFO.
+_BACKING_FLAGS = os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW
+
+
+class Files:
+    def __init__(self, host: Host, locks: Locks) -> None:
+        self._host = host
+        self._locks = locks
+
+    def open(self, request: wire.Request) -> wire.Reply:
+        host = self._host
+        node = host.inodes.by_id[request.node]
+        (flags,) = wire.OPEN_IN.unpack_from(request.body)
+        number = next(host.handle_numbers)
+        call = self._watched_open(request, node, number, flags, creating=False)
+        if call is not None:
+            host.inodes.status(node)  # if the name is outdated, report only the kernel's next try
+        return host.holds.gate(call, lambda: self._open(node, number, flags))
+
+    def create(self, request: wire.Request) -> wire.Reply:
+        host = self._host
+        flags, mode = wire.CREATE_IN.unpack_from(request.body)
+        place = (host.inodes.by_id[request.node], request.names(wire.CREATE_IN.size)[0])
+        number = next(host.handle_numbers)
+
+        def create() -> bytes:
+            directory = enter(host, place[0])
+            host.capacity.require_file()
+            linux.create_as(request.uid, request.gid)
+            try:
+                fd = os.open(
+                    place[1], _BACKING_FLAGS | os.O_CREAT | os.O_EXCL, mode, dir_fd=directory
+                )
+            except FileExistsError:
+                if flags & os.O_EXCL:
+                    raise
+                return self._open_existing(request, place, number, flags)
+            host.capacity.add(0, 1)
+            node = host.inodes.adopt(place, os.fstat(fd), is_new=True)
+            node.fd = fd
+            return host.caches.entry(node) + self._add_handle(node, number, flags)
+
+        call = self._watched_open(request, place, number, flags, creating=True)
+        return host.holds.gate(call, create)
+
+    def read(self, request: wire.Request) -> wire.Reply:
+        host = self._host
+        number, offset, size = wire.READ_IN.unpack_from(request.body)
+        node = host.handles[number].node
+        call = host.holds.watched(request, "read", node, handle=number, offset=offset, size=size)
+        # An ordinary read was reported when it asked for the attributes.
+        if call is not None and call.system_call.name == "splice":
+            call.is_retried = lambda _: True  # the kernel ignores a failed read-ahead
+        else:
+            call = None
+        return host.holds.gate(call, lambda: host.writeback.read(node, offset, size))
+
+    def write(self, request: wire.Request) -> wire.Reply:
+        host = self._host
+        number, offset, size, write_flags, flags = wire.WRITE_IN.unpack_from(request.body)
+        handle = host.handles[number]
+        data: wire.Data = request.body[wire.WRITE_IN.size :]
+        if write_flags & wire.WRITE_FROM_PAGE_CACHE:  # a shared mapping is being flushed
+            if not handle.dead:
+                host.writeback.write(handle.node, offset, data, through=True)
+            return wire.WRITE_OUT.pack(size)
+        appending = bool(flags & os.O_APPEND)
+        if appending:
+            offset = self._end(handle.node)
+        call = host.holds.watched(
+            request, "write", handle.node, handle=number, offset=offset, size=size
+        )
+        if call is None:
+            return self._write(request, handle, offset, data)
+        kept = bytes(data)
+
+        def store_prefix(length: int) -> None:
+            if not handle.dead:
+                host.writeback.flush(handle.node)
+                if length:
+                    host.writeback.write(handle.node, offset, kept[:length], through=True)
+
+        call.on_prefix = store_prefix
+        return host.holds.gate(call, lambda: self._write(request, handle, offset, kept))
+
+    def flush(self, request: wire.Request) -> wire.Reply:
+        """Serve a close(2), of which a handle sees one for each duplicate of its descriptor."""
+        host = self._host
+        number, owner = wire.FLUSH_IN.unpack_from(request.body)
+        handle = host.handles[number]
+        call = None
+        if handle.written:
+            call = host.holds.watched(request, "close", handle.node, handle=number)
+        if call is not None and callers.is_exiting(request.pid):
+            call = None  # nobody would see an error, and not even SIGKILL could end a hold
+
+        def close() -> bytes:
+            try:
+                return self._commit(handle)
+            finally:
+                self._locks.drop_owner(handle.node, owner)
+
+        def fail() -> None:
+            self._roll_back(handle)
+            self._locks.drop_owner(handle.node, owner)
+
+        if call is not None:
+            call.on_failure = fail
+        return host.holds.gate(call, close)
+
+    def fsync(self, request: wire.Request) -> wire.Reply:
+        handle = self._host.handles[wire.NUMBER.unpack_from(request.body)[0]]
+        call = self._host.holds.watched(request, "fsync", handle.node, handle=handle.number)
+        if call is not None:
+            call.on_failure = lambda: self._roll_back(handle)
+        return self._host.holds.gate(call, lambda: self._commit(handle, even_if_read_only=True))
+
+    def release(self, request: wire.Request) -> bytes:
+        handle = self._host.handles.pop(wire.NUMBER.unpack_from(request.body)[0])
+        if handle.written:
+            self._host.writeback.flush(handle.node)
+        self._locks.drop_handle(handle)
+        handle.node.handles -= 1
+        self._close_if_unused(handle.node)
+        return b""
+
+    def crash(self) -> None:
+        """Lose what a dying host loses. Its .nfs files stay behind, as they do on NFS."""
+        for handle in self._host.handles.values():
+            handle.dead, handle.written = True, False
+            handle.node.silly = None
+        self._host.writeback.discard_all()
+        self._locks.drop_all()
+
+    def _watched_open(
+        self, request: wire.Request, subject: Node | Place, number: int, flags: int, creating: bool
+    ) -> Call | None:
+        call = self._host.holds.watched(
+            request,
+            "open",
+            subject,
+            handle=number,
+            writing=flags & os.O_ACCMODE != os.O_RDONLY,
+            creating=creating,
+            truncating=bool(flags & os.O_TRUNC),
+        )
+        if call is not None:
+            call.is_retried = on_stale_path
+            call.on_log = lambda path: self._tag(number, path)
+        return call
+
+    def _open(self, node: Node, number: int, flags: int) -> bytes:
+        host = self._host
+        if node.fd < 0:
+            node.fd = host.inodes.open(node, _BACKING_FLAGS)
+        try:
+            if flags & os.O_TRUNC:
+                host.writeback.truncate(node, node.fd, 0)
+            host.caches.revalidate(node)
+            return self._add_handle(node, number, flags)
+        finally:
+            self._close_if_unused(node)
+
+    def _open_existing(self, request: wire.Request, place: Place, number: int, flags: int) -> bytes:
+        """Open a file that another host made while this one thought it missing."""
+        host = self._host
+        status = status_at(place[0].fd, place[1])
+        # The kernel checks no permissions on a file that it believes it has created. In all but
+        # the plain case, ESTALE makes it start again from the look-up.
+        plain = stat.S_IFREG | stat.S_IRUSR | stat.S_IWUSR
+        if status is None or status.st_uid != request.uid or status.st_mode & 0o170600 != plain:
+            raise wire.error(errno.ESTALE)
+        node = host.inodes.adopt(place, status)
+        try:
+            opened = self._open(node, number, flags)
+        except OSError:
+            host.inodes.forget(node.id, 1)
+            raise
+        return host.caches.entry(node) + opened
+
+    def _add_handle(self, node: Node, number: int, flags: int) -> bytes:
+        access = flags & os.O_ACCMODE
+        self._host.handles[number] = Handle(number, node, access != os.O_RDONLY)
+        node.handles += 1
+        # What cannot be read or mapped needs no page cache, which would copy and split its writes.
+        return wire.OPEN_OUT.pack(number, wire.OPEN_DIRECT_IO if access == os.O_WRONLY else 0)
+
+    def _close_if_unused(self, node: Node) -> None:
+        if node.handles:
+            return
+        host = self._host
+        host.writeback.forget(node)
+        if node.record is not None:
+            node.record.close()
+            node.record = None
+        if node.silly is not None:
+            (parent, name), node.silly = node.silly, None
+            with contextlib.suppress(OSError):  # another host removed it first
+                status = live_status(node.fd)
+                os.unlink(name, dir_fd=enter(host, parent))
+                host.capacity.unlinked(status)
+                host.caches.drop_name(parent, name)
+        os.close(node.fd)
+        node.fd = -1
+
+    def _tag(self, number: int, path: str) -> None:
+        handle = self._host.handles.get(number)
+        if handle is None:  # the open failed
+            return
+        node, record = handle.node, Record(path)
+        if node.record is not None:
+            node.record.close()
+        node.record, node.tail = record, b""
+
+    def _end(self, node: Node) -> int:
+        """Return where an append goes: the end of the file, as far as this host knows."""
+        if node.record is not None or time.monotonic() >= node.expires:
+            node.remember(live_status(node.fd))
+        return node.size
+
+    def _write(
+        self, request: wire.Request, handle: Handle, offset: int, data: wire.Data
+    ) -> wire.Reply:
+        host, node = self._host, handle.node
+        reply = wire.WRITE_OUT.pack(len(data))
+        if handle.dead:
+            return reply
+        host.writeback.write(node, offset, data, through=node.record is not None)
+        handle.written = True
+        if node.record is not None:
+            node.record.append(data)
+        if not host.holds.watches.for_text:
+            return reply
+        call = host.holds.describe(
+            request, "write", node, handle=handle.number, offset=offset, size=len(data)
+        )
+        found = call.details["found"] = host.holds.watches.find(call, node, data)
+        return host.holds.gate(call if found else None, lambda: reply, phase="after")
+
+    def _commit(self, handle: Handle, even_if_read_only: bool = False) -> bytes:
+        handle.written = False
+        if (handle.writing or even_if_read_only) and not handle.dead:
+            self._host.writeback.commit(handle.node)
+        return b""
+
+    def _roll_back(self, handle: Handle) -> None:
+        handle.written = False
+        if not handle.dead:
+            self._host.writeback.roll_back(handle.node)
+            self._host.channel.forget_attributes(handle.node.id)
+            self._host.caches.drop_pages(handle.node)

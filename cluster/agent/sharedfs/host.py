@@ -1,0 +1,45 @@
+"""The state that the operations share."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+
+from . import wire
+from .caches import Caches
+from .capacity import Capacity
+from .holds import Emit, Holds
+from .inodes import Inodes, Node
+from .timers import Timers
+from .writeback import WriteBack
+
+
+class Handle:
+    """An open file."""
+
+    __slots__ = ("dead", "node", "number", "writing", "written")
+
+    def __init__(self, number: int, node: Node, writing: bool) -> None:
+        self.number = number
+        self.node = node
+        self.writing = writing
+        self.written = False  # since its last close or fsync
+        self.dead = False  # opened before a crash: nothing it does may reach another host
+
+
+class Host:
+    """One host's view of the filesystem. Whoever uses any of it holds `lock`."""
+
+    def __init__(
+        self, channel: wire.Channel, inodes: Inodes, capacity: Capacity, emit: Emit
+    ) -> None:
+        self.lock = threading.Lock()
+        self.channel = channel
+        self.inodes = inodes
+        self.capacity = capacity
+        self.timers = Timers(self.lock)
+        self.holds = Holds(channel, inodes, self.timers, emit)
+        self.caches = Caches(channel, inodes, self.holds)
+        self.writeback = WriteBack(capacity, self.timers)
+        self.handles: dict[int, Handle] = {}
+        self.handle_numbers = itertools.count(1)

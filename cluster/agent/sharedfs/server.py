@@ -1,0 +1,74 @@
+"""Passing the kernel's requests to the operations."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Callable
+from functools import partial
+
+from . import wire
+from .attributes import Attributes
+from .files import Files
+from .host import Host
+from .listings import Listings
+from .locks import Locks
+from .names import Names
+from .wire import Opcode
+
+
+class Server:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._locks = locks = Locks(host)
+        self.files = files = Files(host, locks)
+        attributes, listings, names = Attributes(host), Listings(host), Names(host)
+        # The rest get ENOSYS. NFSv3 has no extended attributes, fallocate or O_TMPFILE either.
+        self._operations: dict[int, Callable[[wire.Request], wire.Reply]] = {
+            Opcode.INIT: wire.init_out,
+            Opcode.INTERRUPT: self._interrupt,
+            Opcode.STATFS: host.capacity.statfs,
+            Opcode.GETATTR: attributes.getattr,
+            Opcode.SETATTR: attributes.setattr,
+            Opcode.LOOKUP: names.lookup,
+            Opcode.FORGET: names.forget,
+            Opcode.BATCH_FORGET: names.batch_forget,
+            Opcode.READLINK: names.readlink,
+            Opcode.SYMLINK: names.symlink,
+            Opcode.MKNOD: names.mknod,
+            Opcode.MKDIR: names.mkdir,
+            Opcode.UNLINK: names.unlink,
+            Opcode.RMDIR: names.rmdir,
+            Opcode.RENAME: names.rename,
+            Opcode.RENAME2: names.rename,
+            Opcode.LINK: names.link,
+            Opcode.OPENDIR: listings.opendir,
+            Opcode.READDIR: listings.readdir,
+            Opcode.FSYNCDIR: listings.fsyncdir,
+            Opcode.RELEASEDIR: listings.releasedir,
+            Opcode.OPEN: files.open,
+            Opcode.CREATE: files.create,
+            Opcode.READ: files.read,
+            Opcode.WRITE: files.write,
+            Opcode.FLUSH: files.flush,
+            Opcode.FSYNC: files.fsync,
+            Opcode.RELEASE: files.release,
+            Opcode.GETLK: locks.getlk,
+            Opcode.SETLK: locks.setlk,
+            Opcode.SETLKW: locks.setlk,
+        }
+
+    def run(self) -> None:
+        """Serve until the filesystem is unmounted."""
+        channel, lock = self._host.channel, self._host.lock
+        while (request := channel.receive()) is not None:
+            operation = self._operations.get(request.opcode)
+            if operation is None:
+                channel.fail(request, errno.ENOSYS)
+                continue
+            with lock:
+                channel.complete(request, partial(operation, request))
+
+    def _interrupt(self, request: wire.Request) -> None:
+        (unique,) = wire.NUMBER.unpack_from(request.body)
+        self._host.holds.interrupt(unique)
+        self._locks.interrupt(unique)

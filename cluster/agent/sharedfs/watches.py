@@ -1,0 +1,113 @@
+"""Which calls the harness wants to hear of."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+from . import callers, wire
+from .inodes import Node
+
+OPS = frozenset(
+    {"open", "read", "write", "close", "fsync", "stat", "truncate", "utime", "chmod", "lock"}
+    | {"rename", "unlink", "mkdir", "rmdir", "listdir", "link", "symlink"}
+)
+_KEYS = {"ops": list, "path": str, "callers": list, "writing": bool, "log": bool, "contains": str}
+
+
+class Call:
+    """A job's system call, described for watches and events."""
+
+    def __init__(
+        self, request: wire.Request, op: str, path: str, node: Node | None, details: dict[str, Any]
+    ) -> None:
+        self.request = request
+        self.op = op
+        self.path = path
+        self.log = node.record.path if node and node.record else None
+        self.details = details  # the event's fields that only some operations have
+        self.is_retried: Callable[[int], bool] = lambda number: False
+        self.on_failure: Callable[[], None] | None = None
+        self.on_log: Callable[[str], None] | None = None
+        self.on_prefix: Callable[[int], None] | None = None
+
+    @cached_property
+    def command(self) -> str:
+        return callers.command(self.request.pid)
+
+    @cached_property
+    def system_call(self) -> callers.SystemCall:
+        return callers.SystemCall(self.request.pid)
+
+
+class Watch:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        settings = {key: value for key, value in settings.items() if value is not None}
+        for key, value in settings.items():
+            if key not in _KEYS:
+                raise ValueError(f"a watch has no key {key!r}; it has {', '.join(_KEYS)}")
+            if not isinstance(value, _KEYS[key]):
+                raise ValueError(f"a watch's {key} must be a {_KEYS[key].__name__}, not {value!r}")
+        self.ops = frozenset(settings.get("ops", OPS))
+        if not self.ops <= OPS:
+            raise ValueError(f"unknown ops {sorted(self.ops - OPS)}; choose from {sorted(OPS)}")
+        if settings.get("contains") == "":
+            raise ValueError("a watch's contains must not be empty")
+        try:
+            self._path = re.compile(settings.get("path", ".*"), re.DOTALL)
+        except re.error as failure:
+            raise ValueError(f"a watch's path is not a regular expression: {failure}") from None
+        self._callers = settings.get("callers")
+        self._writing = settings.get("writing")
+        self._log = settings.get("log")
+        self.text = os.fsencode(settings.get("contains", ""))
+        if self._writing is not None:
+            self.ops &= {"open"}
+        if self.text:
+            self.ops &= {"write"}
+
+    def covers(self, path: str) -> bool:
+        return self._path.fullmatch(path) is not None
+
+    def matches(self, call: Call) -> bool:
+        target = call.details.get("target")
+        return (
+            call.op in self.ops
+            and self._log in (None, call.log is not None)
+            and self._writing in (None, call.details.get("writing"))
+            and (self.covers(call.path) or (target is not None and self.covers(target)))
+            and (self._callers is None or call.command in self._callers)
+        )
+
+
+class Watches:
+    """A set of watches, arranged so that an unwatched call costs one look-up in `ops`."""
+
+    def __init__(self, settings: Iterable[Mapping[str, Any]] = ()) -> None:
+        watches = [Watch(each) for each in settings]
+        self._before = [watch for watch in watches if not watch.text]
+        self.for_text = [watch for watch in watches if watch.text]
+        self.ops = frozenset(op for watch in self._before for op in watch.ops)
+        self.past_caches = [watch for watch in self._before if watch.ops & {"stat", "read"}]
+
+    def match(self, call: Call) -> bool:
+        return any(watch.matches(call) for watch in self._before)
+
+    def find(self, call: Call, node: Node, data: wire.Data) -> list[str]:
+        """Return each occurrence of a watched text that this write completes, in order."""
+        texts = {watch.text for watch in self.for_text if watch.matches(call)}
+        if not texts:
+            node.tail = b""
+            return []
+        window = node.tail + data
+        found = []
+        for text in texts:
+            position = max(0, len(node.tail) - len(text) + 1)
+            while (position := window.find(text, position)) >= 0:
+                position += len(text)
+                found.append((position, text))
+        node.tail = window[-max(map(len, texts)) :]
+        return [os.fsdecode(text) for _, text in sorted(found)]
