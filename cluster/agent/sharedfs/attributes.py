@@ -82,7 +82,7 @@ class Attributes:
             try:
                 node.remember(self._host.inodes.status(node))
             except OSError as failure:
-                if not (is_cached and node.handles and failure.errno == errno.ESTALE):
+                if not (is_cached and failure.errno == errno.ESTALE):
                     raise
         return self._host.caches.attributes(node)
 

@@ -9,6 +9,7 @@ import stat
 import time
 
 from . import callers, linux, wire
+from .capacity import exclusively
 from .holds import on_stale_path
 from .host import Handle, Host
 from .inodes import Node, Place, live_status, status_at
@@ -89,6 +90,9 @@ class Files:
         call = host.holds.watched(
             request, "write", handle.node, handle=number, offset=offset, size=size
         )
+        if call is None and appending and handle.node.record is not None:
+            with exclusively(handle.node.fd):  # hosts that share a log must not lose lines
+                return self._write(request, handle, self._end(handle.node), data)
         if call is None:
             return self._write(request, handle, offset, data)
         kept = bytes(data)

@@ -37,6 +37,7 @@ class _Retry(NamedTuple):
     line: bytes
     number: int
     expires: float
+    name_is_cached: bool
 
 
 def on_stale_path(number: int) -> bool:
@@ -138,11 +139,10 @@ class Holds:
             return
         call = self.describe(request, retry.call.op, place)
         if self._is_retry(call):
-            # A cached name is looked up twice: to revalidate it, and afresh when that fails.
-            if retry.call.request.opcode == Opcode.CREATE:
-                del self.retries[request.pid]
+            if retry.name_is_cached:  # the kernel drops it, and then looks it up once more
+                self.retries[request.pid] = retry._replace(name_is_cached=False)
             else:
-                retry.call.request.opcode = Opcode.CREATE
+                del self.retries[request.pid]
             raise wire.error(errno.ENOSYS)
 
     def _fail(self, call: Call, number: int) -> None:
@@ -152,7 +152,7 @@ class Holds:
             sent = errno.ESTALE if call.is_retried(errno.ESTALE) else errno.EOPNOTSUPP
         if call.is_retried(sent):
             expires = time.monotonic() + _RETRY_SECONDS
-            self.retries[call.request.pid] = _Retry(call, call.system_call.line, number, expires)
+            self.retries[call.request.pid] = _Retry(call, call.system_call.line, number, expires, call.request.opcode != Opcode.CREATE)
             self._timers.ensure(_RETRY_SECONDS, self._expire_retries)
         try:
             if call.on_failure is not None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import errno
+import select
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -14,6 +16,37 @@ from .listings import Listings
 from .locks import Locks
 from .names import Names
 from .wire import Opcode
+
+_LINGER_SECONDS = 0.0001
+_MOST_SKIPS = 256
+
+
+class _Linger:
+    """Stays awake for a moment after a request, in case another follows.
+
+    Waking an idle core costs more than most requests do. On a busy machine the caller may need
+    this very core, so each wait in vain doubles the number of requests until the next try.
+    """
+
+    def __init__(self, channel: wire.Channel) -> None:
+        self._poll = select.poll()
+        self._poll.register(channel, select.POLLIN)
+        self._penalty = 0
+        self._skips = 0
+
+    def __call__(self) -> None:
+        if self._skips:
+            self._skips -= 1
+            return
+        if self._poll.poll(0):
+            return
+        deadline = time.monotonic() + _LINGER_SECONDS
+        while time.monotonic() < deadline:
+            if self._poll.poll(0):
+                self._penalty //= 4
+                return
+        self._skips = self._penalty
+        self._penalty = min(2 * self._penalty + 1, _MOST_SKIPS)
 
 
 class Server:
@@ -60,13 +93,15 @@ class Server:
     def run(self) -> None:
         """Serve until the filesystem is unmounted."""
         channel, lock = self._host.channel, self._host.lock
+        linger = _Linger(channel)
         while (request := channel.receive()) is not None:
             operation = self._operations.get(request.opcode)
             if operation is None:
                 channel.fail(request, errno.ENOSYS)
-                continue
-            with lock:
-                channel.complete(request, partial(operation, request))
+            else:
+                with lock:
+                    channel.complete(request, partial(operation, request))
+            linger()
 
     def _interrupt(self, request: wire.Request) -> None:
         (unique,) = wire.NUMBER.unpack_from(request.body)

@@ -191,6 +191,9 @@ class Channel:
         options = "rootmode=40000,user_id=0,group_id=0,allow_other,default_permissions"
         linux.mount("sharedfs", mountpoint, "fuse.sharedfs", f"fd={self._fd},{options}")
 
+    def fileno(self) -> int:
+        return self._fd
+
     def receive(self) -> Request | None:
         """Wait for the next request. Return None once the filesystem is unmounted."""
         while True:
