@@ -54,6 +54,7 @@ _NAMES = {
 }.get(os.uname().machine, {})  # near relatives share a name: "splice" is also sendfile's
 
 READS = ("read", "pread", "readv", "preadv")
+OPENS = ("open", "openat")
 STATS = ("stat", "fstat", "fstatat", "statx")
 
 _AT_FDCWD = -100

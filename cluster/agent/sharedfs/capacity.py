@@ -93,7 +93,11 @@ class Capacity:
 
 
 def _walk(top: str) -> Iterator[os.stat_result]:
-    for directory, subdirectories, files in os.walk(top):
-        for name in subdirectories + files:
-            with contextlib.suppress(OSError):  # removed meanwhile
-                yield os.lstat(os.path.join(directory, name))
+    directories = [top]  # os.walk recurses, and a job may have made a very deep tree
+    while directories:
+        with contextlib.suppress(OSError), os.scandir(directories.pop()) as entries:
+            for entry in entries:
+                with contextlib.suppress(FileNotFoundError):  # removed meanwhile
+                    yield entry.stat(follow_symlinks=False)
+                if entry.is_dir(follow_symlinks=False):
+                    directories.append(entry.path)

@@ -10,7 +10,6 @@ import time
 
 from . import callers, linux, wire
 from .capacity import exclusively
-from .holds import on_stale_path
 from .host import Handle, Host
 from .inodes import Node, Place, live_status, status_at
 from .locks import Locks
@@ -66,13 +65,13 @@ class Files:
     def read(self, request: wire.Request) -> wire.Reply:
         host = self._host
         number, offset, size = wire.READ_IN.unpack_from(request.body)
-        node = host.handles[number].node
+        handle = host.handles[number]
+        node = handle.node
         call = host.holds.watched(request, "read", node, handle=number, offset=offset, size=size)
-        # An ordinary read was reported when it asked for the attributes.
         if call is not None and call.system_call.name == "splice":
             call.is_retried = lambda _: True  # the kernel ignores a failed read-ahead
-        else:
-            call = None
+        elif call is not None and not (handle.direct and call.system_call.name in callers.READS):
+            call = None  # a page fault, or a read that was reported when it asked for attributes
         return host.holds.gate(call, lambda: host.writeback.read(node, offset, size))
 
     def write(self, request: wire.Request) -> wire.Reply:
@@ -82,7 +81,7 @@ class Files:
         data: wire.Data = request.body[wire.WRITE_IN.size :]
         if write_flags & wire.WRITE_FROM_PAGE_CACHE:  # a shared mapping is being flushed
             if not handle.dead:
-                host.writeback.write(handle.node, offset, data, through=True)
+                host.writeback.write_through(handle.node, offset, data)
             return wire.WRITE_OUT.pack(size)
         appending = bool(flags & os.O_APPEND)
         if appending:
@@ -101,7 +100,7 @@ class Files:
             if not handle.dead:
                 host.writeback.flush(handle.node)
                 if length:
-                    host.writeback.write(handle.node, offset, kept[:length], through=True)
+                    host.writeback.write_through(handle.node, offset, kept[:length])
 
         call.on_prefix = store_prefix
         return host.holds.gate(call, lambda: self._write(request, handle, offset, kept))
@@ -158,17 +157,8 @@ class Files:
     def _watched_open(
         self, request: wire.Request, subject: Node | Place, number: int, flags: int, creating: bool
     ) -> Call | None:
-        call = self._host.holds.watched(
-            request,
-            "open",
-            subject,
-            handle=number,
-            writing=flags & os.O_ACCMODE != os.O_RDONLY,
-            creating=creating,
-            truncating=bool(flags & os.O_TRUNC),
-        )
+        call = self._host.holds.watched_open(request, subject, number, flags, creating)
         if call is not None:
-            call.is_retried = on_stale_path
             call.on_log = lambda path: self._tag(number, path)
         return call
 
@@ -190,8 +180,11 @@ class Files:
         status = status_at(place[0].fd, place[1])
         # The kernel checks no permissions on a file that it believes it has created. In all but
         # the plain case, ESTALE makes it start again from the look-up.
-        plain = stat.S_IFREG | stat.S_IRUSR | stat.S_IWUSR
-        if status is None or status.st_uid != request.uid or status.st_mode & 0o170600 != plain:
+        if (
+            status is None
+            or status.st_uid != request.uid
+            or not stat.filemode(status.st_mode).startswith("-rw")
+        ):
             raise wire.error(errno.ESTALE)
         node = host.inodes.adopt(place, status)
         try:
@@ -202,11 +195,18 @@ class Files:
         return host.caches.entry(node) + opened
 
     def _add_handle(self, node: Node, number: int, flags: int) -> bytes:
+        host = self._host
         access = flags & os.O_ACCMODE
-        self._host.handles[number] = Handle(number, node, access != os.O_RDONLY)
+        # The page cache copies each write, and splits one that starts inside a page. So it is left
+        # out where it is of no use, and where a watch is counting.
+        direct = access == os.O_WRONLY or (
+            access == os.O_RDWR
+            and host.channel.can_map_direct_files
+            and host.holds.watches.see_writes_to(host.inodes.path(node))
+        )
+        host.handles[number] = Handle(number, node, access != os.O_RDONLY, direct)
         node.handles += 1
-        # What cannot be read or mapped needs no page cache, which would copy and split its writes.
-        return wire.OPEN_OUT.pack(number, wire.OPEN_DIRECT_IO if access == os.O_WRONLY else 0)
+        return wire.OPEN_OUT.pack(number, wire.OPEN_DIRECT_IO if direct else 0)
 
     def _close_if_unused(self, node: Node) -> None:
         if node.handles:
@@ -248,17 +248,34 @@ class Files:
         reply = wire.WRITE_OUT.pack(len(data))
         if handle.dead:
             return reply
-        host.writeback.write(node, offset, data, through=node.record is not None)
-        handle.written = True
-        if node.record is not None:
+        if node.record is None:
+            host.writeback.admit(node, offset, len(data))
+        else:
+            host.writeback.write_through(node, offset, data)
             node.record.append(data)
-        if not host.holds.watches.for_text:
-            return reply
-        call = host.holds.describe(
-            request, "write", node, handle=handle.number, offset=offset, size=len(data)
+        handle.written = True
+        call = self._watched_text(request, handle, offset, data)
+        if call is None:
+            # The caller can be getting its next write ready while this one is copied.
+            host.channel.reply(request, reply)
+        if node.record is None:
+            host.writeback.write_behind(node, offset, data)
+        if call is None:
+            return None
+        host.writeback.flush(node)
+        return host.holds.gate(call, lambda: reply, phase="after")
+
+    def _watched_text(
+        self, request: wire.Request, handle: Handle, offset: int, data: wire.Data
+    ) -> Call | None:
+        holds = self._host.holds
+        if not holds.watches.for_text:
+            return None
+        call = holds.describe(
+            request, "write", handle.node, handle=handle.number, offset=offset, size=len(data)
         )
-        found = call.details["found"] = host.holds.watches.find(call, node, data)
-        return host.holds.gate(call if found else None, lambda: reply, phase="after")
+        call.details["found"] = holds.watches.find(call, handle.node, data)
+        return call if call.details["found"] else None
 
     def _commit(self, handle: Handle, even_if_read_only: bool = False) -> bytes:
         handle.written = False

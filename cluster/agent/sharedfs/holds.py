@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import itertools
+import os
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -45,6 +46,11 @@ def on_stale_path(number: int) -> bool:
     return number == errno.ESTALE
 
 
+def on_failed_walk(number: int) -> bool:
+    """Tell the same of an open or a look-up, where ECHILD means "again, and take locks"."""
+    return number in (errno.ESTALE, errno.ECHILD)
+
+
 class Holds:
     def __init__(self, channel: wire.Channel, inodes: Inodes, timers: Timers, emit: Emit) -> None:
         self.watches = Watches()
@@ -73,6 +79,22 @@ class Holds:
         if self._is_retry(call):
             raise wire.error(self.retries.pop(request.pid).number)
         return call if self.watches.match(call) else None
+
+    def watched_open(
+        self, request: wire.Request, subject: Node | Place, handle: int, flags: int, creating: bool
+    ) -> Call | None:
+        call = self.watched(
+            request,
+            "open",
+            subject,
+            handle=handle,
+            writing=flags & os.O_ACCMODE != os.O_RDONLY,
+            creating=creating,
+            truncating=bool(flags & os.O_TRUNC),
+        )
+        if call is not None:
+            call.is_retried = on_failed_walk
+        return call
 
     def by_path(
         self, request: wire.Request, op: str, place: Place, action: wire.Action, **details: Any
@@ -139,10 +161,10 @@ class Holds:
             return
         call = self.describe(request, retry.call.op, place)
         if self._is_retry(call):
-            if retry.name_is_cached:  # the kernel drops it, and then looks it up once more
+            if retry.name_is_cached:  # make the kernel drop it, and look it up once more
                 self.retries[request.pid] = retry._replace(name_is_cached=False)
-            else:
-                del self.retries[request.pid]
+                raise wire.error(errno.ENOENT)
+            del self.retries[request.pid]
             raise wire.error(errno.ENOSYS)
 
     def _fail(self, call: Call, number: int) -> None:
@@ -150,9 +172,13 @@ class Holds:
         if number == errno.ENOSYS and call.request.opcode in _DISABLED_BY_ENOSYS:
             # ESTALE makes the kernel look the path up again, and a look-up can carry ENOSYS.
             sent = errno.ESTALE if call.is_retried(errno.ESTALE) else errno.EOPNOTSUPP
+        elif number == errno.EINTR and call.op == "lock":
+            sent = errno.ENOLCK  # without a signal, EINTR would come out as the kernel's own 512
         if call.is_retried(sent):
             expires = time.monotonic() + _RETRY_SECONDS
-            self.retries[call.request.pid] = _Retry(call, call.system_call.line, number, expires, call.request.opcode != Opcode.CREATE)
+            self.retries[call.request.pid] = _Retry(
+                call, call.system_call.line, number, expires, call.request.opcode != Opcode.CREATE
+            )
             self._timers.ensure(_RETRY_SECONDS, self._expire_retries)
         try:
             if call.on_failure is not None:

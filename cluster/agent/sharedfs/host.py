@@ -17,12 +17,13 @@ from .writeback import WriteBack
 class Handle:
     """An open file."""
 
-    __slots__ = ("dead", "node", "number", "writing", "written")
+    __slots__ = ("dead", "direct", "node", "number", "writing", "written")
 
-    def __init__(self, number: int, node: Node, writing: bool) -> None:
+    def __init__(self, number: int, node: Node, writing: bool, direct: bool) -> None:
         self.number = number
         self.node = node
         self.writing = writing
+        self.direct = direct  # not through the kernel's page cache
         self.written = False  # since its last close or fsync
         self.dead = False  # opened before a crash: nothing it does may reach another host
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from . import callers, capacity, linux, wire
-from .holds import on_stale_path
+from .holds import on_failed_walk
 from .host import Host
 from .inodes import CACHE_SECONDS, Node, Place, by_descriptor, status_at
 from .watches import Call
@@ -145,18 +145,30 @@ class Names:
         return status
 
     def _miss(self, place: Place) -> bytes:
-        status = self._find(place) if self._host.holds.watches.ops else None
+        status = self._find(place)
         if status is None:
             raise wire.error(errno.ENOENT)
         return self._host.caches.entry(self._host.inodes.adopt(place, status))
 
     def _watched_miss(self, request: wire.Request, place: Place) -> Call | None:
-        """Notice a stat of a missing file, which gets no further than its look-up."""
-        call = self._host.holds.watched(request, "stat", place)
-        if call is None or call.system_call.name not in callers.STATS:
+        """Notice a stat or an open of a missing file, which gets no further than its look-up."""
+        host = self._host
+        path = host.inodes.path(place)
+        if not (host.holds.watches.see_misses_of(path) or request.pid in host.holds.retries):
             return None
-        call.is_retried = on_stale_path
-        return call if call.system_call.path() == call.path else None
+        system_call = callers.SystemCall(request.pid)
+        if system_call.name in callers.STATS and system_call.path() == path:
+            call = host.holds.watched(request, "stat", place)
+            if call is not None:
+                call.is_retried = on_failed_walk
+            return call
+        if system_call.name in callers.OPENS:
+            flags = system_call.open_flags()
+            if not flags & os.O_CREAT and system_call.path() == path:
+                return host.holds.watched_open(
+                    request, place, next(host.handle_numbers), flags, False
+                )
+        return None
 
     def _make(self, request: wire.Request, place: Place, make: Callable[[int], None]) -> bytes:
         host = self._host

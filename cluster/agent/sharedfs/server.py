@@ -57,7 +57,7 @@ class Server:
         attributes, listings, names = Attributes(host), Listings(host), Names(host)
         # The rest get ENOSYS. NFSv3 has no extended attributes, fallocate or O_TMPFILE either.
         self._operations: dict[int, Callable[[wire.Request], wire.Reply]] = {
-            Opcode.INIT: wire.init_out,
+            Opcode.INIT: host.channel.negotiate,
             Opcode.INTERRUPT: self._interrupt,
             Opcode.STATFS: host.capacity.statfs,
             Opcode.GETATTR: attributes.getattr,

@@ -68,6 +68,8 @@ class Watch:
             self.ops &= {"open"}
         if self.text:
             self.ops &= {"write"}
+        # Asking /proc about each miss would slow down every create, so watches for writers do not.
+        self.sees_misses = bool(self.ops & {"stat", "open"}) and not self._writing
 
     def covers(self, path: str) -> bool:
         return self._path.fullmatch(path) is not None
@@ -92,6 +94,12 @@ class Watches:
         self.for_text = [watch for watch in watches if watch.text]
         self.ops = frozenset(op for watch in self._before for op in watch.ops)
         self.past_caches = [watch for watch in self._before if watch.ops & {"stat", "read"}]
+
+    def see_writes_to(self, path: str) -> bool:
+        return any("write" in watch.ops and watch.covers(path) for watch in self._before)
+
+    def see_misses_of(self, path: str) -> bool:
+        return any(watch.sees_misses and watch.covers(path) for watch in self._before)
 
     def match(self, call: Call) -> bool:
         return any(watch.matches(call) for watch in self._before)

@@ -88,8 +88,8 @@ SET_MODE, SET_UID, SET_GID, SET_SIZE, SET_ATIME, SET_MTIME = (1 << bit for bit i
 
 _IN_HEADER = Struct("=IIQQIII4x")
 _OUT_HEADER = Struct("=IiQ")
-_INIT_IN = Struct("=8xII")
-_INIT_OUT = Struct("=IIIIHHIIH34x")
+_INIT_IN = Struct("=8xIII")
+_INIT_OUT = Struct("=IIIIHHIIH2xI28x")
 _ATTR = Struct("=QqqqIIIIIIIII4x")  # all but the inode number and the size
 _ATTR_OUT = Struct("=QI4xQQ")
 _ENTRY_OUT = Struct("=Q8xQQIIQQ")
@@ -107,6 +107,8 @@ _FEATURES = {
     "AUTO_INVAL_DATA": 1 << 12,  # each read(2) checks the attributes, so cached pages expire too
     "PARALLEL_DIROPS": 1 << 18,
     "MAX_PAGES": 1 << 22,
+    "INIT_EXT": 1 << 30,
+    "DIRECT_IO_ALLOW_MMAP": 1 << 36,  # since Linux 6.6
 }
 
 Data = Union[bytes, bytearray, memoryview]
@@ -138,16 +140,6 @@ class Request:
 def error(number: int) -> OSError:
     """Return the exception with which an operation fails its request."""
     return OSError(number, os.strerror(number))
-
-
-def init_out(request: Request) -> bytes:
-    readahead, offered = _INIT_IN.unpack_from(request.body)
-    features = offered & sum(_FEATURES.values())
-    # Releases are background requests. One that had to queue could be overtaken by an unlink,
-    # which would then find the file still open.
-    background = 0xFFFF
-    pages = MAX_WRITE // os.sysconf("SC_PAGE_SIZE")
-    return _INIT_OUT.pack(7, 31, readahead, features, background, background, MAX_WRITE, 1, pages)
 
 
 def attributes(status: os.stat_result) -> bytes:
@@ -186,10 +178,22 @@ class Channel:
     """A mount's connection to the kernel. One thread receives; any thread may send."""
 
     def __init__(self, mountpoint: str) -> None:
+        self.can_map_direct_files = False
         self._fd = os.open("/dev/fuse", os.O_RDWR)
         self._buffer = memoryview(bytearray(MAX_WRITE + 4096))
         options = "rootmode=40000,user_id=0,group_id=0,allow_other,default_permissions"
         linux.mount("sharedfs", mountpoint, "fuse.sharedfs", f"fd={self._fd},{options}")
+
+    def negotiate(self, request: Request) -> bytes:
+        readahead, low, high = _INIT_IN.unpack_from(bytes(request.body).ljust(_INIT_IN.size, b"\0"))
+        features = (high << 32 | low) & sum(_FEATURES.values())
+        self.can_map_direct_files = bool(features & _FEATURES["DIRECT_IO_ALLOW_MMAP"])
+        high, low = divmod(features, 1 << 32)
+        # Releases are background requests. One that had to queue could be overtaken by an unlink,
+        # which would then find the file still open.
+        queue = 0xFFFF
+        pages = MAX_WRITE // os.sysconf("SC_PAGE_SIZE")
+        return _INIT_OUT.pack(7, 31, readahead, low, queue, queue, MAX_WRITE, 1, pages, high)
 
     def fileno(self) -> int:
         return self._fd

@@ -38,32 +38,41 @@ class WriteBack:
         self._errors: dict[Node, int] = {}  # of flushes that no caller was waiting for
         self._committed_sizes: dict[Node, int] = {}
 
-    def write(self, node: Node, offset: int, data: wire.Data, *, through: bool) -> None:
-        stored = live_status(node.fd).st_size
-        size = max(stored, node.unflushed_end)
-        end = offset + len(data)
+    def write_through(self, node: Node, offset: int, data: wire.Data) -> None:
+        self.admit(node, offset, len(data))
+        self.flush(node)
+        self._store(node, offset, data)
+
+    def admit(self, node: Node, offset: int, length: int) -> None:
+        """Fail if the file is stale or there is no room. Otherwise, expect these bytes."""
+        size = max(live_status(node.fd).st_size, node.unflushed_end)
+        end = offset + length
         if end > size:
             self._capacity.require_bytes(self._waiting + end - size)
         self._committed_sizes.setdefault(node, size)
-        run = self._runs.get(node)
-        if through or len(data) >= _FILE_LIMIT:
-            self.flush(node)
-            self._store(node, offset, data)
-        else:
-            if run is None or not run.offset <= offset <= node.unflushed_end:
-                self.flush(node)
-                run = self._runs[node] = _Run(offset)
-                self._timers.ensure(_FLUSH_SECONDS, self._flush_due)
-            before = len(run.data)
-            run.data[offset - run.offset : end - run.offset] = data
-            self._waiting += len(run.data) - before
-            node.unflushed_end = run.offset + len(run.data)
-            # A far seek reserves its hole now, or many small buffers could outgrow the capacity.
-            is_far = offset > size + _FILE_LIMIT
-            if is_far or len(run.data) >= _FILE_LIMIT or self._waiting > _HOST_LIMIT:
-                self.flush(node)
+        # A large hole is paid for at once, or a few small buffers could outgrow the capacity.
+        if offset > size + _FILE_LIMIT:
+            self.truncate(node, node.fd, offset)
         node.size = max(node.size, end)
         node.changed = True
+
+    def write_behind(self, node: Node, offset: int, data: wire.Data) -> None:
+        """Take bytes that were admitted. Only the next close or fsync can tell of a failure."""
+        if len(data) >= _FILE_LIMIT:
+            self.flush(node)
+            self._store_quietly(node, offset, data)
+            return
+        run = self._runs.get(node)
+        if run is None or not run.offset <= offset <= node.unflushed_end:
+            self.flush(node)
+            run = self._runs[node] = _Run(offset)
+            self._timers.ensure(_FLUSH_SECONDS, self._flush_due)
+        start, before = offset - run.offset, len(run.data)
+        run.data[start : start + len(data)] = data
+        self._waiting += len(run.data) - before
+        node.unflushed_end = run.offset + len(run.data)
+        if len(run.data) >= _FILE_LIMIT or self._waiting > _HOST_LIMIT:
+            self.flush(node)
 
     def read(self, node: Node, offset: int, size: int) -> bytes:
         """Return the file's contents as this host sees them."""
@@ -94,10 +103,7 @@ class WriteBack:
         """Store what is waiting. A failure is kept for the next close or fsync to report."""
         run = self._take(node)
         if run is not None:
-            try:
-                self._store(node, run.offset, run.data)
-            except OSError as failure:
-                self._errors[node] = failure.errno or errno.EIO
+            self._store_quietly(node, run.offset, run.data)
 
     def commit(self, node: Node) -> None:
         """Do the work of close or fsync."""
@@ -139,6 +145,12 @@ class WriteBack:
             node.unflushed_end = 0
             node.changed = True
         return run
+
+    def _store_quietly(self, node: Node, offset: int, data: wire.Data) -> None:
+        try:
+            self._store(node, offset, data)
+        except OSError as failure:
+            self._errors[node] = failure.errno or errno.EIO
 
     def _store(self, node: Node, offset: int, data: wire.Data) -> None:
         size = live_status(node.fd).st_size
