@@ -13,23 +13,31 @@ if TYPE_CHECKING:
         SubmissionRefused,
         UsageError,
     )
+    from slurmfault._signatures.diagnosis import Diagnosis, diagnose
+    from slurmfault._signatures.findings import Finding
 
 __all__ = [
     "DeadlineExceeded",
+    "Diagnosis",
     "FaultNeverFired",
+    "Finding",
     "HostError",
     "SlurmfaultError",
     "SubmissionRefused",
     "UsageError",
+    "diagnose",
 ]
 
 _HOMES = {
     "DeadlineExceeded": "_errors",
+    "Diagnosis": "_signatures.diagnosis",
     "FaultNeverFired": "_errors",
+    "Finding": "_signatures.findings",
     "HostError": "_errors",
     "SlurmfaultError": "_errors",
     "SubmissionRefused": "_errors",
     "UsageError": "_errors",
+    "diagnose": "_signatures.diagnosis",
 }
 
 

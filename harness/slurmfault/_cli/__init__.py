@@ -9,6 +9,7 @@ from importlib import import_module
 from slurmfault._errors import SlurmfaultError
 
 _COMMANDS: dict[str, str] = {
+    "diagnose": "name the causes of failure that a log shows, with their fixes",
 }
 
 

@@ -1,0 +1,95 @@
+"""Time `slurmfault diagnose` against `grep -ciE` on large logs: python benchmarks/diagnose.py"""
+
+import argparse
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+BLOCK_SIZE = 1_000_000
+ROUNDS = 3
+DIAGNOSE = [sys.executable, "-m", "slurmfault", "diagnose", "--json"]
+GREP = ["grep", "-ciE", "error|killed|stale|cancelled|memory"]
+LAST_LINE = b"\nslurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.\n"
+
+Line = Callable[[random.Random, int], str]
+
+
+def progress(chance: random.Random, step: int) -> str:
+    event = chance.choice(["loading batch from cache", "saving to /scratch/run", "accuracy rose"])
+    clock = f"2025-03-01 12:{step // 60 % 60:02}:{step % 60:02}"
+    return f"{clock} INFO [rank{step % 8}] step {step} loss={chance.random():.5f} lr=3e-4 {event}\n"
+
+
+def one_in_five(text: str) -> Line:
+    def line(chance: random.Random, step: int) -> str:
+        name = "".join(chance.choices("abcdefghij", k=8))
+        return progress(chance, step) if step % 5 else text.format(step=step, name=name)
+
+    return line
+
+
+LOGS: dict[str, Line] = {
+    "training log": progress,
+    "one enormous line": lambda chance, step: progress(chance, step).replace("\n", " "),
+    "a million matches": one_in_five(
+        "[rank3]: step {step} OSError: [Errno 116] Stale file handle: '/scratch/run/{name}.lock'\n"
+    ),
+    "a million look-alikes": one_in_five(
+        "[rank3]: FileNotFoundError: [Errno 2] No such file or directory: '/proc/{step}/stat'\n"
+    ),
+    "colour on every line": lambda chance, step: f"\x1b[32m{progress(chance, step)[:-1]}\x1b[0m\n",
+}
+
+
+def write_log(path: Path, line: Line, megabytes: int) -> None:
+    chance = random.Random(0)
+    block = bytearray()
+    step = 0
+    while len(block) < BLOCK_SIZE:
+        step += 1
+        block += line(chance, step).encode()
+    with path.open("wb") as stream:
+        for _ in range(megabytes):
+            stream.write(block)
+        stream.write(LAST_LINE)
+
+
+def measure(command: list[str], expected: bytes) -> tuple[float, float]:
+    """Return the best wall time in seconds, and the peak resident memory in MB."""
+    times, peak = [], 0.0
+    for _ in range(ROUNDS):
+        start = time.perf_counter()
+        # GNU grep stops at the first match if its output is /dev/null.
+        with tempfile.TemporaryFile() as output:
+            _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
+            times.append(time.perf_counter() - start)
+            output.seek(0)
+            if status or expected not in output.read():
+                raise SystemExit(f"{command} failed, or missed the log's last line")
+        peak = max(peak, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+    return min(times), peak
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--megabytes", type=int, default=500)
+    megabytes = parser.parse_args().megabytes
+    with tempfile.TemporaryDirectory() as directory:
+        path = Path(directory, "job.out")
+        path.write_bytes(LAST_LINE)
+        print(f"start-up: {measure([*DIAGNOSE, str(path)], b'host-oom')[0]:.2f} s")
+        print(f"{'log':<24}{'grep':>8}{'diagnose':>10}{'ratio':>7}{'memory':>9}")
+        for name, line in LOGS.items():
+            write_log(path, line, megabytes)
+            grep, _ = measure([*GREP, str(path)], b"")
+            ours, memory = measure([*DIAGNOSE, str(path)], b"host-oom")
+            print(f"{name:<24}{grep:>6.2f} s{ours:>8.2f} s{ours / grep:>7.1f}{memory:>6.0f} MB")
+
+
+if __name__ == "__main__":
+    main()

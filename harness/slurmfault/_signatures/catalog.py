@@ -1,0 +1,188 @@
+"""The catalog: signatures, their advice and their rules, read from TOML files."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from slurmfault._errors import UsageError
+from slurmfault._signatures.cleanup import skeleton
+from slurmfault._signatures.rules import Rule, pattern
+from slurmfault._validate import require_one_of, require_text
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+ANY = "*"
+TOPICS = ("scheduler", "submission", "resources", "filesystem", "software", "network")
+
+_SCHEMA = 1
+_SHORTEST_PHRASE = 4
+_LONGEST_PHRASE = 200
+_ADVICE = ("causes", "checks", "fixes", "non_fixes")
+_RELATIONS = ("follows", "overrides")
+_PATTERNS = ("line", "unless", "near", "unless_near")
+_SIGNATURE_KEYS = ("id", "symptom", "scenario", "proved", "rule", *_ADVICE, *_RELATIONS)
+_RULE_KEYS = ("phrases", "until", "tentative", *_PATTERNS)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A named symptom. docs/diagnose.md describes each field."""
+
+    id: str
+    symptom: str
+    causes: tuple[str, ...]
+    checks: tuple[str, ...]
+    fixes: tuple[str, ...]
+    non_fixes: tuple[str, ...]
+    scenario: str | None
+    proved: bool
+    follows: tuple[str, ...]
+    overrides: tuple[str, ...]
+    rules: tuple[Rule, ...]
+
+
+Catalog = Mapping[str, Signature]
+
+
+@cache
+def topic(name: str) -> Catalog:
+    """Return the built-in entries of one of `TOPICS`, or of "script"."""
+    entries = _read(Path(__file__).with_name("entries") / f"{name}.toml")
+    return {entry.id: entry for entry in entries}
+
+
+@cache
+def built_in() -> Catalog:
+    """Return every built-in signature that a log can show."""
+    return {entry.id: entry for name in TOPICS for entry in topic(name).values()}
+
+
+def with_site_entries(paths: Iterable[str | os.PathLike[str]]) -> Catalog:
+    """Return the built-in catalog and a site's files as one. Raises `UsageError` for a bad file."""
+    catalog = dict(built_in())
+    for path in paths:
+        try:
+            entries = _read(Path(path))
+            for entry in entries:
+                known = catalog.get(entry.id)
+                catalog[entry.id] = _extended(known, entry) if known else entry
+            for entry in entries:
+                _check_site_entry(catalog[entry.id], catalog)
+        except OSError as error:
+            raise UsageError(f"Cannot read the catalog {path}: {error.strerror}.") from None
+        except ValueError as error:
+            raise UsageError(f"In the catalog {path}: {error}") from None
+    return catalog
+
+
+def _extended(known: Signature, site: Signature) -> Signature:
+    lists = (*_ADVICE, *_RELATIONS, "rules")
+    joined: dict[str, Any] = {key: getattr(site, key) + getattr(known, key) for key in lists}
+    return replace(
+        known,
+        symptom=site.symptom or known.symptom,
+        scenario=site.scenario or known.scenario,
+        **joined,
+    )
+
+
+def _check_site_entry(entry: Signature, catalog: Catalog) -> None:
+    if not entry.symptom or not entry.rules:
+        raise UsageError(
+            f"The new signature {entry.id!r} needs a symptom and a [[signature.rule]]."
+        )
+    for other in (*entry.follows, *entry.overrides):
+        require_one_of("signature", other, [*catalog, ANY])
+    for rule in entry.rules:
+        for source in filter(None, (getattr(rule, key) for key in _PATTERNS)):
+            try:
+                pattern(source)
+            except (re.error, OverflowError) as error:
+                raise UsageError(
+                    f"{source!r}, in {entry.id!r}, is not a regular expression: {error}."
+                ) from None
+
+
+def _read(path: Path) -> list[Signature]:
+    document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    if document.get("schema") != _SCHEMA:
+        found = f"schema {document['schema']!r}" if "schema" in document else "no schema"
+        raise UsageError(f"It has {found}; this slurmfault reads files with `schema = {_SCHEMA}`.")
+    _check_keys(document, ("schema", "signature"))
+    return [_signature(table) for table in _tables(document, "signature")]
+
+
+def _signature(table: dict[str, Any]) -> Signature:
+    _check_keys(table, _SIGNATURE_KEYS)
+    name = table.get("id")
+    if not isinstance(name, str) or not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
+        raise UsageError(f"id must be lower-case words joined by hyphens, not {name!r}.")
+    return Signature(
+        id=name,
+        symptom=_text(table, "symptom") or "",
+        scenario=_text(table, "scenario"),
+        proved=_flag(table, "proved"),
+        rules=tuple(_rule(name, rule) for rule in _tables(table, "rule")),
+        **{key: _texts(table, key) for key in (*_ADVICE, *_RELATIONS)},
+    )
+
+
+def _rule(signature: str, table: dict[str, Any]) -> Rule:
+    _check_keys(table, _RULE_KEYS)
+    phrases, until = _texts(table, "phrases"), _texts(table, "until")
+    if not phrases:
+        raise UsageError(f"A rule of {signature!r} has no phrases.")
+    for phrase in (*phrases, *until):
+        if not _SHORTEST_PHRASE <= len(skeleton(phrase.encode())) <= _LONGEST_PHRASE:
+            raise UsageError(
+                f"The phrase {phrase!r} must have {_SHORTEST_PHRASE} to {_LONGEST_PHRASE} "
+                "ASCII letters or digits."
+            )
+    return Rule(
+        signature=signature,
+        phrases=phrases,
+        until=until,
+        tentative=_flag(table, "tentative"),
+        **{key: _text(table, key) for key in _PATTERNS},
+    )
+
+
+def _check_keys(table: dict[str, Any], allowed: tuple[str, ...]) -> None:
+    for key in table:
+        require_one_of("key", key, allowed)
+
+
+def _tables(table: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    value = table.get(key, [])
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise UsageError(f"{key} must be an array of tables, written with double brackets.")
+    return value
+
+
+def _text(table: dict[str, Any], key: str) -> str | None:
+    if key not in table:
+        return None
+    require_text(key, table[key])
+    return str(table[key])
+
+
+def _texts(table: dict[str, Any], key: str) -> tuple[str, ...]:
+    value = table.get(key, [])
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise UsageError(f"{key} must be a list of strings, not {value!r}.")
+    return tuple(value)
+
+
+def _flag(table: dict[str, Any], key: str) -> bool:
+    value = table.get(key, False)
+    if not isinstance(value, bool):
+        raise UsageError(f"{key} must be true or false, not {value!r}.")
+    return value

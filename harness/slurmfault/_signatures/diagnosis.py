@@ -1,0 +1,124 @@
+"""`slurmfault.diagnose`: from files, directories and a script to their findings."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+from slurmfault._errors import UsageError
+from slurmfault._signatures import findings_in_script
+from slurmfault._signatures.catalog import with_site_entries
+from slurmfault._signatures.findings import Finding, findings_in_text, findings_of
+from slurmfault._signatures.matcher import Matcher, built_in_matcher
+from slurmfault._signatures.source import Source
+
+_Path = str | os.PathLike[str]
+
+_LARGEST_SCRIPT = 4 * 1024 * 1024  # sbatch's own default limit
+_NOT_A_LOG = re.compile(
+    r"\.(sh|bash|sbatch|py|pyc|ipynb|jl|r|c|cpp|h|md|toml|ya?ml|so|o|pkl|pickle|pt|pth|ckpt"
+    r"|safetensors|npy|npz|h5|hdf5|nc|parquet|bam|png|jpe?g|pdf|zip|tar|tar\.gz|tgz)$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """What `diagnose` found.
+
+    `findings` is in order of file, then line. `files` names every log that was read, and
+    `unreadable` maps each file that could not be read to its end to the reason.
+    """
+
+    findings: tuple[Finding, ...]
+    files: tuple[str, ...]
+    unreadable: Mapping[str, str]
+
+
+def diagnose(
+    *logs: _Path,
+    text: str | None = None,
+    script: _Path | None = None,
+    catalogs: Iterable[_Path] = (),
+) -> Diagnosis:
+    """Name the causes of failure that logs show. Needs neither Docker nor Slurm.
+
+    Each of `logs` is a file, a directory or "-" for standard input; `text` is a log held in a
+    string. `script` is a batch script to check too. `catalogs` are a site's own entries.
+    Raises `UsageError` for a bad argument or catalog, but not for an unreadable log.
+    """
+    paths = [_path("A log", log) for log in logs]
+    if text is not None and not isinstance(text, str):
+        raise UsageError(f"text must be a string, not {type(text).__name__}.")
+    if not paths and text is None and script is None:
+        raise UsageError("Nothing to diagnose. Give a log, a directory of logs or a script.")
+    if isinstance(catalogs, str | os.PathLike):
+        catalogs = [catalogs]
+    sites = [_path("A catalog", catalog) for catalog in catalogs]
+    matcher = Matcher(with_site_entries(sites)) if sites else built_in_matcher()
+
+    findings: list[Finding] = []
+    files: list[str] = []
+    unreadable: dict[str, str] = {}
+    for file in dict.fromkeys(file for path in paths for file in _logs_at(path, unreadable)):
+        try:
+            with nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as stream:
+                source = Source(stream)
+                found = findings_of(source.blocks(), file, matcher)
+        except OSError as error:
+            unreadable[file] = error.strerror or str(error)
+            continue
+        findings += found
+        if source.problem:
+            unreadable[file] = source.problem
+        if found or not source.problem:
+            files.append(file)
+    if text is not None:
+        findings += findings_in_text(text, "<text>", matcher)
+        files.append("<text>")
+    if script is not None:
+        findings += _check_script(_path("script", script), unreadable)
+    return Diagnosis(findings=tuple(findings), files=tuple(files), unreadable=unreadable)
+
+
+def _path(name: str, value: object) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise UsageError(f"{name} must be a path, not {value!r}.")
+    path = os.fsdecode(value)
+    if "\0" in path or ("\n" in path and not os.path.lexists(path)):
+        raise UsageError(f"{name} must be a path. In Python, pass a log's content as text=.")
+    return path
+
+
+def _logs_at(path: str, unreadable: dict[str, str]) -> Iterator[str]:
+    if path == "-" or not os.path.isdir(path):
+        yield path
+        return
+
+    def note(error: OSError) -> None:
+        unreadable[error.filename] = error.strerror or str(error)
+
+    found = []
+    for directory, subdirectories, names in os.walk(path, onerror=note):
+        subdirectories[:] = [name for name in subdirectories if name not in (".git", ".venv")]
+        files = (os.path.join(directory, name) for name in names if not _NOT_A_LOG.search(name))
+        # A pipe or a device would block. A dangling link is kept, so that it is reported.
+        found += [file for file in files if os.path.isfile(file) or not os.path.exists(file)]
+    if not found:
+        unreadable.setdefault(path, "it is a directory with no logs")
+    yield from sorted(found, key=lambda file: re.sub(r"[0-9]+", lambda n: n[0].zfill(20), file))
+
+
+def _check_script(path: str, unreadable: dict[str, str]) -> tuple[Finding, ...]:
+    try:
+        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
+            content = stream.read(_LARGEST_SCRIPT + 1)
+    except OSError as error:
+        unreadable[path] = error.strerror or str(error)
+        return ()
+    if len(content) > _LARGEST_SCRIPT:
+        unreadable[path] = "it is too large to be a batch script"
+        return ()
+    return findings_in_script(content, path)

@@ -1,0 +1,119 @@
+"""Count the evidence for each signature in one log."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from slurmfault._signatures.catalog import Catalog, built_in
+from slurmfault._signatures.rules import Place, Rule
+from slurmfault._signatures.search import PhraseSearch
+
+# Judging a row costs far more than finding it. Once this many alike rows in a run have had
+# one verdict, the rest get it unread.
+_SETTLED_AFTER = 200
+_MOST_REMEMBERED = 5000
+
+
+@dataclass
+class Evidence:
+    """Where a rule first matched, and on how many lines."""
+
+    row: int
+    line: int
+    excerpt: str
+    count: int = 0
+
+
+class _Verdict(NamedTuple):
+    shown: tuple[tuple[Rule, str], ...]
+    resolved: tuple[Rule, ...]
+    is_exhaustive: bool  # these phrases could not show any further signature
+
+
+class _Precedents:
+    def __init__(self) -> None:
+        self.settled: dict[Hashable, _Verdict] = {}
+        self._runs: dict[Hashable, tuple[_Verdict, int]] = {}
+
+    def note(self, key: Hashable, verdict: _Verdict) -> None:
+        last, length = self._runs.get(key, (verdict, 0))
+        length = length + 1 if last == verdict else 1
+        if len(self._runs) >= _MOST_REMEMBERED:
+            self._runs.clear()
+            self.settled.clear()
+        self._runs[key] = verdict, length
+        if length >= _SETTLED_AFTER:
+            self.settled[key] = verdict
+
+
+class Matcher:
+    """A catalog, ready to be run over logs."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self._shows: dict[str, list[Rule]] = defaultdict(list)
+        self._resolves: dict[str, list[Rule]] = defaultdict(list)
+        for signature in catalog.values():
+            for rule in signature.rules:
+                for phrase in rule.phrases:
+                    self._shows[phrase].append(rule)
+                for phrase in rule.until:
+                    self._resolves[phrase].append(rule)
+        self._phrases = list({**self._shows, **self._resolves})
+        self._search = PhraseSearch(self._phrases)
+
+    def evidence(self, blocks: Iterable[bytes]) -> dict[Rule, Evidence]:
+        """Return the rules that matched and were not resolved later."""
+        found: dict[Rule, Evidence] = {}
+        last_lines: dict[str, int] = {}
+        precedents = _Precedents()
+        settled = precedents.settled.get
+        for window, hits in self._search.run(blocks):
+            for row, phrases, offset in hits:
+                verdict = settled(phrases)
+                if verdict is None:
+                    alike = phrases, window.shape(offset)
+                    verdict = settled(alike)
+                    if verdict is None:
+                        verdict = self._judge(Place(window.rows, row), phrases)
+                        precedents.note(alike, verdict)
+                        if verdict.is_exhaustive:
+                            precedents.note(phrases, verdict)
+                for rule, phrase in verdict.shown:
+                    line = window.line_numbers[row]
+                    if (known := found.get(rule)) is None:
+                        excerpt = Place(window.rows, row).excerpt(phrase)
+                        known = found[rule] = Evidence(window.first_row + row, line, excerpt)
+                    if last_lines.get(rule.signature) != line:
+                        last_lines[rule.signature] = line
+                        known.count += 1
+                for rule in verdict.resolved:
+                    found.pop(rule, None)
+        return found
+
+    def _judge(self, place: Place, indices: tuple[int, ...]) -> _Verdict:
+        shown: dict[str, tuple[Rule, str]] = {}
+        resolved: list[Rule] = []
+        possible, certain = set(), set()
+        for phrase in (self._phrases[index] for index in indices):
+            for rule in self._shows.get(phrase, ()):
+                possible.add(rule.signature)
+                if rule.signature not in certain and rule.accepts(place, phrase):
+                    shown[rule.signature] = rule, phrase
+                    if not rule.tentative:
+                        certain.add(rule.signature)
+            if phrase in self._resolves and place.holds(phrase):
+                resolved += self._resolves[phrase]
+        overridden = {other for name in certain for other in self.catalog[name].overrides}
+        return _Verdict(
+            shown=tuple(match for name, match in shown.items() if name not in overridden),
+            resolved=tuple(resolved),
+            is_exhaustive=possible == certain and not overridden & possible,
+        )
+
+
+@cache
+def built_in_matcher() -> Matcher:
+    return Matcher(built_in())

@@ -1,0 +1,147 @@
+"""Decide whether a row that holds one of a rule's phrases is evidence, given its neighbours."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import islice
+
+from slurmfault._signatures.cleanup import bare, plain, printable
+
+ROWS_BEFORE = 14
+ROWS_AFTER = 4
+
+_NEAR_BEFORE = 7
+_NEAR_AFTER = 2
+_WRAPPED_ROWS = 3
+_WRAPPED_CHARACTERS = 240
+_SHORT_PHRASE = 10
+_EXCERPT_LENGTH = 240
+
+# A traceback or `set -x` shows code that mentions an error without having met it.
+_SOURCE_CODE = re.compile(
+    r"(?:\++ )?(?:(?:el)?if .*(?::|then)$|except\b.*:|raise \w+[(.]|assert |echo |e?grep "
+    r"|print\(|logg(?:er|ing)\.\w+\(|#SBATCH)"
+)
+# A row like these is not the rest of the one above it.
+_STARTS_A_LINE = re.compile(
+    r"[\w.]+(?:Error|Exception): |File \"|Traceback "
+    r"|\[?20\d\d-\d\d-\d\d[T ]\d\d:[\d:.,]+\]? (?:DEBUG|INFO|WARN|ERROR|error:)"
+    r"|(?:s(?:run|batch|alloc)|slurmstepd\S*|-?bash|\S+\.sh|\S+/slurm_script): "
+)
+_SPACES_OUTSIDE_SETS = re.compile(r"(\\.|\[(?:\\.|[^\]\\])*\])| +[*+?]?")
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """One way in which a log shows a signature. docs/diagnose.md describes each field."""
+
+    signature: str
+    phrases: tuple[str, ...]
+    until: tuple[str, ...]
+    tentative: bool
+    line: str | None
+    unless: str | None
+    near: str | None
+    unless_near: str | None
+
+    def accepts(self, place: "Place", phrase: str) -> bool:
+        return (
+            place.holds(phrase)
+            and not _SOURCE_CODE.match(place.text)
+            and (self.line is None or place.matches(pattern(self.line)))
+            and (self.unless is None or not place.matches(pattern(self.unless)))
+            and (self.near is None or place.is_near(pattern(self.near), phrase))
+            and (self.unless_near is None or not place.is_near(pattern(self.unless_near), phrase))
+        )
+
+
+@cache
+def pattern(source: str) -> re.Pattern[str]:
+    """Compile a rule's expression. A space also matches none, since wrapping swallows it."""
+    spaced = _SPACES_OUTSIDE_SETS.sub(lambda match: match[1] or r"\s{0,16}", source)
+    return re.compile(spaced, re.IGNORECASE | re.MULTILINE)
+
+
+@cache
+def _phrase_pattern(phrase: str, *, wrapped: bool = False) -> re.Pattern[str]:
+    words = re.findall(r"[A-Za-z0-9]+", phrase)
+    source = ("[^a-z0-9]*" if wrapped else "[^a-z0-9]+").join(words)
+    if len("".join(words)) < _SHORT_PHRASE:
+        source = r"(?:(?<![a-z])|(?<=\\[nt]))" + source
+    if source[-1].isdigit():
+        source += "(?![0-9])"
+    return re.compile(source, re.IGNORECASE)
+
+
+class Place:
+    """One row of a log, with the rows around it."""
+
+    def __init__(self, rows: Sequence[bytes], index: int) -> None:
+        self._row = rows[index]
+        self._before = rows[max(0, index - ROWS_BEFORE) : index][::-1]
+        self._after = rows[index + 1 : index + 1 + ROWS_AFTER]
+        self.text = bare(self._row)
+
+    def holds(self, phrase: str) -> bool:
+        """Whether the phrase's words start in this row."""
+        return bool(_phrase_pattern(phrase).search(self.text)) or self._wraps(phrase)
+
+    def matches(self, expression: re.Pattern[str]) -> bool:
+        """Whether the row matches, alone or as a piece of a wrapped line."""
+        if expression.search(self.text):
+            return True
+        before, after = self._wrapped_neighbours
+        joined = before + self.text + after
+        start, end = len(before), len(before) + len(self.text)
+        position = 0
+        while (match := expression.search(joined, position)) and match.start() < end:
+            if match.end() > start:
+                return True
+            position = max(match.end(), position + 1)
+        return False
+
+    def is_near(self, expression: re.Pattern[str], phrase: str) -> bool:
+        """Whether this row or one of the same message matches."""
+        before = _same_message(self._before, phrase, _NEAR_BEFORE)
+        rows = [*reversed(before), self.text, *_same_message(self._after, phrase, _NEAR_AFTER)]
+        return any(expression.search(joint.join(rows)) for joint in ("\n", ""))
+
+    def excerpt(self, phrase: str) -> str:
+        """Return the row, safe to print, cut down to the part around the phrase."""
+        text = plain(self._row).strip()
+        if not _phrase_pattern(phrase).search(self.text) and self._after:
+            text += " " + bare(self._after[0])
+        match = _phrase_pattern(phrase, wrapped=True).search(text)
+        wanted = (match.start() if match else len(text)) - _EXCERPT_LENGTH // 2
+        start = max(0, min(wanted, len(text) - _EXCERPT_LENGTH))
+        end = start + _EXCERPT_LENGTH
+        return printable("..." * (start > 0) + text[start:end] + "..." * (end < len(text)))
+
+    def _wraps(self, phrase: str) -> bool:
+        joined = self.text + self._wrapped_neighbours[1]
+        matches = _phrase_pattern(phrase, wrapped=True).finditer(joined)
+        return any(match.start() < len(self.text) < match.end() for match in matches)
+
+    @cached_property
+    def _wrapped_neighbours(self) -> tuple[str, str]:
+        before = after = ""
+        for text in map(bare, self._before[:_WRAPPED_ROWS]):
+            if _STARTS_A_LINE.match(before or self.text):
+                break
+            before = text + before
+        for text in map(bare, self._after[:_WRAPPED_ROWS]):
+            if _STARTS_A_LINE.match(text):
+                break
+            after += text
+        return before[-_WRAPPED_CHARACTERS:], after[:_WRAPPED_CHARACTERS]
+
+
+def _same_message(rows: Iterable[bytes], phrase: str, most: int) -> list[str]:
+    """Take rows up to the edge of a traceback, or to another error with the same phrase."""
+    taken = []
+    for text in islice(filter(None, map(bare, rows)), most):
+        if "Traceback (most recent" in text or _phrase_pattern(phrase).search(text):
+            break
+        taken.append(text)
+    return taken

@@ -1,0 +1,119 @@
+"""Find the rows of a log that may hold a phrase, in one pass and in constant memory.
+
+The search runs over the log's skeleton, its letters and digits alone, so spacing, quotes,
+gutters and line breaks inside a phrase do not hide it.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
+
+import hyperscan
+
+from slurmfault._signatures.cleanup import bare, skeleton, skeleton_of_rows, without_escapes
+from slurmfault._signatures.rules import ROWS_AFTER, ROWS_BEFORE
+
+# Lines are wrapped under a prefix, or lose their escape characters, when people paste them.
+# Repairing that is slow, so it is done only for as many rows as a paste has.
+_PASTED_ROWS = 2000
+_LINE_FEED = ord("\n")
+
+# A row's index in its window, the indices of its phrases, and an offset into the row's skeleton.
+Hit = tuple[int, tuple[int, ...], int]
+
+
+class Window:
+    """A block of rows, with some of the previous block's for context."""
+
+    def __init__(self, text: bytes, first_row: int, first_line: int) -> None:
+        self.first_row = first_row
+        self._first_line = first_line
+        self._text = text
+        self._rows_text = text.replace(b"\r", b"\n")
+        self.outline = skeleton_of_rows(self._repaired())
+        self.flat = self.outline.replace(b"\n", b"")
+        self.size = len(self.outline) - len(self.flat)
+
+    @cached_property
+    def rows(self) -> list[bytes]:
+        return self._rows_text.split(b"\n")[:-1]
+
+    @cached_property
+    def line_numbers(self) -> Sequence[int]:
+        """The line that each row belongs to."""
+        if b"\r" not in self._text:
+            return range(self._first_line, self._first_line + self.size)
+        ends = accumulate(len(row) + 1 for row in self.rows)
+        ends_line = (self._text[end - 1] == _LINE_FEED for end in ends)
+        return list(accumulate(ends_line, initial=self._first_line))
+
+    def shape(self, offset: int) -> bytes:
+        """Return the letters of the row at this offset, which its repeats share."""
+        start = self.outline.rfind(b"\n", 0, offset) + 1
+        return self.outline[start : self.outline.find(b"\n", offset)].translate(None, b"0123456789")
+
+    def continued(self, row: int, block: bytes) -> "Window":
+        """Return the window of this one's rows from `row` on, and then `block`."""
+        start = len(self._text)
+        for _ in range(self.size - row):
+            start = self._rows_text.rfind(b"\n", 0, start - 1) + 1
+        lines = self._text.count(b"\n", 0, start) if b"\r" in self._text else row
+        return Window(self._text[start:] + block, self.first_row + row, self._first_line + lines)
+
+    def _repaired(self) -> bytes:
+        if self.first_row >= _PASTED_ROWS:
+            return self._rows_text
+        *pasted, rest = self._rows_text.split(b"\n", _PASTED_ROWS - self.first_row)
+        return b"\n".join([*(bare(row).encode() for row in pasted), rest])
+
+
+class PhraseSearch:
+    """A compiled set of phrases. Threads may share it."""
+
+    def __init__(self, phrases: Sequence[str]) -> None:
+        skeletons = [skeleton(phrase.encode()) for phrase in phrases]
+        self._lengths = [len(text) for text in skeletons]
+        self._database = hyperscan.Database()
+        self._database.compile(expressions=skeletons, ids=list(range(len(phrases))), literal=True)
+
+    def run(self, blocks: Iterable[bytes]) -> Iterator[tuple[Window, list[Hit]]]:
+        """Yield each row with a phrase once, in order, in a window that has its neighbours."""
+        scratch = hyperscan.Scratch(self._database)
+        window = Window(b"", first_row=0, first_line=1)
+        done = 0
+        for block in filter(None, blocks):
+            dropped = max(0, done - ROWS_BEFORE)
+            window = window.continued(dropped, without_escapes(block))
+            start = done - dropped
+            done = max(start, window.size - ROWS_AFTER)
+            yield window, self._hits(window, range(start, done), scratch)
+        dropped = max(0, done - ROWS_BEFORE)
+        window = window.continued(dropped, b"")
+        yield window, self._hits(window, range(done - dropped, window.size), scratch)
+
+    def _hits(self, window: Window, wanted: range, scratch: hyperscan.Scratch) -> list[Hit]:
+        starts: list[tuple[int, int]] = []
+        lengths = self._lengths
+
+        def note(phrase: int, _start: int, end: int, _flags: int, _context: object) -> None:
+            starts.append((end - lengths[phrase], phrase))
+
+        self._database.scan(window.flat, note, scratch=scratch)
+        starts.sort()
+
+        hits: list[Hit] = []
+        count = window.outline.count
+        row = counted = 0
+        previous = -1
+        for start, phrase in starts:
+            # The outline is the flat text plus one line feed for each row before this one.
+            while counted <= start + row:
+                counted, row = start + row + 1, row + count(b"\n", counted, start + row + 1)
+            if row == previous:
+                _, phrases, offset = hits[-1]
+                if phrase not in phrases:
+                    hits[-1] = (row, (*phrases, phrase), offset)
+            elif row in wanted:
+                hits.append((row, (phrase,), counted - 1))
+                previous = row
+        return hits

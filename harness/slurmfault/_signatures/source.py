@@ -1,0 +1,139 @@
+"""Turn a file of any size, packing or encoding into blocks of short rows.
+
+A row ends in a line feed, which also ends a line, or in a carriage return, which does not.
+"""
+
+import codecs
+import io
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import IO, Any
+
+CHUNK_SIZE = 256 * 1024
+LONGEST_ROW = 4096
+
+_SNIFFED = 512
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class Source:
+    """An open log. If it cannot be read to its end, `problem` says why afterwards."""
+
+    def __init__(self, stream: IO[bytes], chunk_size: int = CHUNK_SIZE) -> None:
+        self._stream = stream
+        self._chunk_size = chunk_size
+        self.problem: str | None = None
+
+    def blocks(self) -> Iterator[bytes]:
+        """Yield whole rows. Joined, they are the same whatever the chunk size."""
+        chunks = (chunk.replace(b"\0", b"") for chunk in _as_utf_8(self._chunks()))
+        return _whole_rows(_unix_line_ends(chunks))
+
+    def _chunks(self) -> Iterator[bytes]:
+        errors: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error)
+        try:
+            magic = self._stream.read(10)
+            stream: Any = io.BufferedReader(_Rewound(magic, self._stream))
+            if magic.startswith(b"\x1f\x8b\x08"):
+                import gzip
+
+                stream = gzip.open(stream)  # noqa: SIM115
+            elif magic.startswith(b"BZh") and magic.endswith(b"1AY&SY"):
+                import bz2
+
+                stream = bz2.open(stream)  # noqa: SIM115
+            elif magic.startswith(b"\xfd7zXZ\0"):
+                import lzma
+
+                stream = lzma.open(stream)  # noqa: SIM115
+                errors += (lzma.LZMAError,)
+            elif magic.startswith((b"\x28\xb5\x2f\xfd", b"PK\x03\x04")):
+                self.problem = "it is a zstd or zip archive; unpack it first"
+                return
+            # Unlike read, read1 hands over what precedes the damage in a truncated archive.
+            while chunk := stream.read1(self._chunk_size):
+                yield chunk
+        except errors as error:
+            self.problem = getattr(error, "strerror", None) or f"it is damaged ({error})"
+
+
+class _Rewound(io.RawIOBase):
+    """A stream with its first bytes put back. A pipe cannot seek."""
+
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self._head = io.BytesIO(head)
+        self._rest: Any = rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._head.readinto(buffer) or int(self._rest.readinto(buffer))
+
+
+def _as_utf_8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    head = b""
+    while len(head) < _SNIFFED and (chunk := next(chunks, b"")):
+        head += chunk
+    encoding = _wide_encoding(head[:_SNIFFED])
+    if encoding is None:
+        yield head.removeprefix(codecs.BOM_UTF8)
+        yield from chunks
+    else:
+        for text in codecs.iterdecode(chain([head], chunks), encoding, "replace"):
+            yield text.encode()
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if head.startswith(mark):
+            return encoding
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if max(even, odd) > len(head) / 4 and min(even, odd) < len(head) / 32:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return None
+
+
+def _unix_line_ends(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    held = b""
+    for chunk in chunks:
+        text = held + chunk
+        held = b""
+        if b"\r" in text:
+            text = text.replace(b"\r\n", b"\n")
+            if text.endswith(b"\r"):
+                text, held = text[:-1], b"\r"
+        yield text
+    yield held
+
+
+def _whole_rows(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Regroup chunks to end with a row, wrapping at `LONGEST_ROW` with a carriage return."""
+    unfinished = b""
+    for chunk in chunks:
+        text = unfinished + chunk
+        pieces = []
+        piece_start = row_start = 0
+        while row_start < len(text):
+            limit = row_start + LONGEST_ROW
+            end = text.rfind(b"\n", row_start, limit + 1)
+            if end < 0:
+                end = text.rfind(b"\r", row_start, limit + 1)
+            if end >= 0:
+                row_start = end + 1
+            elif limit < len(text):
+                pieces.append(text[piece_start:limit])
+                piece_start = row_start = limit
+            else:
+                break
+        pieces.append(text[piece_start:row_start])
+        unfinished = text[row_start:]
+        yield b"\r".join(pieces)
+    if unfinished:
+        yield unfinished + b"\n"

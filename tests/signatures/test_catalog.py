@@ -1,0 +1,101 @@
+"""The built-in catalog, its page, and a site's own entries."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import slurmfault
+from slurmfault._signatures import signature_ids
+from slurmfault._signatures.catalog import ANY, built_in
+from slurmfault._signatures.page import page
+from slurmfault._signatures.rules import pattern
+
+ROOT = Path(__file__).parents[2]
+
+RELEASED_IDS = """
+af-unix-path-too-long cancelled clock-skew command-not-found conda-not-initialized
+controller-unreachable cpu-bind disk-full disk-quota dos-line-endings exec-e2big
+file-lock-unsupported filesystem-e2big glibc-version gpu-oom host-oom illegal-instruction
+invalid-account invalid-partition memory-options-conflict missing-proc missing-shared-library
+missing-shebang module-unavailable mpi-launch munge-auth nccl-timeout nfs-file-busy no-internet
+node-config-unavailable node-failure output-not-visible pending-forever port-in-use preempted
+process-limit qos-limit shm-exhausted slurmdbd-unreachable sqlite-locked stale-file-handle
+step-creation-blocked time-limit too-many-open-files
+"""
+
+LICENCE = """
+schema = 1
+[[signature]]
+id = "licence-server"
+symptom = "No licence is free"
+fixes = ["Ask for one with --licenses."]
+[[signature.rule]]
+phrases = ["Licence checkout failed"]
+"""
+
+
+def with_catalog(tmp_path, catalog, log):
+    (tmp_path / "site.toml").write_text(catalog)
+    return slurmfault.diagnose(text=log, catalogs=[tmp_path / "site.toml"]).findings
+
+
+def test_no_released_id_is_lost():
+    assert signature_ids() == tuple(RELEASED_IDS.split())
+
+
+def test_every_entry_is_complete_and_consistent():
+    for entry in built_in().values():
+        assert all((entry.symptom, entry.causes, entry.checks, entry.fixes, entry.non_fixes))
+        assert {*entry.follows, *entry.overrides} <= {*built_in(), ANY}
+        for rule in entry.rules:
+            for source in filter(None, (rule.line, rule.unless, rule.near, rule.unless_near)):
+                assert not pattern(source).search(""), source
+
+
+def test_the_catalog_page_is_current():
+    assert (ROOT / "docs/signatures.md").read_text() == page(), (
+        "Run: python -m slurmfault._signatures.page > docs/signatures.md"
+    )
+
+
+def test_importing_the_layer_loads_neither_the_catalog_nor_the_search_engine():
+    code = "import sys, slurmfault._signatures; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"hyperscan", "slurmfault._signatures.catalog"} & set(modules)
+
+
+def test_a_site_adds_a_signature(tmp_path):
+    (finding,) = with_catalog(tmp_path, LICENCE, "start\nLICENCE checkout\nfailed: -4\n")
+    assert (finding.signature, finding.line) == ("licence-server", 2)
+    assert finding.fixes == ("Ask for one with --licenses.",)
+
+
+def test_a_site_adds_wordings_and_advice_to_a_built_in_signature(tmp_path):
+    catalog = LICENCE.replace("licence-server", "disk-quota")
+    (finding,) = with_catalog(tmp_path, catalog, "Licence checkout failed\nDisk quota exceeded\n")
+    assert finding.count == 2
+    assert finding.fixes == ("Ask for one with --licenses.", *built_in()["disk-quota"].fixes)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("schema = 1", "schema = 2", "has schema 2; this slurmfault reads"),
+        ("schema = 1", "", "no schema"),
+        ("schema = 1", "schema = ", "line 2"),
+        ("fixes", "fix", "Did you mean 'fixes'"),
+        ("licence-server", "Licence Server", "id must be"),
+        ("[[signature.rule]]", "[signature.rule]", "double brackets"),
+        ('symptom = "No licence is free"', "", "needs a symptom"),
+        ('["Licence checkout failed"]', '"failed"', "phrases must be a list of strings"),
+        ("Licence checkout failed", "-4", "must have 4 to"),
+        ("phrases", "line = '('\nphrases", "not a regular expression"),
+        ("phrases", "tentative = 1\nphrases", "true or false"),
+        ("fixes", "follows = ['oom']\nfixes", "Unknown signature 'oom'"),
+    ],
+)
+def test_a_bad_site_file_is_refused_by_name(tmp_path, old, new, message):
+    with pytest.raises(slurmfault.UsageError, match=rf"site\.toml: .*{message}"):
+        with_catalog(tmp_path, LICENCE.replace(old, new), "")
