@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from itertools import islice
 
 from slurmfault._signatures.cleanup import bare, plain, printable
+from slurmfault._signatures.source import LONGEST_ROW
 
 ROWS_BEFORE = 14
 ROWS_AFTER = 4
@@ -110,7 +111,9 @@ class Place:
     def excerpt(self, phrase: str) -> str:
         """Return the row, safe to print, cut down to the part around the phrase."""
         text = plain(self._row).strip()
-        if not _phrase_pattern(phrase).search(self.text) and self._after:
+        if self._after and len(self._row) == LONGEST_ROW:
+            text = plain(self._row + self._after[0]).strip()
+        elif self._after and not _phrase_pattern(phrase).search(self.text):
             text += " " + bare(self._after[0])
         match = _phrase_pattern(phrase, wrapped=True).search(text)
         wanted = (match.start() if match else len(text)) - _EXCERPT_LENGTH // 2
