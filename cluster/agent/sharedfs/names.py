@@ -35,6 +35,9 @@ class Names:
         status = self._find(place)
         if status is not None:
             return host.caches.entry(host.inodes.adopt(place, status))
+        if place in host.inodes.named:  # the kernel will drop the name, and ask once more
+            host.inodes.named.remove(place)
+            raise wire.error(errno.ENOENT)
         return host.holds.gate(self._watched_miss(request, place), lambda: self._miss(place))
 
     def forget(self, request: wire.Request) -> None:
@@ -204,10 +207,11 @@ class Names:
                 os.unlink(silly, dir_fd=directory)
                 raise
             node.silly = (place[0], silly)
-            return b""
-        remove(directory)
-        if status is not None:
-            self._host.capacity.unlinked(status)
+        else:
+            remove(directory)
+            if status is not None:
+                self._host.capacity.unlinked(status)
+        self._host.inodes.named.discard(place)
         return b""
 
     def _rename(self, old: Place, new: Place, flags: int) -> bytes:
@@ -226,7 +230,10 @@ class Names:
             rename(new[0].fd)
         else:
             self._remove(new, rename)
+        if not flags & linux.RENAME_EXCHANGE:
+            host.inodes.named.discard(old)
         if moved is not None:
+            host.inodes.named.add(new)
             host.inodes.add_place(moved, new, instead_of=old)
         if displaced is not None and flags & linux.RENAME_EXCHANGE:
             host.inodes.add_place(displaced, old, instead_of=new)

@@ -1,14 +1,8 @@
-"""Make one kind of system call on a file, and print the errno that it gets.
-
-Usage: calls.py OP PATH. The calls go straight to the C library, because Python would repeat one
-that fails with EINTR.
-"""
+"""Each kind of system call on a file, straight from the C library: Python would hide EINTR."""
 
 import ctypes
-import errno
 import fcntl
 import os
-import sys
 
 libc = ctypes.CDLL(None, use_errno=True)
 buffer = ctypes.create_string_buffer(4096)
@@ -89,7 +83,3 @@ def prepare(name, path):
 def make(name, path):
     """Return the errno of the call, or 0."""
     return ctypes.get_errno() if CALLS[name][1](os.fsencode(path)) < 0 else 0
-
-
-if __name__ == "__main__":
-    print(errno.errorcode.get(make(*sys.argv[1:]), "ok"))

@@ -9,7 +9,6 @@ import shutil
 import signal
 import sqlite3
 import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -383,8 +382,8 @@ def sqlite_wal(other):
 
 @observation
 def execute(other):
-    other(shutil.copy, os.path.realpath(sys.executable), "program")
-    return subprocess.check_output(["./program", "-Sc", "print(6 * 7)"], text=True)
+    other(shutil.copy, "/bin/bash", "program")
+    return subprocess.check_output(["./program", "-c", "echo $((6 * 7))"], text=True)
 
 
 @observation

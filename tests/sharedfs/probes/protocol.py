@@ -1,8 +1,12 @@
-"""Checks of the control protocol, each on a mount of its own. Usage: protocol.py NAME."""
+"""Checks of the control protocol, each on a mount of its own.
+
+Usage, as root: protocol.py [NAME]. Without a name it runs them all, and prints the results as JSON.
+"""
 
 import ctypes
 import errno
 import fcntl
+import json
 import mmap
 import os
 import signal
@@ -48,6 +52,16 @@ def each_system_call_is_one_event(mount):
         assert calls.make(name, path) == (errno.ENOENT if "missing" in name else 0), name
         assert [(each["op"], each["path"]) for each in mount.seen] == [(op, str(path))], mount.seen
         assert mount.seen[0]["pid"] == threading.get_native_id()
+
+
+@check
+def call_on_an_outdated_name_is_one_event(mount):
+    for removal in (os.unlink, lambda path: os.unlink(mount.backing / path.name)):
+        calls.prepare("open", mount / "file")
+        removal(mount / "file")
+        mount.watch({"ops": ["open"]}, answer_with=carry_on)
+        assert calls.make("open", mount / "file") == errno.ENOENT
+        assert len(mount.seen) == 1, mount.seen
 
 
 @check
@@ -338,13 +352,25 @@ def failure_to_mount_is_one_line(mount):
     assert line.startswith(f"cannot mount the shared filesystem at {mount.path.parent}/absent")
 
 
-if __name__ == "__main__":
+def run(name):
     with tempfile.TemporaryDirectory() as root:
-        private = Mount(Path(root), "mount")
+        mount = Mount(Path(root), "mount")
         try:
-            CHECKS[sys.argv[1]](private)
+            CHECKS[name](mount)
         finally:
             os.chdir("/")
-            status = private.stop()
+            status = mount.stop()
         assert status == 0
-        assert not os.path.ismount(private.path)
+        assert not os.path.ismount(mount.path)
+
+
+def run_apart(name):
+    result = subprocess.run([sys.executable, __file__, name], capture_output=True, text=True)
+    return {"status": result.returncode, "stderr": result.stderr}
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        run(sys.argv[1])
+    else:
+        print(json.dumps({name: run_apart(name) for name in CHECKS}))
