@@ -126,6 +126,11 @@ def test_lines_are_numbered_by_line_feeds():
     assert (finding.line, finding.excerpt) == (3, STALE.strip())
 
 
+def test_a_file_without_line_feeds_is_numbered_by_carriage_returns():
+    (finding,) = find(("one\n" + STALE * 2).replace("\n", "\r"))
+    assert (finding.line, finding.count) == (2, 2)
+
+
 def test_repeats_are_one_finding_with_a_count():
     (finding,) = find("".join(f"step {n}\n[rank{n}]: {STALE}" for n in range(20000)))
     assert (finding.line, finding.count) == (2, 20000)

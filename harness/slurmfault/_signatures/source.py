@@ -14,6 +14,8 @@ CHUNK_SIZE = 256 * 1024
 LONGEST_ROW = 4096
 
 _SNIFFED = 512
+# A small file with carriage returns alone has them as line ends, not as a progress bar.
+_LARGEST_WITHOUT_LINE_FEEDS = 1024 * 1024
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -100,9 +102,17 @@ def _wide_encoding(head: bytes) -> str | None:
     return None
 
 
-def _unix_line_ends(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    held = b""
+def _unix_line_ends(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    head = bytearray()
     for chunk in chunks:
+        head += chunk
+        if b"\n" in chunk or len(head) > _LARGEST_WITHOUT_LINE_FEEDS:
+            break
+    else:
+        head = head.replace(b"\r", b"\n")
+
+    held = b""
+    for chunk in chain([bytes(head)], chunks):
         text = held + chunk
         held = b""
         if b"\r" in text:
