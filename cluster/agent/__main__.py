@@ -1,0 +1,84 @@
+"""Serve the harness's requests. An owned host ends as soon as its owner's connection does."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+from typing import Any, Callable
+
+from agent import (
+    boot,
+    channel,
+    commands,
+    daemons,
+    files,
+    machine,
+    mount,
+    parking,
+    resources,
+    shims,
+)
+
+_HANDLERS: dict[str, Callable[..., Any]] = {
+    handler.__name__: handler
+    for handler in (
+        boot.prepare,
+        boot.join_network,
+        commands.run,
+        daemons.start_daemon,
+        daemons.stop_daemon,
+        daemons.stall_daemon,
+        daemons.daemon_logs,
+        files.put,
+        files.read,
+        files.wipe_shared,
+        machine.crash,
+        machine.cut_network,
+        machine.move_clock,
+        machine.scrub,
+        mount.filesystem,
+        parking.park,
+        parking.unpark,
+        parking.await_signal,
+        parking.freeze,
+        parking.thaw,
+        resources.fill_disk,
+        resources.hide_proc,
+        resources.limit,
+        resources.signal_process,
+        resources.squeeze_memory,
+        resources.undo,
+        shims.watch_commands,
+        shims.answer_command,
+    )
+}
+
+
+def _serve(request: channel.Message) -> None:
+    number = request.pop("id")
+    try:
+        result = _HANDLERS[request.pop("do")](**request) or {}
+    except Exception as error:
+        result = {"error": str(error), "errno": getattr(error, "errno", None)}
+    channel.send({"reply": number, **result})
+
+
+def main() -> None:
+    channel.send({"event": "hello"})
+    for request in channel.requests():
+        if request["do"] == "answer_file":  # a job waits for each of these, so spare it a thread
+            mount.answer(request["answer"])
+        else:
+            threading.Thread(target=_serve, args=(request,), daemon=True).start()
+    if "--detached" not in sys.argv:
+        os._exit(0)
+    # Nobody is left to answer a held call.
+    mount.filesystem({"do": "release"})
+    shims.release()
+    while True:
+        signal.pause()
+
+
+main()

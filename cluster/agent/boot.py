@@ -1,0 +1,122 @@
+"""Turn a fresh container into a host of the cluster."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+import threading
+import time
+from pathlib import Path
+
+from agent import channel, machine, mount, paths, shims
+from agent.commands import system
+
+
+def prepare(name: str, uid: int, munge_key: str, gpus: int, capacity: int) -> channel.Message:
+    """Do all that needs no other host, and say which cgroup version this one has."""
+    for directory in (paths.LOGS, paths.HIDE_PROC, paths.RUN / "spool"):
+        directory.mkdir(parents=True)
+    for directory, owner in (
+        (paths.RUN / "state", "slurm"),
+        (Path("/run/munge"), "munge"),
+        (Path("/run/mysqld"), "mysql"),
+    ):
+        directory.mkdir(exist_ok=True)
+        shutil.chown(directory, owner)
+    _add_user(uid)
+    key = Path("/etc/munge/munge.key")
+    key.touch(0o400)
+    key.write_text(munge_key)
+    shutil.chown(key, "munge")
+    _prepare_volume(uid)
+    mount.start(name, capacity)
+    shims.listen()
+    unified = (paths.CGROUPS / "cgroup.controllers").exists()
+    if name == "slurmctld":
+        _relay_completions()
+    elif name != "login":
+        (_delegate_cgroups_v2 if unified else _delegate_cgroups_v1)()
+        for index in range(gpus):
+            # Slurm drops a GPU that has no device file. These are /dev/null under another name.
+            os.mknod(f"/dev/fakegpu{index}", stat.S_IFCHR | 0o666, os.makedev(1, 3))
+    mount.await_ready()
+    return {"cgroup": 2 if unified else 1}
+
+
+def join_network(addresses: dict[str, str], config: dict[str, str]) -> None:
+    """Learn the other hosts, shut out everything else, and write Slurm's configuration."""
+    # Without a name for 0.0.0.0, Slurm 24.11's daemons stall for 10 s on a reverse look-up.
+    names = {"localhost": "127.0.0.1", "any": "0.0.0.0", **addresses}
+    Path("/etc/hosts").write_text("".join(f"{ip} {name}\n" for name, ip in names.items()))
+    Path("/etc/resolv.conf").write_text("nameserver 127.0.0.1\n")
+    machine.confine(addresses)
+    for file, text in config.items():
+        Path("/etc/slurm", file).write_text(text)
+
+
+def _add_user(uid: int) -> None:
+    for file, line in (
+        ("passwd", f"{paths.USER}:x:{uid}:{uid}::{paths.MOUNT}/home:/bin/bash"),
+        ("shadow", f"{paths.USER}:*:::::::"),
+        ("group", f"{paths.USER}:x:{uid}:"),
+    ):
+        with open(f"/etc/{file}", "a") as accounts:
+            accounts.write(line + "\n")
+
+
+def _prepare_volume(uid: int) -> None:
+    for name in ("home", "work"):
+        (paths.BACKING / name).mkdir(parents=True, exist_ok=True)
+        os.chown(paths.BACKING / name, uid, uid)
+    # Programs map the clock as soon as it exists, so it must appear at its full size.
+    draft = paths.CLOCK.with_name(f"clock.{os.uname().nodename}")
+    draft.write_bytes(bytes(8))
+    try:
+        os.link(draft, paths.CLOCK)
+    except FileExistsError:
+        pass
+    finally:
+        draft.unlink()
+
+
+def _relay_completions() -> None:
+    os.mkfifo(paths.COMPLETIONS)
+    shutil.chown(paths.COMPLETIONS, "slurm")
+    pipe = os.open(paths.COMPLETIONS, os.O_RDWR)  # as a writer too, to outlast slurmctld
+
+    def relay() -> None:
+        while True:
+            channel.send({"event": "completions", "data": os.read(pipe, 1 << 16)})
+
+    threading.Thread(target=relay, daemon=True).start()
+
+
+def _delegate_cgroups_v1() -> None:
+    for controller in ("freezer", "memory", "cpuset", "cpuacct", "devices"):
+        system("mount", "-o", "remount,bind,rw", str((paths.CGROUPS / controller).resolve()))
+
+
+def _delegate_cgroups_v2() -> None:
+    """Lay out what systemd would. Slurm 22.05 needs all of it, later versions the remount."""
+    root = paths.CGROUPS
+    system("mount", "-o", "remount,bind,rw", str(root))
+    leaf = root / "init.scope"
+    leaf.mkdir()
+    (root / "system.slice").mkdir()
+    # Slurm 22.05 overlooks the last controller in the list, so `pids` follows `memory`.
+    offered = (root / "cgroup.controllers").read_text().split()
+    wanted = " ".join(f"+{name}" for name in ("cpuset", "cpu", "memory", "pids") if name in offered)
+    deadline = time.monotonic() + 30
+    while True:
+        try:
+            for pid in (root / "cgroup.procs").read_text().split():
+                (leaf / "cgroup.procs").write_text(pid)
+            (root / "cgroup.subtree_control").write_text(wanted)
+            break
+        except OSError:  # a process started or ended in between
+            if time.monotonic() > deadline:
+                raise
+    (root / "system.slice/cgroup.subtree_control").write_text(wanted)
+    # Slurm 22.05 moves slurmstepd to the root at the end, and complains in every job's log.
+    system("mount", "--bind", str(leaf / "cgroup.procs"), str(root / "cgroup.procs"))

@@ -1,0 +1,115 @@
+"""Run programs, keeping a bounded part of what they print."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import functools
+import os
+import pwd
+import select
+import signal
+import subprocess
+import threading
+from pathlib import Path
+
+from agent import channel
+
+SYSTEM_ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+KEPT_AT_EACH_END = 8 << 20
+
+
+def elision(count: int) -> bytes:
+    return f"\n[slurmfault: {count} bytes left out]\n".encode()
+
+
+def system(*argv: str, stdin: str = "") -> str:
+    """Run a system tool, and raise its own words if it fails."""
+    done = subprocess.run(argv, input=stdin, capture_output=True, text=True, env=SYSTEM_ENVIRONMENT)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(argv)}: {done.stderr.strip() or done.returncode}")
+    return done.stdout
+
+
+def spawn(argv: list[str], user: str, env: dict[str, str], out: int, err: int) -> subprocess.Popen[bytes]:
+    account = pwd.getpwnam(user)
+    return subprocess.Popen(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=out,
+        stderr=err,
+        env=env,
+        cwd="/",
+        user=account.pw_uid,
+        group=account.pw_gid,
+        extra_groups=[],
+        start_new_session=True,
+    )
+
+
+class _Capture:
+    """A pipe that is drained for as long as anything writes to it, background children too."""
+
+    def __init__(self) -> None:
+        self._read_end, self.write_end = os.pipe()
+        os.set_blocking(self._read_end, False)
+        self._size = fcntl.fcntl(self._read_end, 1032)  # F_GETPIPE_SZ, named from Python 3.10
+        self._lock = threading.Lock()
+        self._kept = bytearray()
+        self._dropped = 0
+        self._open = True
+        threading.Thread(target=self._drain, daemon=True).start()
+
+    def _drain(self) -> None:
+        poller = select.poll()
+        poller.register(self._read_end)
+        while self._open:
+            poller.poll()
+            with self._lock:
+                self._open = self._take()
+        os.close(self._read_end)
+
+    def _take(self) -> bool:
+        try:
+            chunk = os.read(self._read_end, self._size)
+        except BlockingIOError:
+            return True
+        self._kept += chunk
+        if len(self._kept) > 3 * KEPT_AT_EACH_END:
+            self._dropped += len(self._kept) - 2 * KEPT_AT_EACH_END
+            del self._kept[KEPT_AT_EACH_END:-KEPT_AT_EACH_END]
+        return bool(chunk)
+
+    def so_far(self) -> bytes:
+        with self._lock:
+            if self._open:
+                self._take()
+            gap = elision(self._dropped) if self._dropped else b""
+            return bytes(self._kept[:KEPT_AT_EACH_END] + gap + self._kept[KEPT_AT_EACH_END:])
+
+
+@functools.cache
+def _login_environment() -> dict[str, str]:
+    entries = Path("/etc/slurmfault/login.env").read_text().rstrip("\0").split("\0")
+    return dict(entry.split("=", 1) for entry in entries)
+
+
+def run(argv: list[str], user: str, env: dict[str, str], timeout: float, login: bool) -> channel.Message:
+    """Run a program to its end, or kill its process group at the timeout."""
+    base = _login_environment() if login else SYSTEM_ENVIRONMENT
+    out, err = _Capture(), _Capture()
+    try:
+        process = spawn(argv, user, {**base, **env}, out.write_end, err.write_end)
+    finally:
+        os.close(out.write_end)
+        os.close(err.write_end)
+    # Popen.wait(timeout) polls, which would add up to 50 ms to every command.
+    waiter = threading.Thread(target=process.wait, daemon=True)
+    waiter.start()
+    waiter.join(timeout)
+    returncode = process.returncode
+    if returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    stdout = out.so_far()
+    return {"returncode": returncode, "split": len(stdout), "data": stdout + err.so_far()}

@@ -1,0 +1,84 @@
+"""The harness's own file access. It bypasses the mount, so no fault or trigger sees it."""
+
+from __future__ import annotations
+
+import errno
+import os
+import pwd
+import stat
+import subprocess
+from pathlib import Path
+
+from agent import channel, paths
+from agent.commands import KEPT_AT_EACH_END, SYSTEM_ENVIRONMENT, elision, system
+
+_MOST_LINKS = 40
+_MOST_READ_WHOLE = 256 << 20
+
+
+def _resolve(path: str) -> Path:
+    """Follow symbolic links as a job would, but through the mount's backing directory."""
+    resolved = Path("/")
+    pending = list(reversed(Path(path).parts[1:]))
+    links = 0
+    while pending:
+        part = pending.pop()
+        resolved = resolved.parent if part == ".." else resolved / part
+        if _backing(resolved).is_symlink():
+            links += 1
+            if links > _MOST_LINKS:
+                raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+            target = resolved.parent / os.readlink(_backing(resolved))
+            pending += reversed(target.parts[1:])
+            resolved = Path("/")
+    return _backing(resolved)
+
+
+def _backing(path: Path) -> Path:
+    if path.is_relative_to(paths.MOUNT):
+        return paths.BACKING / path.relative_to(paths.MOUNT)
+    return path
+
+
+def put(directory: str, data: bytes, user: str) -> None:
+    """Unpack a tar archive with the rights of `user`."""
+    account = pwd.getpwnam(user)
+    done = subprocess.run(
+        ["sh", "-c", 'mkdir -p "$0" && exec tar -x -C "$0"', _resolve(directory)],
+        input=data,
+        capture_output=True,
+        env=SYSTEM_ENVIRONMENT,
+        user=account.pw_uid,
+        group=account.pw_gid,
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr.decode(errors="replace").strip())
+
+
+def read(path: str, abridged: bool) -> channel.Message:
+    """Read a regular file. An abridged one loses its middle if it is large."""
+    with open(os.open(_resolve(path), os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file")
+        excess = status.st_size - 2 * KEPT_AT_EACH_END
+        if abridged and excess > 0:
+            head = file.read(KEPT_AT_EACH_END)
+            file.seek(excess, os.SEEK_CUR)
+            return {"data": head + elision(excess) + file.read(KEPT_AT_EACH_END)}
+        if status.st_size > _MOST_READ_WHOLE:
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+        return {"data": file.read()}
+
+
+def empty(*directories: Path) -> None:
+    used = [str(path) for path in directories if path.exists() and any(path.iterdir())]
+    if used:  # find copes with any depth, unlike shutil.rmtree
+        system("find", *used, "-xdev", "-mindepth", "1", "-delete")
+
+
+def wipe_shared() -> None:
+    folders = (paths.BACKING / "home", paths.BACKING / "work")
+    empty(*folders, paths.RECORDS)
+    for folder in folders:
+        folder.chmod(0o755)

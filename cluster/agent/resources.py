@@ -1,0 +1,127 @@
+"""Take something away from a job or a host. Each change is kept under a key, for `undo`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import re
+import resource
+import subprocess
+import sys
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from typing import Callable
+
+from agent import channel, paths, processes
+from agent.commands import system
+
+_undoers: defaultdict[str, list[Callable[[], object]]] = defaultdict(list)
+
+# Joins the victim's memory cgroup, and takes memory until the kernel has killed the victim.
+_NEIGHBOUR = """
+import sys
+procs, victim = sys.argv[1:]
+open(procs, "w").write("0")
+status, taken = open(f"/proc/{victim}/status", "rb", 0), []
+while len(taken) < 16384 and b"VmRSS" in status.read():
+    taken.append(b"x" * 65536)
+    status.seek(0)
+"""
+
+
+def undo(key: str) -> None:
+    for undoer in reversed(_undoers.pop(key, [])):
+        with contextlib.suppress(FileNotFoundError):  # the job has ended, and its cgroup with it
+            undoer()
+
+
+def _in_namespaces(job: int, *, with_proc: bool, argv: list[str]) -> None:
+    seen = {os.readlink("/proc/self/ns/mnt")}
+    for pid in processes.of_job(job):
+        try:
+            namespace = os.readlink(f"/proc/{pid}/ns/mnt")
+            if namespace not in seen and os.path.exists(f"/proc/{pid}/root/proc/stat") == with_proc:
+                seen.add(namespace)
+                system("nsenter", "--mount", "--root", "--target", str(pid), *argv)
+        except (OSError, RuntimeError):
+            if processes.is_alive(pid):
+                raise
+
+
+def hide_proc(key: str, job: int) -> None:
+    marker = paths.HIDE_PROC / str(job)
+    marker.touch()
+    uncover = ["umount", "--no-mtab", "--no-canonicalize", "--lazy", "/proc"]
+    _undoers[key] += [partial(_in_namespaces, job, with_proc=False, argv=uncover), marker.unlink]
+    cover = ["mount", "--no-mtab", "-t", "tmpfs", "-o", "ro", "none", "/proc"]
+    _in_namespaces(job, with_proc=True, argv=cover)
+
+
+def fill_disk(key: str, directory: str, free: int) -> None:
+    """Shrink a tmpfs to what it holds now, plus `free` bytes."""
+    filler = Path(directory, f".slurmfault-{key}")
+    filler.write_bytes(b"x")  # a size of zero would mean no limit
+    usage = os.statvfs(directory)
+    used = (usage.f_blocks - usage.f_bfree) * usage.f_frsize
+    _undoers[key].append(filler.unlink)
+    _undoers[key].append(partial(_resize, directory, usage.f_blocks * usage.f_frsize))
+    _resize(directory, used + free)
+
+
+def _resize(directory: str, size: int) -> None:
+    system("mount", "--options-mode", "ignore", "-o", f"remount,size={size}", directory)
+
+
+def limit(key: str, job: int, name: str, value: int) -> None:
+    """Lower a soft limit of the job's processes. Their children inherit it."""
+    usual = resource.getrlimit(getattr(resource, f"RLIMIT_{name.upper()}"))[0]
+    _undoers[key].append(partial(_set_limit, job, name, usual))
+    _set_limit(job, name, value)
+
+
+def _set_limit(job: int, name: str, value: int) -> None:
+    uid = str(pwd.getpwnam(paths.USER).pw_uid)
+    # Root would need CAP_SYS_RESOURCE for another user's process; the owner needs nothing.
+    as_owner = ["setpriv", "--reuid", uid, "--regid", uid, "--clear-groups"]
+    for pid in processes.of_job(job):
+        try:
+            system(*as_owner, "prlimit", "--pid", str(pid), f"--{name}={value}:")
+        except RuntimeError:
+            if processes.is_alive(pid):
+                raise
+
+
+def _largest(pids: list[int]) -> int:
+    # srun only relays for the tasks, however large it is beside them.
+    return max(pids, key=lambda p: (processes.read(p, "comm") != "srun\n", processes.resident_kb(p)))
+
+
+def signal_process(job: int, number: int, pattern: str | None) -> channel.Message:
+    """Signal the job's largest process whose command line matches."""
+    lines = {p: processes.read(p, "cmdline").replace("\0", " ") for p in processes.of_job(job)}
+    matching = [pid for pid, line in lines.items() if re.search(pattern or "", line)]
+    if matching:
+        os.kill(_largest(matching), number)
+    return {"found": bool(matching), "commands": list(lines.values())}
+
+
+def squeeze_memory(key: str, job: int, free: int) -> channel.Message:
+    """Leave the step of the job's largest process `free` bytes. With none, the kernel kills."""
+    pids = processes.of_job(job)
+    leaf = processes.cgroup(victim := _largest(pids), "memory") if pids else None
+    if leaf is None:
+        return {"found": False}
+    step = next(path for path in (leaf, *leaf.parents) if path.name.startswith("step_"))
+    if (step / "memory.max").exists():
+        usage, ceiling = step / "user/memory.current", step / "user/memory.max"
+    else:
+        usage, ceiling = step / "memory.usage_in_bytes", step / "memory.limit_in_bytes"
+    _undoers[key].append(partial(ceiling.write_text, ceiling.read_text()))
+    Path(f"/proc/{victim}/oom_score_adj").write_text("1000")
+    ceiling.write_text(str(int(usage.read_text()) + max(free, 1 << 20)))
+    if not free:
+        neighbour = [sys.executable, "-S", "-c", _NEIGHBOUR, str(leaf / "cgroup.procs")]
+        subprocess.run([*neighbour, str(victim)], capture_output=True)
+    return {"found": True}

@@ -1,0 +1,65 @@
+"""Stands in for a watched Slurm command: ask the harness, run the real one, ask again.
+
+It runs as the caller, on its own, so it imports nothing from the agent.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import socket
+import sys
+from typing import Any
+
+
+def _ask(agent: socket.socket, **question: Any) -> dict[str, Any]:
+    agent.sendall(json.dumps(question).encode() + b"\n")
+    verdict: dict[str, Any] = json.loads(agent.makefile("rb").readline())
+    return verdict
+
+
+def _environment() -> dict[bytes, bytes]:
+    """The caller's own: Python adds to os.environ, and sbatch would hand that on to the job."""
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            entries = [entry.partition(b"=") for entry in file.read().split(b"\0") if entry]
+    except OSError:
+        return dict(os.environb)
+    return {name: value for name, _, value in entries}
+
+
+def main() -> int:
+    command = os.path.basename(sys.argv[0])
+    real, argv = f"/usr/libexec/slurm/{command}", [command, *sys.argv[1:]]
+    for changed_by_python in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(changed_by_python, signal.SIG_DFL)
+    agent = socket.socket(socket.AF_UNIX)
+    agent.connect("/run/slurmfault/shim.sock")
+
+    verdict = _ask(agent, op=command, phase="before")
+    for fd, stream in ((1, "stdout"), (2, "stderr")):
+        if stream in verdict:
+            os.write(fd, verdict[stream].encode())
+    if "returncode" in verdict:
+        return int(verdict["returncode"])
+    if not verdict.get("ask_again"):
+        os.execve(real, argv, _environment())
+
+    # sbatch's answer names the job, and the caller must not act on it before the fault is in.
+    read_end, write_end = os.pipe()
+    redirect = [(os.POSIX_SPAWN_DUP2, write_end, 1)] if command == "sbatch" else []
+    child = os.posix_spawn(real, argv, _environment(), file_actions=redirect)
+    for relayed in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(relayed, lambda number, _: os.kill(child, number))
+    os.close(write_end)
+    with open(read_end, "rb") as pipe:
+        printed = pipe.read()
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    _ask(agent, op=command, phase="after", stdout=printed.decode(errors="replace"))
+    sys.stdout.buffer.write(printed)
+    return status if status >= 0 else 128 - status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,39 @@
+#!/bin/sh
+# Everything that makes Debian's Slurm a site: plugins, modules and the login environment.
+set -eu
+
+cc="gcc -O2 -Wall -Wextra -shared -fPIC"
+plugins=$(dirname "$(find /usr/lib -name jobcomp_filetxt.so)")
+$cc -o "$plugins/job_submit_warning.so" /tmp/native/job_submit_warning.c
+$cc -o /usr/lib/slurmfault-spank.so /tmp/native/spank_mounts.c
+$cc -o /usr/lib/slurmfault-clock.so /tmp/native/clock.c -ldl
+echo /usr/lib/slurmfault-clock.so > /etc/ld.so.preload
+echo 'required /usr/lib/slurmfault-spank.so' > /etc/slurm/plugstack.conf
+install -m 600 -o slurm /tmp/config/slurmdbd.conf /etc/slurm/
+install -m 644 /tmp/config/mariadb.cnf /etc/mysql/slurmfault.cnf
+
+# The agent points a command's link at its shim for as long as a test watches that command.
+mkdir -p /usr/libexec/slurm
+for command in sacct sacctmgr salloc sbatch scancel scontrol sinfo squeue srun sstat; do
+    mv "/usr/bin/$command" /usr/libexec/slurm/
+    ln -s "/usr/libexec/slurm/$command" /usr/bin/
+done
+
+mkdir -p /opt/apps/python/bin /opt/modulefiles/python
+ln -s /usr/bin/python3 /opt/apps/python/bin/python
+cat > /opt/modulefiles/python/3.lua <<'MODULE'
+whatis("Python, with a BLAS library of its own")
+prepend_path("PATH", "/opt/apps/python/bin")
+prepend_path("LD_LIBRARY_PATH", "/opt/apps/python/lib")
+MODULE
+echo /opt/modulefiles > /etc/lmod/modulespath
+echo /opt/slurmfault/lib > "$(python3 -c 'import site; print(site.getsitepackages()[0])')/slurmfault.pth"
+
+# Names resolve from /etc/hosts alone: the engine's resolver would forward queries to the outside.
+sed -i 's/^hosts:.*/hosts: files/' /etc/nsswitch.conf
+
+# A login shell takes a tenth of a second, so commands start from a copy of its environment.
+mkdir -p /etc/slurmfault /shared
+echo 'export LANG=C.UTF-8' > /etc/profile.d/locale.sh
+env -i HOME=/shared/home USER=user LOGNAME=user SHELL=/bin/bash \
+    setpriv --reuid 65534 --regid 65534 --clear-groups bash -lc 'env -0' > /etc/slurmfault/login.env
