@@ -66,7 +66,6 @@ def _serve(request: channel.Message) -> None:
 
 
 def main() -> None:
-    channel.send({"event": "hello"})
     for request in channel.requests():
         if request["do"] == "answer_file":  # a job waits for each of these, so spare it a thread
             mount.answer(request["answer"])

@@ -31,7 +31,9 @@ def system(*argv: str, stdin: str = "") -> str:
     return done.stdout
 
 
-def spawn(argv: list[str], user: str, env: dict[str, str], out: int, err: int) -> subprocess.Popen[bytes]:
+def spawn(
+    argv: list[str], user: str, env: dict[str, str], out: int, err: int
+) -> subprocess.Popen[bytes]:
     account = pwd.getpwnam(user)
     return subprocess.Popen(
         argv,
@@ -94,7 +96,9 @@ def _login_environment() -> dict[str, str]:
     return dict(entry.split("=", 1) for entry in entries)
 
 
-def run(argv: list[str], user: str, env: dict[str, str], timeout: float, login: bool) -> channel.Message:
+def run(
+    argv: list[str], user: str, env: dict[str, str], timeout: float, login: bool
+) -> channel.Message:
     """Run a program to its end, or kill its process group at the timeout."""
     base = _login_environment() if login else SYSTEM_ENVIRONMENT
     out, err = _Capture(), _Capture()

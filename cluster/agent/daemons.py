@@ -56,7 +56,10 @@ def start_daemon(name: str, timeout: float, options: list[str]) -> None:
     if name not in _running or _running[name].poll() is not None:
         if name == "mariadbd" and not (paths.RUN / "mysql").exists():
             system("cp", "-a", "/var/lib/slurmfault-mysql", str(paths.RUN / "mysql"))
-        env = {**SYSTEM_ENVIRONMENT, **({"SLURMFAULT_REAL_CLOCK": "1"} if daemon.real_clock else {})}
+        env = {
+            **SYSTEM_ENVIRONMENT,
+            **({"SLURMFAULT_REAL_CLOCK": "1"} if daemon.real_clock else {}),
+        }
         with open(paths.LOGS / f"{name}.log", "ab") as log:
             argv = [*daemon.command.split(), *options]
             _running[name] = spawn(argv, daemon.user, env, log.fileno(), log.fileno())

@@ -9,6 +9,7 @@ import re
 import resource
 import subprocess
 import sys
+import threading
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,9 @@ from agent import channel, paths, processes
 from agent.commands import system
 
 _undoers: defaultdict[str, list[Callable[[], object]]] = defaultdict(list)
+# By directory, then by key. The empty key has the size without faults.
+_sizes: dict[str, dict[str, int]] = {}
+_resizing = threading.Lock()
 
 # Joins the victim's memory cgroup, and takes memory until the kernel has killed the victim.
 _NEIGHBOUR = """
@@ -61,13 +65,22 @@ def hide_proc(key: str, job: int) -> None:
 
 def fill_disk(key: str, directory: str, free: int) -> None:
     """Shrink a tmpfs to what it holds now, plus `free` bytes."""
-    filler = Path(directory, f".slurmfault-{key}")
-    filler.write_bytes(b"x")  # a size of zero would mean no limit
-    usage = os.statvfs(directory)
-    used = (usage.f_blocks - usage.f_bfree) * usage.f_frsize
-    _undoers[key].append(filler.unlink)
-    _undoers[key].append(partial(_resize, directory, usage.f_blocks * usage.f_frsize))
-    _resize(directory, used + free)
+    filler = Path(directory, ".slurmfault")
+    with _resizing:
+        filler.write_bytes(b"x")  # a size of zero would mean no limit
+        usage = os.statvfs(directory)
+        sizes = _sizes.setdefault(directory, {"": usage.f_blocks * usage.f_frsize})
+        sizes[key] = (usage.f_blocks - usage.f_bfree) * usage.f_frsize + free
+        _resize(directory, min(sizes.values()))
+
+    def restore() -> None:
+        with _resizing:
+            del sizes[key]
+            _resize(directory, min(sizes.values()))
+            if len(sizes) == 1:
+                filler.unlink()
+
+    _undoers[key].append(restore)
 
 
 def _resize(directory: str, size: int) -> None:
@@ -95,7 +108,9 @@ def _set_limit(job: int, name: str, value: int) -> None:
 
 def _largest(pids: list[int]) -> int:
     # srun only relays for the tasks, however large it is beside them.
-    return max(pids, key=lambda p: (processes.read(p, "comm") != "srun\n", processes.resident_kb(p)))
+    return max(
+        pids, key=lambda p: (processes.read(p, "comm") != "srun\n", processes.resident_kb(p))
+    )
 
 
 def signal_process(job: int, number: int, pattern: str | None) -> channel.Message:

@@ -37,3 +37,8 @@ def require_seconds(name: str, value: object) -> None:
 def require_text(name: str, value: object) -> None:
     if not isinstance(value, str) or not value or "\0" in value:
         raise UsageError(f"{name} must be a non-empty string without NUL, not {value!r}.")
+
+
+def require_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise UsageError(f"{name} must be True or False, not {value!r}.")

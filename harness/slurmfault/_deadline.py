@@ -1,0 +1,24 @@
+"""Every wait has a deadline."""
+
+import time
+
+from slurmfault._settings import slowdown
+
+# For the harness's own steps, none of which should take more than a few seconds.
+PATIENCE = 60.0
+
+
+class Deadline:
+    """A moment in real time, stretched by SLURMFAULT_SLOWDOWN."""
+
+    def __init__(self, seconds: float = PATIENCE) -> None:
+        self.seconds = seconds * slowdown()
+        self._end = time.monotonic() + self.seconds
+
+    @property
+    def remaining(self) -> float:
+        return max(0.0, self._end - time.monotonic())
+
+    @property
+    def passed(self) -> bool:
+        return not self.remaining

@@ -1,0 +1,108 @@
+"""The cluster's image: one per Slurm version, tagged by a hash of its inputs, built once."""
+
+import functools
+import hashlib
+import io
+import os
+import re
+import sys
+import tarfile
+from pathlib import Path
+
+import docker
+from filelock import FileLock, Timeout
+
+from slurmfault import _settings
+from slurmfault._hosts import base_image, engine
+from slurmfault._hosts.base_image import Progress
+from slurmfault._validate import require_one_of
+
+REPOSITORY = "slurmfault"
+DEFAULT_SLURM = "24.11"
+SUITES = {"20.11": "bullseye", "22.05": "bookworm", "24.11": "trixie", "26.05": "forky"}
+
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
+_MILESTONE = re.compile(r"Step \d+/\d+ : RUN|Need to get |Setting up slurmctld")
+
+
+def choose_slurm(asked: str | None) -> str:
+    version = asked or os.environ.get("SLURMFAULT_SLURM") or DEFAULT_SLURM
+    require_one_of("Slurm version", version, SUITES)
+    return version
+
+
+def to_stderr(message: str) -> None:
+    print(f"slurmfault: {message}", file=sys.stderr, flush=True)
+
+
+@functools.cache
+def _context() -> bytes:
+    """The build context. It has no dates or owners, so equal inputs give equal bytes."""
+    package = Path(__file__).parents[1]
+    sources = {"": _settings.data_directory("cluster")}
+    sources["lib/slurmfault/mitigations/"] = package / "mitigations"
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as archive:
+        for prefix, root in sources.items():
+            for path in sorted(root.rglob("*")):
+                if path.is_file() and "__pycache__" not in path.parts:
+                    content = path.read_bytes()
+                    entry = tarfile.TarInfo(prefix + path.relative_to(root).as_posix())
+                    entry.size = len(content)
+                    archive.addfile(entry, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def tag(slurm: str) -> str:
+    digest = hashlib.sha256(SUITES[slurm].encode() + _context()).hexdigest()
+    return f"{REPOSITORY}:{slurm}-{digest[:12]}"
+
+
+def is_built(client: docker.DockerClient, slurm: str) -> bool:
+    return bool(client.api.images(tag(slurm), quiet=True))
+
+
+def ensure(client: docker.DockerClient, slurm: str, progress: Progress = to_stderr) -> str:
+    """Return the image's tag, after building it if need be."""
+    with engine.explained("build the image"):
+        if not is_built(client, slurm):
+            lock = FileLock(_settings.cache_directory() / f"image-{slurm}.lock")
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                progress(f"waiting for another run to build the Slurm {slurm} image")
+                lock.acquire()
+            try:
+                if not is_built(client, slurm):
+                    _build(client, slurm, progress)
+            finally:
+                lock.release()
+    return tag(slurm)
+
+
+def _build(client: docker.DockerClient, slurm: str, progress: Progress) -> None:
+    progress(f"building {tag(slurm)}; the first build takes a minute or two")
+    base_image.ensure(client, SUITES[slurm], progress)
+    arguments = {name: os.environ[name] for name in _PROXY_VARIABLES if name in os.environ}
+    arguments |= {
+        "SUITE": SUITES[slurm],
+        "SLURM": slurm,
+        "ACCEPT_EXPIRED_INDEX": str(int(_settings.accepts_expired_index())),
+    }
+    output = ""
+    for report in client.api.build(
+        fileobj=io.BytesIO(_context()),
+        custom_context=True,
+        tag=tag(slurm),
+        buildargs=arguments,
+        rm=True,
+        forcerm=True,
+        decode=True,
+    ):
+        text = re.sub(r"\x1b\[\d*m", "", report.get("stream", ""))
+        output += text
+        if "error" in report:
+            raise base_image.failure(f"Building the Slurm {slurm} image", output + report["error"])
+        for line in filter(_MILESTONE.match, text.splitlines()):
+            progress(line.strip())
+    progress(f"built {tag(slurm)}")

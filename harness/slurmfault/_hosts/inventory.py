@@ -1,0 +1,115 @@
+"""Find clusters by their labels, and remove them. Nothing without our label is ever touched."""
+
+import contextlib
+import os
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import docker
+from docker.errors import APIError, NotFound
+
+from slurmfault._hosts import engine
+from slurmfault._hosts.engine import LABEL
+
+# The version of this set of labels. It also tells a cluster's parts from images and caches.
+_FORMAT = f"{LABEL}.cluster-format"
+_CONFLICT = 409
+# How long an owner on another machine may take to start its first container.
+_REMOTE_START_SECONDS = 600
+
+
+@dataclass
+class Found:
+    name: str
+    slurm: str
+    detached: bool
+    owner: str
+    created: int
+    running: dict[str, str] = field(default_factory=dict)
+    """Container ids by host name."""
+
+
+def _pid_space() -> str:
+    with contextlib.suppress(OSError):
+        return f"{socket.gethostname()}/{os.stat('/proc/self/ns/pid').st_ino}"
+    return socket.gethostname()
+
+
+def labels(name: str, *, slurm: str, detached: bool) -> dict[str, str]:
+    return {
+        LABEL: name,
+        _FORMAT: "1",
+        f"{LABEL}.slurm": slurm,
+        f"{LABEL}.detached": str(int(detached)),
+        f"{LABEL}.owner": f"{_pid_space()}:{os.getpid()}",
+        f"{LABEL}.created": str(int(time.time())),
+    }
+
+
+def clusters(client: docker.DockerClient) -> list[Found]:
+    """Every cluster of which any part exists, oldest first."""
+    ours = {"label": f"{_FORMAT}=1"}
+    with engine.explained("list clusters"):
+        containers = client.api.containers(all=True, filters=dict(ours))
+        networks = client.api.networks(filters=dict(ours))
+        volumes = client.api.volumes(filters=dict(ours))["Volumes"] or []
+    found: dict[str, Found] = {}
+    for part in (*containers, *networks, *volumes):
+        tags = part["Labels"]
+        name = tags[LABEL]
+        if name not in found:
+            found[name] = Found(
+                name,
+                slurm=tags[f"{LABEL}.slurm"],
+                detached=tags[f"{LABEL}.detached"] == "1",
+                owner=tags[f"{LABEL}.owner"],
+                created=int(tags[f"{LABEL}.created"]),
+            )
+        if part.get("State") == "running":
+            found[name].running[part["Names"][0].removeprefix(f"/{name}-")] = part["Id"]
+    return sorted(found.values(), key=lambda cluster: cluster.created)
+
+
+def _is_abandoned(cluster: Found) -> bool:
+    if cluster.detached and cluster.running:
+        return False
+    space, _, pid = cluster.owner.rpartition(":")
+    if space != _pid_space():
+        return not cluster.running and time.time() - cluster.created > _REMOTE_START_SECONDS
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return True
+    except PermissionError:  # alive, and another user's
+        pass
+    return False
+
+
+def sweep(client: docker.DockerClient) -> None:
+    """Remove what runs that died have left."""
+    for cluster in filter(_is_abandoned, clusters(client)):
+        remove(client, cluster.name)
+
+
+def remove(client: docker.DockerClient, name: str) -> None:
+    """Safe while the engine, or another run's sweep, is removing the same cluster."""
+    api, parts = client.api, {"label": f"{LABEL}={name}"}
+
+    def remove_container(container: str) -> None:
+        with contextlib.suppress(NotFound):
+            try:
+                api.remove_container(container, force=True)
+            except APIError as error:
+                if error.status_code != _CONFLICT:
+                    raise
+                api.wait(container, condition="removed")
+
+    with engine.explained(f"remove {name}"):
+        found = api.containers(all=True, filters=dict(parts))
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(remove_container, (container["Id"] for container in found)))
+        for remove_part in (api.remove_network, api.remove_volume):
+            with contextlib.suppress(NotFound):
+                remove_part(name)

@@ -1,0 +1,43 @@
+"""Settings that come from the environment, and the places where the package keeps things."""
+
+import math
+import os
+from pathlib import Path
+
+from slurmfault._errors import UsageError
+
+ACCEPT_EXPIRED_INDEX = "SLURMFAULT_ACCEPT_EXPIRED_INDEX"
+
+
+def accepts_expired_index() -> bool:
+    return os.environ.get(ACCEPT_EXPIRED_INDEX) == "1"
+
+
+def slowdown() -> float:
+    """The factor by which every deadline and shortened timer is stretched."""
+    text = os.environ.get("SLURMFAULT_SLOWDOWN") or "1"
+    try:
+        if 1 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise UsageError(f"SLURMFAULT_SLOWDOWN must be a number, 1 or more, not {text!r}.")
+
+
+def cache_directory() -> Path:
+    """Holds locks and downloads. Nothing in it is needed once a run has ended."""
+    path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "slurmfault"
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot create {path}: {error.strerror}. Set XDG_CACHE_HOME to a writable folder."
+        ) from None
+    return path
+
+
+def data_directory(name: str) -> Path:
+    """`cluster` or `scenarios`: inside an installed wheel, or at the top of a checkout."""
+    package = Path(__file__).parent
+    packaged = package / "_data" / name
+    return packaged if packaged.is_dir() else package.parent.parent / name
