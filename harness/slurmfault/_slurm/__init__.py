@@ -1,0 +1,1 @@
+"""Configuration, commands, jobs and attempts. The one layer that knows Slurm's versions."""

@@ -1,0 +1,119 @@
+"""Write a site as Slurm's configuration files."""
+
+import math
+from typing import NamedTuple
+
+from slurmfault._settings import data_directory, slowdown
+from slurmfault._site import Site
+
+# Hidden and for root alone. Its jobs outrank all others, and are the harness's own.
+PREEMPTOR_PARTITION = "slurmfault-preemptor"
+
+
+class Timer(NamedTuple):
+    name: str
+    seconds: int
+    stock: int
+
+
+def _timers() -> dict[str, Timer]:
+    def stretched(name: str, seconds: int, stock: int) -> Timer:
+        return Timer(name, min(stock, math.ceil(seconds * slowdown())), stock)
+
+    timers = (
+        stretched("SlurmdTimeout", 6, 300),
+        stretched("MessageTimeout", 5, 10),
+        stretched("KillWait", 3, 30),
+        # A requeued job waits this long before it may start again. Slurm allows no less.
+        stretched("AuthInfo=cred_expire", 5, 120),
+        Timer("SchedulerParameters=batch_sched_delay", 0, 3),
+        Timer("SchedulerParameters=sched_interval", 1, 60),
+        Timer("SchedulerParameters=bf_interval", 2, 30),
+    )
+    return {timer.name: timer for timer in timers}
+
+
+def shortened_timers(site: Site) -> list[Timer]:
+    overridden = {key.lower() for key in site.config}
+    return [
+        timer
+        for timer in _timers().values()
+        if timer.name.partition("=")[0].lower() not in overridden and timer.seconds < timer.stock
+    ]
+
+
+def gpu_count(site: Site) -> int:
+    return site.gpus * max(1, len(site.gpu_types))
+
+
+def files(site: Site, slurm: str, cgroup: int) -> dict[str, str]:
+    """The contents of /etc/slurm, for a host with that cgroup version."""
+    lines = [f"{key}={value}" for key, value in _settings(site, slurm).values()]
+    lines += [_node_line(site), *_partition_lines(site)]
+    cgroups = ["ConstrainRAMSpace=yes", "ConstrainSwapSpace=yes"]
+    if cgroup == 2:
+        cgroups.append("IgnoreSystemd=yes")
+        if slurm >= "26.05":
+            cgroups.append("CgroupJobIdPaths=yes")  # the agent finds a job by its cgroup's name
+    contents = {"slurm.conf": lines, "cgroup.conf": cgroups, "gres.conf": _gres_lines(site)}
+    return {name: "".join(f"{line}\n" for line in text) for name, text in contents.items()}
+
+
+def _settings(site: Site, slurm: str) -> dict[str, tuple[str, str]]:
+    """Keys and values, by the key in lower case: Slurm ignores case, so overrides must too."""
+    template = (data_directory("cluster") / "config/slurm.conf").read_text().splitlines()
+    lines = [line for line in template if not line.startswith("#")]
+    lines += [f"{timer.name}={timer.seconds}" for timer in _timers().values()]
+    mode = "SUSPEND,GANG" if site.preempt_mode == "suspend" else site.preempt_mode.upper()
+    lines += ["PreemptType=preempt/partition_prio", f"PreemptMode={mode}"]
+    if site.preempt_signal:
+        lines.append(
+            "PreemptParameters=send_user_signal"
+            if slurm >= "23.02"
+            else "SlurmctldParameters=preempt_send_user_signal"
+        )
+    if site.accounting:
+        lines += [
+            "AccountingStorageType=accounting_storage/slurmdbd",
+            "AccountingStorageHost=slurmctld",
+            "AccountingStorageEnforce=associations,limits,qos",
+            "AccountingStorageTRES=gres/gpu",
+        ]
+    settings: dict[str, tuple[str, str]] = {}
+    for line in lines:
+        key, _, value = line.partition("=")
+        if key.lower() in settings:
+            value = f"{settings[key.lower()][1]},{value}"
+        settings[key.lower()] = (key, value)
+    return settings | {key.lower(): (key, str(value)) for key, value in site.config.items()}
+
+
+def _node_line(site: Site) -> str:
+    line = (
+        f"NodeName=c[1-{site.nodes}] Sockets=1 CoresPerSocket={site.cpus} ThreadsPerCore=1 "
+        f"RealMemory={site.memory_mb}"
+    )
+    if site.gpus:
+        kinds = [f"gpu:{kind}" for kind in site.gpu_types] or ["gpu"]
+        line += " Gres=" + ",".join(f"{kind}:{site.gpus}" for kind in kinds)
+    if site.features:
+        line += " Features=" + ",".join(site.features)
+    return line
+
+
+def _partition_lines(site: Site) -> list[str]:
+    lines = [
+        f"PartitionName={name} Nodes=ALL MaxTime=INFINITE GraceTime={site.grace_time} "
+        f"Default={'YES' if name == site.partitions[0] else 'NO'}"
+        for name in site.partitions
+    ]
+    preemptor = "Nodes=ALL PriorityTier=100 PreemptMode=OFF Hidden=YES AllowGroups=root"
+    return [*lines, f"PartitionName={PREEMPTOR_PARTITION} {preemptor}"]
+
+
+def _gres_lines(site: Site) -> list[str]:
+    kinds = [f" Type={kind}" for kind in site.gpu_types] or [""]
+    return [
+        f"Name=gpu{kinds[index // site.gpus]} File=/dev/fakegpu{index}"
+        for index in range(gpu_count(site))
+    ]
