@@ -1,0 +1,35 @@
+"""The record of what happened in one test."""
+
+import time
+from collections import deque
+from dataclasses import dataclass
+
+_MOST_ENTRIES = 20_000
+
+
+@dataclass(frozen=True)
+class Entry:
+    seconds: float
+    kind: str
+    """One of command, armed, trigger, fault, hit, heal, error, log and end."""
+    text: str
+    job: int | None
+    host: str | None
+
+    def __str__(self) -> str:
+        where = f" [{self.host}]" if self.host else ""
+        return f"{self.seconds:8.3f} s  {self.kind:<7} {self.text}{where}"
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._entries: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
+
+    def note(
+        self, kind: str, text: str, *, job: int | None = None, host: str | None = None
+    ) -> None:
+        self._entries.append(Entry(time.monotonic() - self._began, kind, text, job, host))
+
+    def entries(self) -> list[Entry]:
+        return list(self._entries.copy())

@@ -1,0 +1,43 @@
+"""What can go wrong. Pass one of these to `Cluster.inject`; docs/faults.md describes them."""
+
+from slurmfault._timeline.fault import Fault
+from slurmfault.faults._commands import Banner, CommandDelay, CommandFailure, CommandHang
+from slurmfault.faults._daemons import Outage, Stall
+from slurmfault.faults._files import DiskFull, FileDelay, FileError, FileHang, NoLocks
+from slurmfault.faults._lifecycle import Preempt, TimeLimit
+from slurmfault.faults._nodes import Drain, NetworkPartition, NodeFreeze, NodeLoss
+from slurmfault.faults._resources import (
+    Kill,
+    MemoryPressure,
+    MissingProc,
+    OpenFileLimit,
+    ProcessLimit,
+    ScratchFull,
+)
+
+__all__ = [
+    "Banner",
+    "CommandDelay",
+    "CommandFailure",
+    "CommandHang",
+    "DiskFull",
+    "Drain",
+    "Fault",
+    "FileDelay",
+    "FileError",
+    "FileHang",
+    "Kill",
+    "MemoryPressure",
+    "MissingProc",
+    "NetworkPartition",
+    "NoLocks",
+    "NodeFreeze",
+    "NodeLoss",
+    "OpenFileLimit",
+    "Outage",
+    "Preempt",
+    "ProcessLimit",
+    "ScratchFull",
+    "Stall",
+    "TimeLimit",
+]

@@ -1,0 +1,95 @@
+"""Faults of Slurm's commands, as their callers meet them on any host."""
+
+import itertools
+from dataclasses import KW_ONLY, dataclass
+
+from slurmfault._errors import UsageError
+from slurmfault._timeline.calls import COMMANDS, Call, CommandWatch
+from slurmfault._timeline.fault import Fault, Interception, selects
+from slurmfault._timeline.stage import Stage
+from slurmfault._validate import require_count, require_one_of, require_seconds, require_text
+
+
+@dataclass(frozen=True, repr=False)
+class _OnCommand(Fault):
+    command: str
+    _: KW_ONLY
+    nth: int | None = None
+    times: int | None = None
+
+    def __post_init__(self) -> None:
+        require_one_of("command", self.command, COMMANDS)
+        for name in ("nth", "times"):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name))
+
+    def _affect(self, call: Call) -> None:
+        pass
+
+    def _apply(self, stage: Stage, hold: float | None = 0) -> None:
+        counts = itertools.count(1)
+
+        def act(call: Call) -> bool:
+            hit = selects(next(counts), self.nth, self.times)
+            if hit:
+                self._affect(call)
+            return hit
+
+        stage.interceptions.append(Interception(CommandWatch(self.command), act, hold))
+
+
+@dataclass(frozen=True, repr=False)
+class Banner(_OnCommand):
+    """Print a line before the command runs, as a site's wrapper or submit filter does."""
+
+    text: str
+    _: KW_ONLY
+    stream: str = "stderr"
+
+    def __post_init__(self) -> None:
+        require_text("text", self.text)
+        require_one_of("stream", self.stream, ("stderr", "stdout"))
+        super().__post_init__()
+
+    def _affect(self, call: Call) -> None:
+        line = self.text.removesuffix("\n") + "\n"
+        call.verdict[self.stream] = call.verdict.get(self.stream, "") + line
+
+
+@dataclass(frozen=True, repr=False)
+class CommandDelay(_OnCommand):
+    """Make the command wait before it runs."""
+
+    seconds: float
+
+    def __post_init__(self) -> None:
+        require_seconds("seconds", self.seconds)
+        super().__post_init__()
+
+    def _apply(self, stage: Stage, hold: float | None = 0) -> None:
+        super()._apply(stage, self.seconds)
+
+
+@dataclass(frozen=True, repr=False)
+class CommandHang(_OnCommand):
+    """Hang the command until healed. It then runs."""
+
+    def _apply(self, stage: Stage, hold: float | None = 0) -> None:
+        super()._apply(stage, None)
+
+
+@dataclass(frozen=True, repr=False)
+class CommandFailure(_OnCommand):
+    """Make the command exit without running, and print nothing. `Outage` gives Slurm's words."""
+
+    _: KW_ONLY
+    returncode: int = 1
+
+    def __post_init__(self) -> None:
+        require_count("returncode", self.returncode)
+        if self.returncode > 255:
+            raise UsageError(f"returncode must be 255 or less, not {self.returncode}.")
+        super().__post_init__()
+
+    def _affect(self, call: Call) -> None:
+        call.verdict["returncode"] = self.returncode
