@@ -5,6 +5,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from slurmfault import faults, mitigations, scenario, when
+    from slurmfault._cluster.cluster import Cluster, Result
     from slurmfault._errors import (
         DeadlineExceeded,
         FaultNeverFired,
@@ -15,20 +17,39 @@ if TYPE_CHECKING:
     )
     from slurmfault._signatures.diagnosis import Diagnosis, diagnose
     from slurmfault._signatures.findings import Finding
+    from slurmfault._site import Site
+    from slurmfault._slurm.job import Attempt, Job
+    from slurmfault._timeline.injection import Injection
 
 __all__ = [
+    "Attempt",
+    "Cluster",
     "DeadlineExceeded",
     "Diagnosis",
     "FaultNeverFired",
     "Finding",
     "HostError",
+    "Injection",
+    "Job",
+    "Result",
+    "Site",
     "SlurmfaultError",
     "SubmissionRefused",
     "UsageError",
     "diagnose",
+    "faults",
+    "mitigations",
+    "scenario",
+    "when",
 ]
 
 _HOMES = {
+    "Attempt": "_slurm.job",
+    "Cluster": "_cluster.cluster",
+    "Injection": "_timeline.injection",
+    "Job": "_slurm.job",
+    "Result": "_cluster.cluster",
+    "Site": "_site",
     "DeadlineExceeded": "_errors",
     "Diagnosis": "_signatures.diagnosis",
     "FaultNeverFired": "_errors",
@@ -42,6 +63,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name in ("faults", "mitigations", "scenario", "when"):
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,38 @@
+"""Pack the test's files for the journey to the cluster."""
+
+import io
+import os
+import tarfile
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from slurmfault._errors import UsageError
+
+
+def of_paths(paths: Iterable[Path]) -> bytes:
+    """Each file or folder under its own name. Links inside a folder stay links."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for path in paths:
+            try:
+                archive.add(path.resolve(), Path(os.path.abspath(path)).name, filter=_as_own)
+            except OSError as error:
+                raise UsageError(f"Cannot upload {error.filename}: {error.strerror}.") from None
+    return buffer.getvalue()
+
+
+def _as_own(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    entry.mode |= 0o700 if entry.isdir() else 0o600  # an installed copy may be read-only
+    return None if entry.name.endswith("__pycache__") else entry
+
+
+def of_text(name: str, text: str) -> bytes:
+    content = text.encode(errors="surrogateescape")
+    entry = tarfile.TarInfo(name)
+    entry.size, entry.mtime = len(content), time.time()
+    entry.mode = 0o755 if text.startswith("#!") else 0o644
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        archive.addfile(entry, io.BytesIO(content))
+    return buffer.getvalue()

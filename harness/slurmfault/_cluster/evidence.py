@@ -1,0 +1,88 @@
+"""What a test leaves to be read: its jobs, its commands, its timeline and the daemons' logs."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from slurmfault._cluster.cluster import Cluster
+from slurmfault._signatures import signatures_in
+from slurmfault._slurm import config
+
+Evidence = dict[str, Any]
+
+_MOST_TASKS = 50
+_KEPT_OF_EACH_END = 100_000
+
+
+def _abridged(text: str) -> str:
+    excess = len(text) - 2 * _KEPT_OF_EACH_END
+    if excess <= 0:
+        return text
+    gap = f"\n[slurmfault: {excess} characters left out]\n"
+    return text[:_KEPT_OF_EACH_END] + gap + text[-_KEPT_OF_EACH_END:]
+
+
+def collect(cluster: Cluster) -> Evidence:
+    """Plain data of bounded size. docs/writing-a-test.md describes it, as evidence.json."""
+    jobs = [task for job in cluster.jobs() for task in job.tasks or [job]]
+    if len(jobs) > _MOST_TASKS:
+        jobs.sort(key=lambda job: job._state() == "COMPLETED")
+    tracker = cluster._scene.tracker
+    return {
+        "schema": 1,
+        "slurm": cluster.slurm,
+        "shortened_timers": [timer._asdict() for timer in config.shortened_timers(cluster.site)],
+        "jobs": [
+            {
+                "id": job.id,
+                "number": tracker.records(job.id)[0].number,
+                "name": job.name,
+                "state": job.state,
+                "reason": job.reason,
+                "exit_code": job.exit_code,
+                "attempts": [
+                    {
+                        "state": attempt.state,
+                        "nodes": list(attempt.nodes),
+                        "signatures": list(attempt.signatures),
+                        "output": _abridged(attempt.output),
+                    }
+                    for attempt in job.attempts
+                ],
+            }
+            for job in jobs[:_MOST_TASKS]
+        ],
+        "jobs_left_out": max(0, len(jobs) - _MOST_TASKS),
+        "commands": [dataclasses.asdict(result) for result in cluster._results],
+        "timeline": [dataclasses.asdict(entry) for entry in cluster._scene.journal.entries()],
+    }
+
+
+def signatures_printed(cluster: Cluster) -> set[str]:
+    """From output alone, unlike `Attempt.signatures`."""
+    found = {name for result in cluster._results for name in result.signatures}
+    for job in cluster.jobs():
+        for attempt in job.attempts:
+            found.update(signatures_in(attempt.output))
+    return found
+
+
+def save(cluster: Cluster, evidence: Evidence, folder: Path) -> None:
+    """No name here comes from inside the cluster unchecked, so no job can steer a write."""
+    hosts = cluster._scene.hosts
+    files = {
+        "evidence.json": json.dumps(evidence, indent=1),
+        "timeline.txt": "".join(f"{entry}\n" for entry in cluster._scene.journal.entries()),
+    }
+    for job in cluster.jobs():
+        for task in (job.tasks or [job])[:_MOST_TASKS]:
+            for number, attempt in enumerate(task.attempts, 1):
+                files[f"job-{task.id}-attempt-{number}.log"] = attempt.output
+    for host, reply in hosts.call(hosts.names, "daemon_logs").items():
+        files |= {f"{host}-{name}.log": text for name, text in reply["logs"].items() if text}
+    folder.mkdir(parents=True, exist_ok=True)
+    for earlier in folder.glob("*.log"):
+        earlier.unlink()
+    for name, text in files.items():
+        (folder / Path(name).name).write_text(text, encoding="utf-8", errors="replace")

@@ -1,0 +1,114 @@
+"""The pytest plugin's hooks. It loads into every run, so it imports nothing until it is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from slurmfault._cluster.cluster import Cluster
+    from slurmfault._plugin.worker import Worker
+
+_WORKER = pytest.StashKey["Worker"]()
+_MARKERS = (
+    "slurmfault_site([site], **fields): the slurmfault.Site that `fault_cluster` runs",
+    "slurmfault_role(role, *signatures): set by the decorators of slurmfault.scenario",
+    "third_party: a scenario that installs real programs, so that its first run is slow",
+)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("slurmfault")
+    group.addoption(
+        "--slurmfault-slurm",
+        metavar="VERSIONS",
+        help="Slurm version, or several with commas (default: $SLURMFAULT_SLURM, else 24.11)",
+    )
+    group.addoption(
+        "--slurmfault-keep",
+        action="store_true",
+        help="leave the cluster as the last test left it, for `slurmfault shell`",
+    )
+    group.addoption(
+        "--slurmfault-artifacts",
+        metavar="DIR",
+        help="keep each test's job logs, daemon logs and timeline in DIR",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for marker in _MARKERS:
+        config.addinivalue_line("markers", marker)
+    if config.getoption("slurmfault_slurm") or config.getoption("slurmfault_artifacts"):
+        _worker(config)  # refuses a bad value before anything is collected
+
+
+def _worker(config: pytest.Config) -> Worker:
+    if _WORKER not in config.stash:
+        from slurmfault._plugin.worker import Worker
+
+        config.stash[_WORKER] = Worker(config)
+    return config.stash[_WORKER]
+
+
+def _uses_cluster(item: pytest.Item) -> bool:
+    return "fault_cluster" in getattr(item, "fixturenames", ())
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "fault_cluster" in metafunc.fixturenames:
+        versions = _worker(metafunc.config).versions
+        if len(versions) > 1:
+            # The session scope makes pytest finish one version before it starts the next.
+            metafunc.parametrize("_slurmfault_version", versions, indirect=True, scope="session")
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if role := item.get_closest_marker("slurmfault_role"):
+            item.user_properties.append(("slurmfault_role", role.args[0]))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session: pytest.Session) -> None:
+    items = [item for item in session.items if _uses_cluster(item)]
+    if items and not session.config.option.collectonly and not session.testsfailed:
+        _worker(session.config).prepare(items, is_whole_run=len(items) == len(session.items))
+
+
+@pytest.fixture(scope="session")
+def _slurmfault_version(request: pytest.FixtureRequest) -> str:
+    return getattr(request, "param", _worker(request.config).versions[0])
+
+
+@pytest.fixture
+def fault_cluster(request: pytest.FixtureRequest, _slurmfault_version: str) -> Iterator[Cluster]:
+    """A running cluster of real Slurm, with no jobs, files or faults from earlier tests."""
+    worker = _worker(request.config)
+    yield worker.lend(request.node, _slurmfault_version)
+    worker.take_back()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    __tracebackhide__ = True
+    yield
+    if _WORKER in item.config.stash:
+        item.config.stash[_WORKER].verify(item)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if _WORKER in item.config.stash and report.when == "call":
+        item.config.stash[_WORKER].attach_evidence(item, report)
+    return report
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    if _WORKER in session.config.stash:
+        session.config.stash[_WORKER].finish()

@@ -1,0 +1,164 @@
+"""One pytest process's cluster, lent to one test at a time."""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from slurmfault._cluster import evidence
+from slurmfault._cluster.cluster import Cluster
+from slurmfault._errors import HostError, SlurmfaultError, UsageError
+from slurmfault._hosts import engine, images
+from slurmfault._report import terminal
+from slurmfault._site import Site
+from slurmfault._validate import require_one_of
+
+
+class Worker:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._keep: bool = config.getoption("slurmfault_keep")
+        self._cluster: Cluster | None = None
+        self._is_used = False
+        self._borrower: pytest.Item | None = None
+        self._obstacles: dict[str, SlurmfaultError | None] = {}
+        asked = config.getoption("slurmfault_slurm") or os.environ.get("SLURMFAULT_SLURM", "")
+        artifacts = config.getoption("slurmfault_artifacts")
+        self._artifacts = config.invocation_params.dir / artifacts if artifacts else None
+        try:
+            self.versions = list({images.choose_slurm(v.strip()): 0 for v in asked.split(",")})
+            if self._artifacts:
+                self._artifacts.mkdir(parents=True, exist_ok=True)
+        except UsageError as error:
+            raise pytest.UsageError(f"slurmfault: {error}") from None
+        except OSError as error:
+            raise pytest.UsageError(f"--slurmfault-artifacts: {error}") from None
+
+    def prepare(self, items: list[pytest.Item], *, is_whole_run: bool) -> None:
+        """Build before the first test, so that a host that cannot says so once."""
+        for version in self.versions:
+            obstacle = self._obstacle(version)
+            # xdist takes a worker's exit for a crash, so there each test fails in its set-up.
+            if obstacle and is_whole_run and not hasattr(self._config, "workerinput"):
+                pytest.exit(f"slurmfault: {obstacle}", obstacle._exit_status)
+
+    def _obstacle(self, version: str) -> SlurmfaultError | None:
+        if version not in self._obstacles:
+            try:
+                with self._uncaptured():
+                    images.ensure(engine.connect(), version)
+                self._obstacles[version] = None
+            except (HostError, UsageError) as error:
+                self._obstacles[version] = error
+        return self._obstacles[version]
+
+    @contextlib.contextmanager
+    def _uncaptured(self) -> Iterator[None]:
+        capture = self._config.pluginmanager.getplugin("capturemanager")
+        with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+            yield
+
+    def lend(self, item: pytest.Item, version: str) -> Cluster:
+        problem = self._obstacle(version)
+        if problem is None:
+            try:
+                cluster = self._cluster_for(_site_of(item), version)
+            except SlurmfaultError as error:
+                problem = error
+            else:
+                cluster._uploads_from = item.path.parent
+                self._borrower, self._is_used = item, True
+                return cluster
+        pytest.fail(f"slurmfault: {problem}", pytrace=False)
+
+    def _cluster_for(self, site: Site, version: str) -> Cluster:
+        if self._cluster and (self._cluster.site, self._cluster.slurm) != (site, version):
+            stale, self._cluster = self._cluster, None
+            stale._stop()
+        self._reset()
+        if self._cluster is None:
+            cluster = Cluster(site, slurm=version)
+            cluster._start(detached=self._keep)
+            self._cluster = cluster
+        return self._cluster
+
+    def take_back(self) -> None:
+        self._borrower = None
+        if not self._keep:  # otherwise it is reset only if another test follows
+            self._reset()
+
+    def _reset(self) -> None:
+        if self._cluster and self._is_used and not self._cluster._reset():
+            self._cluster = None
+        self._is_used = False
+
+    def verify(self, item: pytest.Item) -> None:
+        """No empty pass: every fault had an effect, and the role's signatures are as it says."""
+        __tracebackhide__ = True
+        if not self._cluster or item is not self._borrower:
+            return
+        self._cluster._timeline.verify()
+        role = item.get_closest_marker("slurmfault_role")
+        if not role or len(role.args) == 1:
+            return
+        seen = evidence.signatures_printed(self._cluster)
+        for signature in role.args[1:]:
+            wanted = role.args[0] in ("reproduces", "non_fix")
+            if (signature in seen) != wanted:
+                pytest.fail(
+                    f"@scenario.{role.args[0]} needs the signature {signature!r} to be "
+                    f"{'in' if wanted else 'absent from'} the output of the test's jobs and "
+                    f"commands. They showed: {', '.join(sorted(seen)) or 'no signature'}.",
+                    pytrace=False,
+                )
+
+    def attach_evidence(self, item: pytest.Item, report: pytest.TestReport) -> None:
+        if not self._cluster or item is not self._borrower:
+            return
+        if not (report.failed or self._artifacts):
+            return
+        try:
+            collected = evidence.collect(self._cluster)
+            if report.failed:
+                report.sections.append(("slurmfault jobs", terminal.jobs(collected)))
+                report.sections.append(("slurmfault timeline", terminal.timeline(collected)))
+            if self._artifacts:
+                collected |= {"test": item.nodeid, "outcome": report.outcome}
+                collected["role"] = dict(item.user_properties).get("slurmfault_role")
+                evidence.save(self._cluster, collected, self._artifacts / _folder_name(item))
+        except (SlurmfaultError, OSError) as error:
+            report.sections.append(("slurmfault", f"The evidence could not be kept: {error}"))
+
+    def finish(self) -> None:
+        cluster, self._cluster = self._cluster, None
+        if cluster and self._keep:
+            name = cluster._leave_running()
+            with self._uncaptured():
+                images.to_stderr(f"kept {name}: `slurmfault shell` enters it, `down` removes it")
+        elif cluster:
+            cluster._stop()
+
+
+def _site_of(item: pytest.Item) -> Site:
+    """Marks add up, from the module's to the function's."""
+    site = Site()
+    for mark in reversed(list(item.iter_markers("slurmfault_site"))):
+        for base in mark.args:
+            if not isinstance(base, Site):
+                raise UsageError(f"slurmfault_site takes a Site or its fields, not {base!r}.")
+            site = base
+        fields = dict(mark.kwargs)
+        for name in fields:
+            require_one_of("Site field", name, (field.name for field in dataclasses.fields(Site)))
+        site = dataclasses.replace(site, **fields)
+    return site
+
+
+def _folder_name(item: pytest.Item) -> Path:
+    readable = re.sub(r"[^\w.-]+", "-", f"{item.path.stem}-{item.name}", flags=re.ASCII)[:150]
+    return Path(f"{readable.rstrip('-')}-{hashlib.sha256(item.nodeid.encode()).hexdigest()[:6]}")

@@ -1,0 +1,1 @@
+"""Evidence, laid out for people."""
