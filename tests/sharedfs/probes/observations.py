@@ -336,10 +336,16 @@ def interrupted_lock(other):
     def give_up(*_):
         raise OSError(errno.EINTR, "the handler ran")
 
+    def signal_when_blocked():
+        system_call = Path(f"/proc/{os.getpid()}/syscall")
+        while system_call.read_text().split()[1:3] != [hex(here), hex(fcntl.LOCK_EX)]:
+            time.sleep(0.01)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
     here, there = open_on_both(other)
     other(fcntl.flock, there, fcntl.LOCK_EX)
     signal.signal(signal.SIGUSR1, give_up)
-    threading.Timer(0.3, signal.pthread_kill, (threading.get_ident(), signal.SIGUSR1)).start()
+    threading.Thread(target=signal_when_blocked, daemon=True).start()
     interrupted = outcome(fcntl.flock, here, fcntl.LOCK_EX)
     other(os.close, there)
     return [interrupted, outcome(fcntl.flock, here, fcntl.LOCK_EX)]
