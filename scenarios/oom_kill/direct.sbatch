@@ -1,0 +1,3 @@
+#!/bin/bash
+#SBATCH --mem=100M
+python3 checksum.py "$@"

@@ -1,0 +1,3 @@
+#!/bin/bash
+#SBATCH --mem=100M
+srun python3 checksum.py "$@"

@@ -1,0 +1,3 @@
+#!/bin/bash
+#SBATCH --nodelist=c1
+python3 -u consume.py "$1"

@@ -1,0 +1,5 @@
+#!/bin/bash
+module purge
+module load python
+
+srun "$(which python)" train.py "$CONFIG"
