@@ -9,11 +9,13 @@ import threading
 import time
 from pathlib import Path
 
-from agent import channel, machine, mount, paths, shims
+from agent import channel, mount, network, paths, shims
 from agent.commands import system
 
 
-def prepare(name: str, uid: int, munge_key: str, gpus: int, capacity: int) -> channel.Message:
+def prepare(
+    name: str, addresses: dict[str, str], uid: int, munge_key: str, gpus: int, capacity: int
+) -> channel.Message:
     """Do all that needs no other host, and say which cgroup version this one has."""
     for directory in (paths.LOGS, paths.HIDE_PROC, paths.RUN / "spool"):
         directory.mkdir(parents=True)
@@ -32,8 +34,10 @@ def prepare(name: str, uid: int, munge_key: str, gpus: int, capacity: int) -> ch
     _prepare_volume(uid)
     mount.start(name, capacity)
     shims.listen()
+    network.learn(addresses)
     unified = (paths.CGROUPS / "cgroup.controllers").exists()
     if name == "slurmctld":
+        network.serve_switch()
         _relay_completions()
     elif name != "login":
         (_delegate_cgroups_v2 if unified else _delegate_cgroups_v1)()
@@ -44,13 +48,7 @@ def prepare(name: str, uid: int, munge_key: str, gpus: int, capacity: int) -> ch
     return {"cgroup": 2 if unified else 1}
 
 
-def join_network(addresses: dict[str, str], config: dict[str, str]) -> None:
-    """Learn the other hosts, shut out everything else, and write Slurm's configuration."""
-    # Without a name for 0.0.0.0, Slurm 24.11's daemons stall for 10 s on a reverse look-up.
-    names = {"localhost": "127.0.0.1", "any": "0.0.0.0", **addresses}
-    Path("/etc/hosts").write_text("".join(f"{ip} {name}\n" for name, ip in names.items()))
-    Path("/etc/resolv.conf").write_text("nameserver 127.0.0.1\n")
-    machine.confine(addresses)
+def configure(config: dict[str, str]) -> None:
     for file, text in config.items():
         Path("/etc/slurm", file).write_text(text)
 

@@ -1,4 +1,4 @@
-"""The host as a whole: its network, its power and its clock."""
+"""The host as a whole: its power and its clock."""
 
 from __future__ import annotations
 
@@ -8,48 +8,10 @@ import mmap
 import os
 import pwd
 import signal
-import threading
 import time
 from typing import Callable
 
 from agent import channel, daemons, files, mount, parking, paths, processes
-from agent.commands import system
-
-_addresses: dict[str, str] = {}
-_cuts: dict[str, tuple[list[str], bool]] = {}
-_rewriting = threading.Lock()
-
-
-def confine(addresses: dict[str, str]) -> None:
-    """Reject all traffic but that to the cluster's own hosts. Real job scripts phone home."""
-    _addresses.update(addresses)
-    _write_rules()
-    # Programs find their own address by routing towards a public one, which sends nothing.
-    system("ip", "route", "replace", "default", "dev", "eth0")
-
-
-def cut_network(key: str, peers: list[str], reject: bool) -> None:
-    """Lose the traffic to and from `peers`. No peers ends the cut that `key` names."""
-    with _rewriting:
-        _cuts[key] = (peers, reject)
-        _write_rules()
-
-
-def _write_rules() -> None:
-    incoming, outgoing = [], ["ip daddr 127.0.0.11 reject", "oif lo accept"]  # the engine's DNS
-    for peers, reject in _cuts.values():
-        for peer in peers:
-            incoming.append(f"ip saddr {_addresses[peer]} drop")
-            verdict = "reject with icmp type host-unreachable" if reject else "drop"
-            outgoing.append(f"ip daddr {_addresses[peer]} {verdict}")
-    outgoing.append(f"ip daddr {{ {', '.join(_addresses.values())} }} accept")
-    outgoing.append("reject with icmpx type no-route")
-    chains = "".join(
-        f"chain {hook} {{ type filter hook {hook} priority -200\n" + "\n".join(rules) + "\n}\n"
-        for hook, rules in (("input", incoming), ("output", outgoing))
-    )
-    table = "table inet slurmfault"
-    system("nft", "-f", "/dev/stdin", stdin=f"{table}\ndelete {table}\n{table} {{\n{chains}}}\n")
 
 
 def _kill_all(find: Callable[[], list[int]], timeout: float) -> list[int]:

@@ -29,9 +29,6 @@ MODULE
 echo /opt/modulefiles > /etc/lmod/modulespath
 echo /opt/slurmfault/lib > "$(python3 -c 'import site; print(site.getsitepackages()[0])')/slurmfault.pth"
 
-# Names resolve from /etc/hosts alone: the engine's resolver would forward queries to the outside.
-sed -i 's/^hosts:.*/hosts: files/' /etc/nsswitch.conf
-
 # A login shell takes a tenth of a second, so commands start from a copy of its environment.
 mkdir -p /etc/slurmfault /shared
 echo 'export LANG=C.UTF-8' > /etc/profile.d/locale.sh

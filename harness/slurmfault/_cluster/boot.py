@@ -7,7 +7,7 @@ from slurmfault._deadline import Deadline
 from slurmfault._errors import HostError, SlurmfaultError
 from slurmfault._hosts import engine, images, inventory
 from slurmfault._hosts.host import AgentError, Host
-from slurmfault._hosts.hosts import CONTROLLER, Hosts
+from slurmfault._hosts.hosts import CONTROLLER, LOGIN, Hosts
 from slurmfault._site import Site
 from slurmfault._slurm import config
 from slurmfault._slurm.control import Control
@@ -18,19 +18,20 @@ SHARED_CAPACITY = 4 << 30
 _RESET_SECONDS = 5
 
 
-def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached: bool) -> int:
-    """Return the hosts' cgroup version, once every node is idle."""
+def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached: bool) -> None:
+    """Return once every node is idle."""
     image = images.ensure(client, slurm)
     inventory.sweep(client)
     # The kernel counts a user's processes over all containers, so each cluster has its own user.
     identity = {"uid": 20_000 + secrets.randbelow(40_000), "munge_key": secrets.token_hex(64)}
-    cgroups = set()
+    control = Control(hosts, site)
 
     def prepare(host: Host) -> None:
         try:
             reply = host.call(
                 "prepare",
                 name=host.name,
+                addresses=hosts.addresses,
                 gpus=config.gpu_count(site),
                 capacity=SHARED_CAPACITY,
                 **identity,
@@ -41,10 +42,14 @@ def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached:
                 "  It takes a rootful Linux engine that grants SYS_ADMIN and /dev/fuse; "
                 "see docs/privileges.md."
             ) from None
-        cgroups.add(reply["cgroup"])
+        host.call("configure", config=config.files(site, slurm, reply["cgroup"]))
         _start_daemon(hosts, [host.name], "munged")
-        if host.name == CONTROLLER and site.accounting:
-            _start_daemon(hosts, [CONTROLLER], "mariadbd")
+        if host.name == CONTROLLER:
+            if site.accounting:
+                _start_daemon(hosts, [CONTROLLER], "mariadbd")
+                _start_daemon(hosts, [CONTROLLER], "slurmdbd")
+                control.register_accounts()
+            _start_daemon(hosts, [CONTROLLER], "slurmctld")
 
     hosts.start(
         image,
@@ -54,20 +59,12 @@ def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached:
         volumes={},
         prepare=prepare,
     )
-    (cgroup,) = cgroups
-    files = config.files(site, slurm, cgroup)
-    hosts.call(hosts.names, "join_network", addresses=hosts.addresses, config=files)
-    control = Control(hosts, site)
-    if site.accounting:
-        _start_daemon(hosts, [CONTROLLER], "slurmdbd")
-        control.register_accounts()
-    _start_daemon(hosts, [CONTROLLER], "slurmctld")
+    hosts.call((LOGIN, *hosts.nodes), "plug_in")
     _start_daemon(hosts, hosts.nodes, "slurmd")
     try:
         control.await_nodes(hosts.nodes, "idle".__eq__, Deadline(30))
     except SlurmfaultError as error:
         raise SlurmfaultError(f"The cluster did not start. {error}{_last_words(hosts)}") from None
-    return int(cgroup)
 
 
 def _start_daemon(hosts: Hosts, names: list[str] | tuple[str, ...], daemon: str) -> None:

@@ -267,7 +267,7 @@ class Cluster:
         client = engine.connect()
         hosts = Hosts(client, node_names(self._site))
         try:
-            self._cgroup = boot.start(client, hosts, self._site, self._slurm, detached)
+            boot.start(client, hosts, self._site, self._slurm, detached)
             self._begin(hosts, Control(hosts, self._site), first_number=0)
         except BaseException:
             hosts.remove()

@@ -11,10 +11,15 @@ from docker.errors import APIError, DockerException
 
 from slurmfault._errors import HostError, SlurmfaultError
 
-# On every image, container, network and volume of ours. A cluster's parts have its name as value.
+# On every image, container and volume of ours. A cluster's parts have its name as value.
 LABEL = "slurmfault"
 
 Client = docker.DockerClient
+
+NO_FUSE = (
+    "The Docker engine's machine has no /dev/fuse, which the shared filesystem needs.\n"
+    "  Run `sudo modprobe fuse` there, or if it is a container, give it `--device /dev/fuse`."
+)
 
 _TIMEOUT = 600
 _CONNECTIONS = 64
@@ -63,11 +68,7 @@ def explained(doing: str) -> Iterator[None]:
         yield
     except APIError as error:
         if "/dev/fuse" in str(error.explanation):
-            raise HostError(
-                "The Docker engine's machine has no /dev/fuse, which the shared filesystem needs.\n"
-                "  Run `sudo modprobe fuse` there. If that machine is itself a container, "
-                "start it with `--device /dev/fuse`."
-            ) from None
+            raise HostError(NO_FUSE) from None
         raise HostError(
             f"The Docker engine refused to {doing}: {error.explanation}\n"
             "  `slurmfault doctor` checks what this host can do."

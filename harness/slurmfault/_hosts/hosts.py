@@ -1,5 +1,6 @@
-"""The containers of one cluster, with their network and their shared volume."""
+"""The containers of one cluster, and the volume that they share."""
 
+import ipaddress
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,8 @@ VOLUME = "/srv/cluster"
 # between the two keeps the agent and Slurm alive through a fork bomb.
 _USER_PROCESSES = 3000
 _HOST_PROCESSES = 6000
+# From the range that RFC 2544 sets aside for test networks.
+_FIRST_ADDRESS = ipaddress.IPv4Address("198.18.0.1")
 _SCRATCH = {"/tmp": "1g", "/var/tmp": "64m"}
 
 
@@ -33,7 +36,7 @@ class Hosts:
         self.name = f"slurmfault-{secrets.token_hex(4)}"
         self.nodes = tuple(nodes)
         self.names = (CONTROLLER, LOGIN, *self.nodes)
-        self.addresses: dict[str, str] = {}
+        self.addresses = {name: str(_FIRST_ADDRESS + i) for i, name in enumerate(self.names)}
         self.on_event: Callable[[str, Message], None] = lambda host, message: None
         self._client = client
         self._hosts: dict[str, Host] = {}
@@ -76,18 +79,16 @@ class Hosts:
                 # With this the SDK also sets StdinOnce: the agent reads EOF when we go away.
                 stdin_open=True,
                 use_config_proxy=False,
+                network_disabled=True,  # the agents lay their own; see cluster/agent/network.py
                 host_config=self._host_config(memory_mb, mounts),
             )["Id"]
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
             attached = api.attach_socket(container, params=streams)
             self._hosts[name] = Host(name, attached, lambda *event: self.on_event(*event))
             api.start(container)
-            networks = api.inspect_container(container)["NetworkSettings"]["Networks"]
-            self.addresses[name] = networks[self.name]["IPAddress"]
             prepare(self._hosts[name])
 
         with engine.explained("start the cluster"):
-            api.create_network(self.name, internal=True, labels=labels)
             api.create_volume(self.name, labels=labels)
             with ThreadPoolExecutor(8) as pool:
                 list(pool.map(start_one, self.names))
@@ -96,7 +97,6 @@ class Hosts:
         scratch = {path: f"exec,mode=1777,size={size}" for path, size in _SCRATCH.items()}
         return self._client.api.create_host_config(
             auto_remove=True,
-            network_mode=self.name,
             mounts=mounts,
             tmpfs={"/run": "exec,mode=755,size=512m", **scratch},
             shm_size="256m",

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import docker
 from docker.errors import APIError, NotFound
 
+from slurmfault._errors import UsageError
 from slurmfault._hosts import engine
 from slurmfault._hosts.engine import LABEL
 
@@ -53,10 +54,9 @@ def clusters(client: docker.DockerClient) -> list[Found]:
     ours = {"label": f"{_FORMAT}=1"}
     with engine.explained("list clusters"):
         containers = client.api.containers(all=True, filters=dict(ours))
-        networks = client.api.networks(filters=dict(ours))
         volumes = client.api.volumes(filters=dict(ours))["Volumes"] or []
     found: dict[str, Found] = {}
-    for part in (*containers, *networks, *volumes):
+    for part in (*containers, *volumes):
         tags = part["Labels"]
         name = tags[LABEL]
         if name not in found:
@@ -70,6 +70,16 @@ def clusters(client: docker.DockerClient) -> list[Found]:
         if part.get("State") == "running":
             found[name].running[part["Names"][0].removeprefix(f"/{name}-")] = part["Id"]
     return sorted(found.values(), key=lambda cluster: cluster.created)
+
+
+def detached(client: docker.DockerClient, name: str | None = None) -> list[Found]:
+    """The clusters that are up until `down`, or the one of that name."""
+    found = {c.name: c for c in clusters(client) if c.detached and c.running}
+    if name is None:
+        return list(found.values())
+    if name not in found:
+        raise UsageError(f"No cluster {name!r} is up. `slurmfault status` lists them.")
+    return [found[name]]
 
 
 def _is_abandoned(cluster: Found) -> bool:
@@ -110,6 +120,5 @@ def remove(client: docker.DockerClient, name: str) -> None:
         found = api.containers(all=True, filters=dict(parts))
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(remove_container, (container["Id"] for container in found)))
-        for remove_part in (api.remove_network, api.remove_volume):
-            with contextlib.suppress(NotFound):
-                remove_part(name)
+        with contextlib.suppress(NotFound):
+            api.remove_volume(name)

@@ -1,0 +1,89 @@
+"""The cluster's own network: a bridge inside the controller, and a cable from each other host.
+
+No interface leads out of it. A Docker network would reach the engine's machine, and Docker 20.10
+can deadlock for good when several containers leave one at the same time, as a cluster's do.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+import threading
+from pathlib import Path
+
+from agent import paths
+from agent.commands import system
+
+_SWITCH = paths.VOLUME / "switch.sock"
+
+_addresses: dict[str, str] = {}
+_cuts: dict[str, tuple[list[str], bool]] = {}
+_rewriting = threading.Lock()
+
+
+def learn(addresses: dict[str, str]) -> None:
+    _addresses.update(addresses)
+    # Without a name for 0.0.0.0, Slurm 24.11's daemons stall for 10 s on a reverse look-up.
+    names = {"localhost": "127.0.0.1", "any": "0.0.0.0", **addresses}
+    Path("/etc/hosts").write_text("".join(f"{ip} {name}\n" for name, ip in names.items()))
+    Path("/etc/resolv.conf").write_text("nameserver 127.0.0.1\n")
+    _write_rules()
+
+
+def _bring_up(create: str) -> None:
+    address = _addresses[socket.gethostname()]
+    steps = [create, f"address add {address}/16 dev eth0", "link set eth0 up"]
+    # Programs find their own address by routing towards a public one, which sends nothing.
+    system("ip", "-batch", "-", stdin="\n".join([*steps, "route add default dev eth0\n"]))
+
+
+def serve_switch() -> None:
+    """On the controller: make the bridge, and hand its namespace to the other agents."""
+    # A bridge without an address of its own would change it with each new port.
+    _bring_up("link add eth0 address 02:00:00:00:00:01 type bridge")
+    namespace = os.open("/proc/self/ns/net", os.O_RDONLY)
+    server = socket.socket(socket.AF_UNIX)
+    server.bind(str(_SWITCH))
+    _SWITCH.chmod(0o600)
+    server.listen(128)
+
+    def serve() -> None:
+        while True:
+            with server.accept()[0] as client:
+                socket.send_fds(client, [b"."], [namespace])
+
+    threading.Thread(target=serve, daemon=True).start()
+
+
+def plug_in() -> None:
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(str(_SWITCH))
+        (descriptor,) = socket.recv_fds(client, 1, 1)[1]
+    namespace, port = f"/proc/{os.getpid()}/fd/{descriptor}", f"to-{socket.gethostname()}"
+    _bring_up(f"link add eth0 type veth peer name {port} netns {namespace}")
+    system("nsenter", f"--net={namespace}", "ip", "link", "set", port, "master", "eth0", "up")
+    os.close(descriptor)
+
+
+def cut_network(key: str, peers: list[str], reject: bool) -> None:
+    """Lose the traffic to and from `peers`. No peers ends the cut that `key` names."""
+    with _rewriting:
+        _cuts[key] = (peers, reject)
+        _write_rules()
+
+
+def _write_rules() -> None:
+    incoming, outgoing = [], ["oif lo accept"]
+    for peers, reject in _cuts.values():
+        for peer in peers:
+            incoming.append(f"ip saddr {_addresses[peer]} drop")
+            verdict = "reject with icmp type host-unreachable" if reject else "drop"
+            outgoing.append(f"ip daddr {_addresses[peer]} {verdict}")
+    outgoing.append(f"ip daddr {{ {', '.join(_addresses.values())} }} accept")
+    outgoing.append("reject with icmpx type no-route")  # a job that phones home fails at once
+    chains = "".join(
+        f"chain {hook} {{ type filter hook {hook} priority 0\n" + "\n".join(rules) + "\n}\n"
+        for hook, rules in (("input", incoming), ("output", outgoing))
+    )
+    table = "table inet slurmfault"
+    system("nft", "-f", "/dev/stdin", stdin=f"{table}\ndelete {table}\n{table} {{\n{chains}}}\n")
