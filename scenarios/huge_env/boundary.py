@@ -1,4 +1,4 @@
-"""Pad a command to env_size's limit and to one byte more, and print what the kernel makes of both."""
+"""Pad a command to env_size's limit, then one byte more, and print what the kernel says."""
 
 import errno
 import json

@@ -9,7 +9,15 @@ from importlib import import_module
 from slurmfault._errors import SlurmfaultError
 
 _COMMANDS: dict[str, str] = {
+    "list": "name the scenarios",
+    "reproduce": "run a scenario: show the failure's real log, then the fix",
     "diagnose": "name the causes of failure that a log shows, with their fixes",
+    "up": "start a cluster that stays until `down`",
+    "shell": "open a shell on that cluster",
+    "status": "show the running clusters",
+    "down": "remove the clusters that `up` or --slurmfault-keep left running",
+    "build": "build the cluster's image",
+    "doctor": "say what this host can and cannot do",
 }
 
 

@@ -1,0 +1,17 @@
+"""`slurmfault build`: build the image now, not at the first start."""
+
+import argparse
+
+from slurmfault._cli._common import add_slurm_option
+from slurmfault._hosts import engine, images
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_slurm_option(parser)
+    parser.add_argument("--tag-only", action="store_true", help="print the tag, and build nothing")
+
+
+def run(args: argparse.Namespace) -> int:
+    slurm = images.choose_slurm(args.slurm)
+    print(images.tag(slurm) if args.tag_only else images.ensure(engine.connect(), slurm))
+    return 0

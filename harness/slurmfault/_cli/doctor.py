@@ -1,0 +1,88 @@
+"""`slurmfault doctor`: what this host can and cannot do, with the remedy."""
+
+import argparse
+import dataclasses
+import os
+import platform
+from collections.abc import Iterator
+from typing import Any
+
+from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
+from slurmfault._cluster.cluster import Cluster
+from slurmfault._errors import HostError, SlurmfaultError
+from slurmfault._hosts import engine, images
+
+
+@dataclasses.dataclass(frozen=True)
+class _Check:
+    name: str
+    status: str
+    """ok; limited, if only some scenarios can run; or failed."""
+    detail: str
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_slurm_option(parser)
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    checks = []
+    for check in _checks(images.choose_slurm(args.slurm)):
+        checks.append(check)
+        if not args.json:
+            print(
+                f"{check.status:<8}{check.name:<9}{check.detail}".replace("\n  ", "\n" + " " * 17)
+            )
+        if check.status == "failed":
+            break
+    usable = checks[-1].status != "failed"
+    if args.json:
+        print_json(ok=usable, checks=[dataclasses.asdict(check) for check in checks])
+    return 0 if usable else HostError._exit_status
+
+
+def _checks(slurm: str) -> Iterator[_Check]:
+    try:
+        client = engine.connect()
+        with engine.explained("describe itself"):
+            about = client.info()
+            is_built = images.is_built(client, slurm)
+    except SlurmfaultError as error:
+        yield _Check("engine", "failed", str(error))
+        return
+    yield from _engine_checks(about)
+    if is_built:
+        yield _Check("image", "ok", images.tag(slurm))
+        yield from _cluster_checks(slurm)
+    else:
+        hint = f"not built, so no cluster was tried. Run `slurmfault build --slurm {slurm}`."
+        yield _Check("image", "limited", hint)
+
+
+def _engine_checks(about: dict[str, Any]) -> Iterator[_Check]:
+    if "name=rootless" in (about.get("SecurityOptions") or ()):
+        yield _Check("engine", "failed", "It is rootless. Set DOCKER_HOST to a rootful engine.")
+    summary = f"Docker {about['ServerVersion']}, cgroup v{about.get('CgroupVersion', 1)}"
+    yield _Check("engine", "ok", f"{summary}, {about['NCPU']} cores, {about['MemTotal'] >> 30} GiB")
+    if about["Name"] == platform.node() and not os.path.exists("/dev/fuse"):
+        yield _Check("fuse", "failed", engine.NO_FUSE)
+    if not about["SwapLimit"]:
+        hint = "The kernel cannot limit swap, so a job may swap where it should be killed."
+        yield _Check("swap", "limited", f"{hint}\n  Boot with swapaccount=1, or turn swap off.")
+
+
+def _cluster_checks(slurm: str) -> Iterator[_Check]:
+    try:
+        with Cluster(slurm=slurm) as cluster:
+            yield _Check("cluster", "ok", "it starts, with its shared filesystem and its firewall")
+            cluster.write_text("greedy.sh", "#!/bin/sh\npython3 -c 'b\"x\" * 2**28'\n")
+            state = cluster.sbatch("greedy.sh", "--mem=64M").wait().state
+    except SlurmfaultError as error:
+        yield _Check("cluster", "failed", str(error))
+        return
+    if state == "OUT_OF_MEMORY":
+        yield _Check("memory", "ok", "a job past its --mem is killed")
+    else:
+        hint = "Slurm 20.11 needs cgroup v1 for that; later versions need the memory controller."
+        yield _Check("memory", "limited", f"A job past its --mem ended {state}.\n  {hint}")

@@ -1,0 +1,75 @@
+"""`slurmfault reproduce`: run a scenario's tests, and show their evidence."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from slurmfault._cli import _scenarios
+from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
+from slurmfault._cluster.evidence import Evidence
+from slurmfault._errors import HostError, SlurmfaultError
+from slurmfault._hosts import engine, images
+from slurmfault._report import terminal
+from slurmfault._validate import require_one_of
+
+_HEADINGS = {
+    "control": "Control",
+    "reproduces": "The failure",
+    "non_fix": "What does not work",
+    "mitigation": "The fix",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", help="as `slurmfault list` gives it")
+    parser.add_argument(
+        "--all", action="store_true", help="every test, not one failure and one fix"
+    )
+    add_slurm_option(parser)
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    scenarios = _scenarios.by_name()
+    require_one_of("scenario", args.name, scenarios)
+    scenario, slurm = scenarios[args.name], images.choose_slurm(args.slurm)
+    images.ensure(engine.connect(), slurm)
+    images.to_stderr(f"running {args.name} on Slurm {slurm}")
+    with tempfile.TemporaryDirectory(prefix="slurmfault-") as scratch:
+        done = _run_pytest(scenario.folder, slurm, Path(scratch), everything=args.all)
+        found = sorted(Path(scratch).glob("*/evidence.json"), key=lambda p: p.stat().st_mtime_ns)
+        tests: list[Evidence] = [json.loads(path.read_text()) for path in found]
+    if done.returncode and not tests:
+        kind = HostError if done.returncode == HostError._exit_status else SlurmfaultError
+        raise kind(f"The scenario could not run.\n{done.stdout}")
+    if done.returncode:
+        print(done.stdout, file=sys.stderr)
+    if args.json:
+        print_json(scenario=args.name, passed=not done.returncode, tests=tests)
+    else:
+        print(scenario.readme)
+        for test in tests:
+            claim = test["test"].rpartition("::test_")[2].replace("_", " ")
+            print(f"== {_HEADINGS[test['role']]}: {claim} ({test['outcome']})")
+            print(terminal.jobs(test, lines=40), end="\n\n")
+        print(f"The scenario's files are in {scenario.folder}")
+    return 1 if done.returncode else 0
+
+
+def _run_pytest(
+    folder: Path, slurm: str, scratch: Path, *, everything: bool
+) -> subprocess.CompletedProcess[str]:
+    """Run apart from the user's own pytest set-up, and write nothing outside `scratch`."""
+    command = [sys.executable, "-B", "-m", "pytest", str(folder), "-q", "--tb=short"]
+    command += ["-c", os.devnull, f"--rootdir={folder}", f"--confcutdir={folder.parent}"]
+    command += ["-p", "no:cacheprovider", "-p", "slurmfault._plugin", "--import-mode=importlib"]
+    command += [f"--slurmfault-slurm={slurm}", f"--slurmfault-artifacts={scratch}"]
+    if not everything:
+        command += ["-p", "slurmfault._cli._first_of_each"]
+    environment = {name: v for name, v in os.environ.items() if not name.startswith("PYTEST_")}
+    environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    return subprocess.run(command, cwd=scratch, env=environment, stdout=subprocess.PIPE, text=True)

@@ -1,0 +1,35 @@
+"""`slurmfault shell`: log in to a detached cluster."""
+
+import argparse
+import os
+import shutil
+import sys
+
+from slurmfault._errors import HostError, UsageError
+from slurmfault._hosts import engine, inventory
+from slurmfault._hosts.hosts import LOGIN, USER, WORK
+from slurmfault._validate import require_one_of
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("host", nargs="?", default=LOGIN, help="default: login")
+    parser.add_argument("-c", dest="command", help="run this command, and exit with its status")
+    parser.add_argument("--root", action="store_true", help="as root, not as the job user")
+    parser.add_argument("--cluster", metavar="NAME", help="default: the newest")
+
+
+def run(args: argparse.Namespace) -> int:
+    clusters = inventory.detached(engine.connect(), args.cluster)
+    if not clusters:
+        raise UsageError("No cluster is up. Start one with `slurmfault up`.")
+    hosts = clusters[-1].running
+    require_one_of("host", args.host, sorted(hosts))
+    # The command-line client knows how to hand over a terminal; the SDK does not.
+    client = shutil.which("docker")
+    if not client:
+        raise HostError("`slurmfault shell` needs the `docker` command. Install docker-cli.")
+    options = ["--interactive", f"--user={'root' if args.root else USER}", f"--workdir={WORK}"]
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        options.append("--tty")
+    command = ["bash", "--login", *([] if args.command is None else ["-c", args.command])]
+    os.execv(client, ["docker", "exec", *options, hosts[args.host], *command])
