@@ -1,0 +1,10 @@
+#!/bin/sh
+# Install the programs that only the harness's own tests use.
+set -eu
+# shellcheck source=scripts/system.sh
+. "$(dirname "$0")/system.sh"
+
+command -v git > /dev/null || install_packages "A test installs from a git URL" git
+if ! command -v chromium > /dev/null && ! command -v google-chrome > /dev/null; then
+    install_packages "The evidence page is tested in a browser" chromium
+fi
