@@ -1,0 +1,3 @@
+#!/bin/bash
+# The arguments are the command, such as: python3 -u train.py
+exec "$@"

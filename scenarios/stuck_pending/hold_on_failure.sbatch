@@ -1,0 +1,3 @@
+#!/bin/bash
+#SBATCH --requeue
+cp input.txt prepared.txt || scontrol requeuehold "$SLURM_JOB_ID"
