@@ -11,6 +11,8 @@ from __future__ import annotations
 import argparse
 import errno
 import fcntl
+import itertools
+import logging
 import os
 import subprocess
 import sys
@@ -21,6 +23,8 @@ __all__ = ["run"]
 
 _DONE = b"run_once 1: done\n"
 _LOCK_INTERVAL = 0.2
+
+_log = logging.getLogger(__name__)
 
 
 def run(
@@ -38,13 +42,13 @@ def run(
     descriptor = os.open(marker, os.O_RDWR | os.O_CREAT, 0o666)
     try:
         _lock(descriptor, os.fspath(marker), timeout)
-        record = os.pread(descriptor, len(_DONE) + 1, 0)
+        record = os.read(descriptor, len(_DONE) + 1)
         if record == _DONE:
             return False
         if not _DONE.startswith(record):
             raise FileExistsError(f"{marker} holds other data. Name a new file as the marker.")
         action()
-        os.pwrite(descriptor, _DONE, 0)
+        os.write(descriptor, _DONE[len(record) :])
         os.fsync(descriptor)
         return True
     finally:
@@ -54,7 +58,7 @@ def run(
 def _lock(descriptor: int, marker: str, timeout: float) -> None:
     """Take a lock that ends with this process, so that no one has to judge it stale."""
     deadline = time.monotonic() + timeout
-    while True:
+    for tries in itertools.count():
         try:
             fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return
@@ -66,6 +70,8 @@ def _lock(descriptor: int, marker: str, timeout: float) -> None:
                 raise
         if time.monotonic() >= deadline:
             raise TimeoutError(f"Another process still holds {marker} after {timeout:g} seconds.")
+        if tries == 0:
+            _log.warning("Another process holds the lock: waiting for %s", marker)
         time.sleep(_LOCK_INTERVAL)
 
 
