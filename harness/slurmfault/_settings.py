@@ -8,6 +8,14 @@ from slurmfault._errors import UsageError
 
 ACCEPT_EXPIRED_INDEX = "SLURMFAULT_ACCEPT_EXPIRED_INDEX"
 
+#: Set by the plugin for the length of a run.
+pytest_root: Path | None = None
+
+
+def project_root() -> Path:
+    """Where the user's pyproject.toml is, and where a site's relative paths start."""
+    return pytest_root or Path.cwd()
+
 
 def accepts_expired_index() -> bool:
     return os.environ.get(ACCEPT_EXPIRED_INDEX) == "1"
@@ -25,7 +33,7 @@ def slowdown() -> float:
 
 
 def cache_directory() -> Path:
-    """Holds locks and downloads. Nothing in it is needed once a run has ended."""
+    """Holds locks, downloads and the records of installed software. It is safe to delete."""
     path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "slurmfault"
     try:
         path.mkdir(parents=True, exist_ok=True)

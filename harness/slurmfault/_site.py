@@ -1,10 +1,12 @@
 """The description of a cluster."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from slurmfault._errors import UsageError
+from slurmfault._software import DEFAULT, Environment, Modules, checked_packages
 from slurmfault._validate import require_count, require_flag, require_one_of
 
 # These go into slurm.conf and onto sacctmgr's command line, neither of which can quote.
@@ -33,6 +35,9 @@ class Site:
     preempt_signal: bool = False
     host_memory_mb: int = 2048
     config: Mapping[str, str | int] = field(default_factory=dict, hash=False)
+    pip: Sequence[str | os.PathLike[str]] = ()
+    conda: Sequence[str] = ()
+    modules: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, least in (
@@ -50,6 +55,15 @@ class Site:
         for name in ("gpu_types", "features", *_LISTS_WITH_ITEMS):
             object.__setattr__(self, name, _names(name, getattr(self, name)))
         object.__setattr__(self, "config", _config(self.config))
+        for name in ("pip", "conda"):
+            object.__setattr__(self, name, checked_packages(name, getattr(self, name)))
+        object.__setattr__(self, "modules", Modules(self.modules))
+
+
+def environments(site: Site) -> tuple[Environment, ...]:
+    default = Environment(DEFAULT, tuple(map(str, site.pip)), tuple(site.conda))
+    modules = Modules(site.modules).environments
+    return (default, *modules) if site.pip or site.conda else modules
 
 
 def node_names(site: Site) -> tuple[str, ...]:

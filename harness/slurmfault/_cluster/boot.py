@@ -5,7 +5,7 @@ import time
 
 from slurmfault._deadline import Deadline
 from slurmfault._errors import HostError, SlurmfaultError
-from slurmfault._hosts import engine, images, inventory
+from slurmfault._hosts import engine, images, inventory, software
 from slurmfault._hosts.host import AgentError, Host
 from slurmfault._hosts.hosts import CONTROLLER, LOGIN, Hosts
 from slurmfault._site import Site
@@ -21,6 +21,7 @@ _RESET_SECONDS = 5
 def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached: bool) -> None:
     """Return once every node is idle."""
     image = images.ensure(client, slurm)
+    installed = software.install(client, image, site)
     inventory.sweep(client)
     # The kernel counts a user's processes over all containers, so each cluster has its own user.
     identity = {"uid": 20_000 + secrets.randbelow(40_000), "munge_key": secrets.token_hex(64)}
@@ -43,6 +44,7 @@ def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached:
                 "see docs/privileges.md."
             ) from None
         host.call("configure", config=config.files(site, slurm, reply["cgroup"]))
+        installed.deliver(host)
         _start_daemon(hosts, [host.name], "munged")
         if host.name == CONTROLLER:
             if site.accounting:
@@ -56,7 +58,7 @@ def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached:
         slurm=slurm,
         memory_mb=site.host_memory_mb,
         detached=detached,
-        volumes={},
+        volumes=installed.volumes,
         prepare=prepare,
     )
     hosts.call((LOGIN, *hosts.nodes), "plug_in")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 
+from slurmfault import _defaults
 from slurmfault._cluster import archives, boot
 from slurmfault._deadline import Deadline
 from slurmfault._errors import DeadlineExceeded, SlurmfaultError, SubmissionRefused, UsageError
@@ -59,7 +60,7 @@ class Cluster:
     def __init__(self, site: Site | None = None, *, slurm: str | None = None) -> None:
         if not isinstance(site, Site | None):
             raise UsageError(f"site must be a slurmfault.Site, not {site!r}.")
-        self._site = site or Site()
+        self._site = site or _defaults.site()
         self._slurm = images.choose_slurm(slurm)
         self._uploads_from = Path()
         self._results: list[Result] = []

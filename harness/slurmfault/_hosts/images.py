@@ -12,7 +12,7 @@ from pathlib import Path
 import docker
 from filelock import FileLock, Timeout
 
-from slurmfault import _settings
+from slurmfault import _defaults, _settings
 from slurmfault._hosts import base_image, engine
 from slurmfault._hosts.base_image import Progress
 from slurmfault._validate import require_one_of
@@ -26,7 +26,7 @@ _MILESTONE = re.compile(r"Step \d+/\d+ : RUN|Need to get |Setting up slurmctld")
 
 
 def choose_slurm(asked: str | None) -> str:
-    version = asked or os.environ.get("SLURMFAULT_SLURM") or DEFAULT_SLURM
+    version = asked or os.environ.get("SLURMFAULT_SLURM") or [*_defaults.slurm(), DEFAULT_SLURM][0]
     require_one_of("Slurm version", version, SUITES)
     return version
 

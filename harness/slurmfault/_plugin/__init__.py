@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING
 
 import pytest
 
+from slurmfault import _settings
+
 if TYPE_CHECKING:
     from slurmfault._cluster.cluster import Cluster
+    from slurmfault._plugin.fakefs import FaultFs
     from slurmfault._plugin.worker import Worker
 
 _WORKER = pytest.StashKey["Worker"]()
+_FAULT_FS = pytest.StashKey["FaultFs"]()
 _MARKERS = (
     "slurmfault_site([site], **fields): the slurmfault.Site that `fault_cluster` runs",
     "slurmfault_role(role, *signatures): set by the decorators of slurmfault.scenario",
@@ -41,8 +46,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
-    if config.getoption("slurmfault_slurm") or config.getoption("slurmfault_artifacts"):
+    patch = pytest.MonkeyPatch()
+    patch.setattr(_settings, "pytest_root", config.rootpath)
+    config.add_cleanup(patch.undo)
+    has_options = config.getoption("slurmfault_slurm") or config.getoption("slurmfault_artifacts")
+    if has_options or _has_defaults(config):
         _worker(config)  # refuses a bad value before anything is collected
+
+
+def _has_defaults(config: pytest.Config) -> bool:
+    with contextlib.suppress(OSError):
+        return b"[tool.slurmfault" in (config.rootpath / "pyproject.toml").read_bytes()
+    return False
 
 
 def _worker(config: pytest.Config) -> Worker:
@@ -91,10 +106,22 @@ def fault_cluster(request: pytest.FixtureRequest, _slurmfault_version: str) -> I
     worker.take_back()
 
 
+@pytest.fixture
+def fault_fs(request: pytest.FixtureRequest) -> Iterator[FaultFs]:
+    """A filesystem in memory that `faults.FileError` applies to. It needs no Docker."""
+    from slurmfault._plugin.fakefs import faulty_filesystem
+
+    with faulty_filesystem() as faulty:
+        request.node.stash[_FAULT_FS] = faulty
+        yield faulty
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     __tracebackhide__ = True
-    yield
+    faulty = item.stash.get(_FAULT_FS, None)
+    with faulty._testing() if faulty else contextlib.nullcontext():
+        yield
     if _WORKER in item.config.stash:
         item.config.stash[_WORKER].verify(item)
 

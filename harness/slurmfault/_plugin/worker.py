@@ -10,12 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from slurmfault import _defaults
 from slurmfault._cluster import evidence
 from slurmfault._cluster.cluster import Cluster
 from slurmfault._errors import HostError, SlurmfaultError, UsageError
-from slurmfault._hosts import engine, images
+from slurmfault._hosts import engine, images, software
 from slurmfault._report import terminal
-from slurmfault._site import Site
+from slurmfault._site import Site, environments
 from slurmfault._validate import require_one_of
 
 
@@ -31,6 +32,8 @@ class Worker:
         artifacts = config.getoption("slurmfault_artifacts")
         self._artifacts = config.invocation_params.dir / artifacts if artifacts else None
         try:
+            asked = asked or ",".join(_defaults.slurm())
+            self._default_site = _defaults.site()
             self.versions = list({images.choose_slurm(v.strip()): 0 for v in asked.split(",")})
             if self._artifacts:
                 self._artifacts.mkdir(parents=True, exist_ok=True)
@@ -43,9 +46,26 @@ class Worker:
         """Build before the first test, so that a host that cannot says so once."""
         for version in self.versions:
             obstacle = self._obstacle(version)
+            must_stop = is_whole_run or obstacle is None
+            obstacle = self._obstacles[version] = obstacle or self._install(items, version)
             # xdist takes a worker's exit for a crash, so there each test fails in its set-up.
-            if obstacle and is_whole_run and not hasattr(self._config, "workerinput"):
+            if obstacle and must_stop and not hasattr(self._config, "workerinput"):
                 pytest.exit(f"slurmfault: {obstacle}", obstacle._exit_status)
+
+    def _install(self, items: list[pytest.Item], version: str) -> SlurmfaultError | None:
+        sites = {}
+        for item in items:
+            if not _is_plainly_skipped(item):
+                with contextlib.suppress(UsageError):  # a bad mark fails only its own test
+                    site = _site_of(item, self._default_site)
+                    sites[environments(site)] = site
+        try:
+            with self._uncaptured():
+                for site in sites.values():
+                    software.install(engine.connect(), images.tag(version), site)
+        except SlurmfaultError as error:
+            return error
+        return None
 
     def _obstacle(self, version: str) -> SlurmfaultError | None:
         if version not in self._obstacles:
@@ -67,7 +87,7 @@ class Worker:
         problem = self._obstacle(version)
         if problem is None:
             try:
-                cluster = self._cluster_for(_site_of(item), version)
+                cluster = self._cluster_for(_site_of(item, self._default_site), version)
             except SlurmfaultError as error:
                 problem = error
             else:
@@ -144,9 +164,8 @@ class Worker:
             cluster._stop()
 
 
-def _site_of(item: pytest.Item) -> Site:
-    """Marks add up, from the module's to the function's."""
-    site = Site()
+def _site_of(item: pytest.Item, site: Site) -> Site:
+    """Marks add up, from the module's to the function's, on top of `site`."""
     for mark in reversed(list(item.iter_markers("slurmfault_site"))):
         for base in mark.args:
             if not isinstance(base, Site):
@@ -157,6 +176,11 @@ def _site_of(item: pytest.Item) -> Site:
             require_one_of("Site field", name, (field.name for field in dataclasses.fields(Site)))
         site = dataclasses.replace(site, **fields)
     return site
+
+
+def _is_plainly_skipped(item: pytest.Item) -> bool:
+    conditions = (condition for mark in item.iter_markers("skipif") for condition in mark.args)
+    return bool(item.get_closest_marker("skip")) or any(each is True for each in conditions)
 
 
 def _folder_name(item: pytest.Item) -> Path:

@@ -1,0 +1,121 @@
+"""Install conda packages on this machine, for a prefix in the cluster, by the user's settings."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from slurmfault._errors import UsageError
+
+# The C library beside the oldest Slurm. Solving for it lets one install serve every version.
+GLIBC = "2.31"
+
+_SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "ppc64le": "linux-ppc64le"}
+_LISTS = ("channels", "default_channels")
+_SOURCES = (*_LISTS, "channel_alias", "custom_channels", "channel_priority")
+
+
+class CondaSettings:
+    """What `.condarc` files and `CONDA_*` variables say of channels, certificates and proxies."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {}
+        for layer in (*map(_read_condarc, _condarc_files()), _read_variables()):
+            for name, value in layer.items():
+                if name in _LISTS and isinstance(value, list):
+                    self.values[name] = [*value, *self.values.get(name, [])]
+                elif value is not None and name not in _LISTS:
+                    self.values[name] = value
+
+    @property
+    def sources(self) -> dict[str, Any]:
+        """The settings that decide where packages come from."""
+        return {name: self.values[name] for name in _SOURCES if name in self.values}
+
+    @property
+    def verifies(self) -> bool:
+        return str(self.values.get("ssl_verify")).lower() not in ("false", "no", "off", "0")
+
+    @property
+    def environment(self) -> dict[str, str]:
+        variables = dict(os.environ)
+        for bundle in (variables.get("REQUESTS_CA_BUNDLE"), self.values.get("ssl_verify")):
+            if isinstance(bundle, str) and os.path.exists(path := os.path.expanduser(bundle)):
+                variables["SSL_CERT_DIR" if os.path.isdir(path) else "SSL_CERT_FILE"] = path
+        for scheme, proxy in self.values.get("proxy_servers", {}).items():
+            if scheme in ("http", "https") and proxy:
+                variables[f"{scheme.upper()}_PROXY"] = proxy
+        return variables
+
+
+def install(
+    settings: CondaSettings, specs: tuple[str, ...], *, tree: Path, prefix: str, machine: str
+) -> None:
+    """Fill `tree` so that it works once moved to `prefix`. Raises `UsageError` with the reason."""
+    request = {
+        "specs": specs,
+        "tree": str(tree),
+        "prefix": prefix,
+        "subdir": _SUBDIRS.get(machine, f"linux-{machine}"),
+        "glibc": GLIBC,
+        "verify": settings.verifies,
+        **settings.sources,
+    }
+    # Its own process, because rattler takes certificates and proxies from the environment and
+    # needs an event loop to itself.
+    result = subprocess.run(
+        [sys.executable, "-m", f"{__package__}.conda_worker"],
+        input=json.dumps(request),
+        env=settings.environment,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if result.returncode != 0:
+        reason = textwrap.indent(result.stderr.strip(), "  ")
+        raise UsageError(f"Cannot install conda={list(specs)}. rattler says:\n{reason}")
+
+
+def python_version(tree: Path) -> str | None:
+    """The version of the Python that conda put in `tree`, such as `3.11`, if there is one."""
+    for record in tree.glob("conda-meta/python-[0-9]*.json"):
+        return ".".join(record.name.split("-")[1].split(".")[:2])
+    return None
+
+
+def _condarc_files() -> list[Path]:
+    """In conda's order: a later file overrides an earlier one."""
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    folders = [Path("/etc/conda"), Path("/var/lib/conda")]
+    if "CONDA_EXE" in os.environ:
+        folders.append(Path(os.environ["CONDA_EXE"]).parent.parent)
+    folders += [config / "conda", Path.home() / ".conda"]
+    files = [folder / name for folder in folders for name in (".condarc", "condarc")]
+    files += [Path.home() / ".condarc", Path.home() / ".mambarc"]
+    if "CONDA_PREFIX" in os.environ:
+        files.append(Path(os.environ["CONDA_PREFIX"], ".condarc"))
+    files += [Path(os.environ[name]) for name in ("CONDARC", "MAMBARC") if name in os.environ]
+    return [path for path in files if os.path.isfile(path)]
+
+
+def _read_condarc(path: Path) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load(os.path.expandvars(path.read_text())) or {}
+    except (OSError, UnicodeDecodeError, yaml.YAMLError) as error:
+        raise UsageError(f"Cannot read conda's configuration in {path}: {error}") from None
+    if not isinstance(values, dict):
+        raise UsageError(f"{path} must hold `key: value` lines, as conda expects.")
+    return values
+
+
+def _read_variables() -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name in (*_LISTS, "channel_alias", "channel_priority", "ssl_verify"):
+        if text := os.environ.get(f"CONDA_{name.upper()}"):
+            values[name] = [part.strip() for part in text.split(",")] if name in _LISTS else text
+    return values

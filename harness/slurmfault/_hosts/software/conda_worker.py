@@ -1,0 +1,93 @@
+"""Solve and link one conda environment, as asked by `conda.install` on standard input."""
+
+import asyncio
+import json
+import os
+import sys
+from typing import Any
+
+import rattler
+
+_PRIORITIES = {
+    "strict": rattler.ChannelPriority.Strict,
+    "flexible": rattler.ChannelPriority.Flexible,
+    "disabled": rattler.ChannelPriority.VersionFirst,
+}
+
+
+async def _install(request: dict[str, Any]) -> None:
+    # Mirrors and credentials that the user has set for all rattler-based tools.
+    config = rattler.Config.load_from_default_locations("pixi")
+    if not request["verify"]:
+        config = config.merge(rattler.Config.from_toml("tls-no-verify = true"))
+    client = rattler.Client.from_config(config)
+    subdir = rattler.Subdir(request["subdir"])
+    named = [spec.partition("::")[0] for spec in request["specs"] if "::" in spec]
+    names = [*_channel_names(request, config), *named]
+    channels = {name: _channel(name, request) for name in names}
+    specs = [_with_channel_url(spec, channels) for spec in request["specs"]]
+    priority = _PRIORITIES.get(str(request.get("channel_priority")), _PRIORITIES["flexible"])
+    records = await rattler.solve(
+        list(channels.values()),
+        specs,
+        gateway=rattler.Gateway.from_config(config, client=client),
+        platforms=[subdir, rattler.Subdir("noarch")],
+        virtual_packages=_virtual_packages(request["glibc"]),
+        channel_priority=priority,
+    )
+    await rattler.install(
+        records,
+        request["tree"],
+        alternative_target_prefix=request["prefix"],
+        platform=subdir,
+        client=client,
+        execute_link_scripts=False,
+        show_progress=False,
+    )
+
+
+def _virtual_packages(glibc: str) -> list[rattler.GenericVirtualPackage]:
+    """Describes the cluster's hosts to the solver, in place of this machine."""
+    return [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
+        for name, version in {"__unix": "0", "__linux": "4.18", "__glibc": glibc}.items()
+    ]
+
+
+def _channel_names(request: dict[str, Any], config: rattler.Config) -> list[str]:
+    names = []
+    for name in request.get("channels", []):
+        if name == "defaults":
+            names += request.get("default_channels", [])
+        elif name != "nodefaults":
+            names.append(name)
+    return names or config.default_channels or ["conda-forge"]
+
+
+def _channel(name: str, request: dict[str, Any]) -> rattler.Channel:
+    alias = request.get("custom_channels", {}).get(name) or request.get("channel_alias")
+    if alias is None:
+        return rattler.Channel(name)
+    return rattler.Channel(name, rattler.ChannelConfig(alias.rstrip("/") + "/"))
+
+
+def _with_channel_url(spec: str, channels: dict[str, rattler.Channel]) -> str:
+    name, separator, package = spec.partition("::")
+    return f"{channels[name].base_url.rstrip('/')}::{package}" if separator else spec
+
+
+def _main() -> None:
+    status = 0
+    try:
+        asyncio.run(_install(json.load(sys.stdin)))
+    except Exception as error:  # rattler's errors share no base class
+        print(error, file=sys.stderr, flush=True)
+        status = 1
+    # rattler's threads may still call into Python while the interpreter shuts down.
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    _main()

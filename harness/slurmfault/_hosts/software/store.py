@@ -1,0 +1,49 @@
+"""The cache directory: keys, locks and scratch space."""
+
+import contextlib
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock
+
+from slurmfault import _settings
+
+# Raise this when the same inputs must give a different tree, volume or record.
+_FORMAT = 1
+
+
+def key(*inputs: object) -> str:
+    """A short name for JSON-like inputs."""
+    return hashlib.sha256(json.dumps([_FORMAT, *inputs], sort_keys=True).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+@contextlib.contextmanager
+def entry(kind: str, name: str) -> Iterator[Path]:
+    """Give a cache entry's directory, which no other process uses meanwhile."""
+    directory = _settings.cache_directory() / "software" / f"v{_FORMAT}" / kind / name
+    directory.mkdir(parents=True, exist_ok=True)
+    with FileLock(directory / "lock"):
+        yield directory
+
+
+@contextlib.contextmanager
+def scratch(locked: Path) -> Iterator[Path]:
+    """Give an empty directory inside an entry, in place of whatever a killed run left there."""
+    directory = locked / "scratch"
+    shutil.rmtree(directory, ignore_errors=True)
+    directory.mkdir()
+    try:
+        yield directory
+    finally:
+        shutil.rmtree(directory, ignore_errors=True)

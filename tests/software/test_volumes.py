@@ -1,0 +1,97 @@
+"""What is installed again and what is reused, on the real engine."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from slurmfault import Site
+from slurmfault._hosts import engine, images, software
+from slurmfault._hosts.software import tree
+
+
+@pytest.fixture(scope="module")
+def client():
+    return engine.connect()
+
+
+@pytest.fixture(scope="module")
+def image(client):
+    return images.ensure(client, images.choose_slurm(None))
+
+
+@pytest.fixture
+def volume_of(client, image, own_cache):
+    def install(**fields):
+        (volume,) = software.install(client, image, Site(**fields)).volumes
+        return volume
+
+    return install
+
+
+def test_the_same_inputs_are_installed_once_even_at_the_same_time(volume_of, make_wheel, capsys):
+    pip = [make_wheel("tool"), make_wheel("helper")]
+
+    with ThreadPoolExecutor() as pool:
+        volumes = set(pool.map(lambda entries: volume_of(pip=entries), [pip, pip[::-1]]))
+
+    assert len(volumes) == 1
+    assert capsys.readouterr().err.count("installing /opt/software/default") == 1
+
+
+def test_editing_a_requirements_file_installs_again(volume_of, make_wheel, tmp_path):
+    requirements = tmp_path / "requirements.txt"
+    requirements.write_text(str(make_wheel("tool", "1.0")))
+    before = volume_of(pip=[requirements])
+
+    requirements.write_text(str(make_wheel("tool", "2.0")))
+
+    assert volume_of(pip=[requirements]) != before
+
+
+def test_only_a_change_of_dependencies_installs_a_project_again(volume_of, project, make_wheel):
+    before = volume_of(pip=[project])
+
+    (project / "mytool/more.py").write_text("")
+    assert volume_of(pip=[project]) == before
+
+    with (project / "pyproject.toml").open("a") as file:
+        file.write(f'dependencies = ["helper @ {make_wheel("helper").as_uri()}"]\n')
+    assert volume_of(pip=[project]) != before
+
+
+def test_a_removed_volume_is_made_again(volume_of, make_wheel, client):
+    pip = [make_wheel("tool")]
+    client.volumes.get(volume_of(pip=pip)).remove()
+
+    assert client.volumes.get(volume_of(pip=pip))
+
+
+def test_an_interrupted_install_leaves_no_volume(volume_of, make_wheel, own_cache, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tree, "pack", interrupt)
+
+    with pytest.raises(KeyboardInterrupt):
+        volume_of(pip=[make_wheel("tool")])
+
+    assert own_cache.volumes() == []
+
+
+def test_a_killed_installs_volume_is_removed_and_not_used(volume_of, make_wheel, own_cache, image):
+    wheel = str(make_wheel("tool"))
+    killed_before_the_last_step = f"""
+import os
+from slurmfault import Site
+from slurmfault._hosts import engine, software
+software.tree.pack = lambda *arguments: os.kill(os.getpid(), 9)
+software.install(engine.connect(), {image!r}, Site(pip=[{wheel!r}]))
+"""
+    assert subprocess.run([sys.executable, "-c", killed_before_the_last_step]).returncode == -9
+    (half_filled,) = own_cache.volumes()
+
+    volume = volume_of(pip=[wheel])
+
+    assert own_cache.volumes() == [volume] != [half_filled]
