@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import pwd
 import re
@@ -11,12 +12,18 @@ import subprocess
 import sys
 import threading
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Callable
 
 from agent import channel, paths, processes
 from agent.commands import system
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_CLONE_FS = 0x200
+_MS_RDONLY = 1
+_MNT_DETACH = 2
 
 _undoers: defaultdict[str, list[Callable[[], object]]] = defaultdict(list)
 # By directory, then by key. The empty key has the size without faults.
@@ -41,26 +48,42 @@ def undo(key: str) -> None:
             undoer()
 
 
-def _in_namespaces(job: int, *, with_proc: bool, argv: list[str]) -> None:
-    seen = {os.readlink("/proc/self/ns/mnt")}
-    for pid in processes.of_job(job):
+def _set_proc_cover(pid: int, covered: bool) -> None:
+    """Runs in a thread of its own, which moves into the process's mount namespace for good."""
+    with contextlib.ExitStack() as opened:
         try:
-            namespace = os.readlink(f"/proc/{pid}/ns/mnt")
-            if namespace not in seen and os.path.exists(f"/proc/{pid}/root/proc/stat") == with_proc:
-                seen.add(namespace)
-                system("nsenter", "--mount", "--root", "--target", str(pid), *argv)
-        except (OSError, RuntimeError):
-            if processes.is_alive(pid):
-                raise
+            namespace, root = (os.open(f"/proc/{pid}/{x}", os.O_RDONLY) for x in ("ns/mnt", "root"))
+        except (FileNotFoundError, ProcessLookupError):
+            return
+        opened.callback(os.close, namespace)
+        opened.callback(os.close, root)
+        if os.fstat(namespace).st_ino == os.stat("/proc/self/ns/mnt").st_ino:
+            return  # Slurm's own, before the task has got its namespace
+        _check(_libc.unshare(_CLONE_FS))
+        _check(_libc.setns(namespace, 0))
+        os.fchdir(root)
+    if covered and os.path.exists("proc/stat"):
+        _check(_libc.mount(b"none", b"proc", b"tmpfs", _MS_RDONLY, None))
+    elif not covered and os.path.ismount("proc") and not os.path.exists("proc/stat"):
+        _check(_libc.umount2(b"proc", _MNT_DETACH))
+
+
+def _check(result: int) -> None:
+    if result:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _cover_proc(job: int, covered: bool) -> None:
+    for pid in processes.of_job(job):
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(_set_proc_cover, pid, covered).result()
 
 
 def hide_proc(key: str, job: int) -> None:
-    marker = paths.HIDE_PROC / str(job)
+    marker = paths.HIDE_PROC / str(job)  # for the steps that start later; see spank_mounts.c
     marker.touch()
-    uncover = ["umount", "--no-mtab", "--no-canonicalize", "--lazy", "/proc"]
-    _undoers[key] += [partial(_in_namespaces, job, with_proc=False, argv=uncover), marker.unlink]
-    cover = ["mount", "--no-mtab", "-t", "tmpfs", "-o", "ro", "none", "/proc"]
-    _in_namespaces(job, with_proc=True, argv=cover)
+    _undoers[key] += [partial(_cover_proc, job, False), marker.unlink]
+    _cover_proc(job, True)
 
 
 def fill_disk(key: str, directory: str, free: int) -> None:

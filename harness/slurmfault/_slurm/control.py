@@ -55,6 +55,17 @@ class Control:
                 raise SlurmfaultError(f"After {deadline.seconds:g} s, {' and '.join(late)}.")
             time.sleep(0.02)  # Slurm announces no change of a node's state
 
+    def drain(self, node: str) -> None:
+        self.run("scontrol", "update", f"NodeName={node}", "State=DRAIN", "Reason=maintenance")
+
+    def undrain(self, node: str) -> None:
+        try:
+            self.run("scontrol", "update", f"NodeName={node}", "State=UNDRAIN")
+        except CommandFailed:
+            # Before a node has registered with a restarted controller, Slurm obeys and complains.
+            if "drain" in self.node_states()[node]:
+                raise
+
     def submit_preemptor(self, node: str) -> str:
         """Ask for all of a node's processors, until cancelled."""
         return self.run(

@@ -67,14 +67,9 @@ class Drain(_OnNode):
 
     def _apply(self, stage: Stage) -> None:
         node, control = stage.node(self.node), stage.control
-
-        def update(*settings: str) -> None:
-            control.when_present(
-                lambda: control.run("scontrol", "update", f"NodeName={node}", *settings)
-            )
-
-        drain = partial(update, "State=DRAIN", "Reason=maintenance")
-        stage.claim(("drain", node), drain, partial(update, "State=UNDRAIN"))
+        drain = partial(control.when_present, partial(control.drain, node))
+        undrain = partial(control.when_present, partial(control.undrain, node))
+        stage.claim(("drain", node), drain, undrain)
 
 
 @dataclass(frozen=True, repr=False)
