@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import itertools
 import lzma
 import re
 import textwrap
@@ -140,6 +141,13 @@ def test_a_new_cause_is_not_lost_among_repeats_of_a_similar_one():
     log = "cp: error writing 'a': Argument list too long\n" * 3000
     log += "\n" * 20 + "bash: /bin/ls: Argument list too long\n"
     assert causes_in(log) == ["filesystem-e2big", "exec-e2big"]
+
+
+def test_a_failed_exec_is_not_lost_among_thousands_of_missing_files():
+    names = map("".join, itertools.permutations("abcdefg"))
+    log = "".join(f"cat: {name}: No such file or directory\n" for name in names)
+    log += "slurmstepd: error: execve(): fit: No such file or directory\n"
+    assert causes_in(log) == ["command-not-found"]
 
 
 def test_a_consequence_is_shown_under_its_cause_even_if_written_just_before_it():

@@ -11,8 +11,10 @@ from slurmfault._signatures.rules import Place, Rule
 from slurmfault._signatures.search import PhraseSearch
 
 # Judging a row costs far more than finding it. Once this many alike rows in a run have had
-# one verdict, the rest get it unread.
+# one verdict, the rest get it unread. Rows are alike if they have the same letters, or the same
+# phrases; the latter takes longer where those phrases could yet show something else.
 _SETTLED_AFTER = 200
+_AMBIGUOUS_SETTLED_AFTER = 2000
 _MOST_REMEMBERED = 5000
 
 
@@ -29,7 +31,7 @@ class Evidence:
 class _Verdict(NamedTuple):
     shown: tuple[tuple[Rule, str], ...]
     resolved: tuple[Rule, ...]
-    is_exhaustive: bool  # these phrases could not show any further signature
+    settles_after: int
 
 
 class _Precedents:
@@ -37,14 +39,14 @@ class _Precedents:
         self.settled: dict[Hashable, _Verdict] = {}
         self._runs: dict[Hashable, tuple[_Verdict, int]] = {}
 
-    def note(self, key: Hashable, verdict: _Verdict) -> None:
+    def note(self, key: Hashable, verdict: _Verdict, needed: int) -> None:
         last, length = self._runs.get(key, (verdict, 0))
         length = length + 1 if last == verdict else 1
         if len(self._runs) >= _MOST_REMEMBERED:
             self._runs.clear()
             self.settled.clear()
         self._runs[key] = verdict, length
-        if length >= _SETTLED_AFTER:
+        if length >= needed:
             self.settled[key] = verdict
 
 
@@ -68,20 +70,19 @@ class Matcher:
         """Return the rules that matched and were not resolved later."""
         found: dict[Rule, Evidence] = {}
         last_lines: dict[str, int] = {}
-        precedents = _Precedents()
-        settled = precedents.settled.get
+        by_phrases, by_letters = _Precedents(), _Precedents()
         for window, hits in self._search.run(blocks):
-            for row, phrases, offset in hits:
-                verdict = settled(phrases)
+            for row, phrases, end in hits:
+                verdict = by_phrases.settled.get(phrases)
                 if verdict is None:
-                    alike = phrases, window.shape(offset)
-                    verdict = settled(alike)
+                    letters = phrases, window.letters(end)
+                    verdict = by_letters.settled.get(letters)
                     if verdict is None:
                         verdict = self._judge(Place(window.rows, row), phrases)
-                        precedents.note(alike, verdict)
-                        if verdict.is_exhaustive:
-                            precedents.note(phrases, verdict)
-                for rule, phrase in verdict.shown:
+                        by_letters.note(letters, verdict, _SETTLED_AFTER)
+                        by_phrases.note(phrases, verdict, verdict.settles_after)
+                shown, resolved, _ = verdict
+                for rule, phrase in shown:
                     line = window.line_numbers[row]
                     if (known := found.get(rule)) is None:
                         excerpt = Place(window.rows, row).excerpt(phrase)
@@ -89,7 +90,7 @@ class Matcher:
                     if last_lines.get(rule.signature) != line:
                         last_lines[rule.signature] = line
                         known.count += 1
-                for rule in verdict.resolved:
+                for rule in resolved:
                     found.pop(rule, None)
         return found
 
@@ -107,10 +108,11 @@ class Matcher:
             if phrase in self._resolves and place.holds(phrase):
                 resolved += self._resolves[phrase]
         overridden = {other for name in certain for other in self.catalog[name].overrides}
+        is_ambiguous = possible != certain or overridden & possible
         return _Verdict(
             shown=tuple(match for name, match in shown.items() if name not in overridden),
             resolved=tuple(resolved),
-            is_exhaustive=possible == certain and not overridden & possible,
+            settles_after=_AMBIGUOUS_SETTLED_AFTER if is_ambiguous else _SETTLED_AFTER,
         )
 
 

@@ -16,9 +16,11 @@ from slurmfault._signatures.rules import ROWS_AFTER, ROWS_BEFORE
 # Lines are wrapped under a prefix, or lose their escape characters, when people paste them.
 # Repairing that is slow, so it is done only for as many rows as a paste has.
 _PASTED_ROWS = 2000
+_PHRASE_BITS = 20
+_PHRASE_MASK = (1 << _PHRASE_BITS) - 1
 _LINE_FEED = ord("\n")
 
-# A row's index in its window, the indices of its phrases, and an offset into the row's skeleton.
+# A row's index in its window, the indices of its phrases, and where it ends in the outline.
 Hit = tuple[int, tuple[int, ...], int]
 
 
@@ -47,10 +49,10 @@ class Window:
         ends_line = (self._text[end - 1] == _LINE_FEED for end in ends)
         return list(accumulate(ends_line, initial=self._first_line))
 
-    def shape(self, offset: int) -> bytes:
-        """Return the letters of the row at this offset, which its repeats share."""
-        start = self.outline.rfind(b"\n", 0, offset) + 1
-        return self.outline[start : self.outline.find(b"\n", offset)].translate(None, b"0123456789")
+    def letters(self, end: int) -> bytes:
+        """Return the letters of the row that ends here in the outline, which its repeats share."""
+        start = self.outline.rfind(b"\n", 0, end) + 1
+        return self.outline[start:end].translate(None, b"0123456789")
 
     def continued(self, row: int, block: bytes) -> "Window":
         """Return the window of this one's rows from `row` on, and then `block`."""
@@ -72,7 +74,9 @@ class PhraseSearch:
 
     def __init__(self, phrases: Sequence[str]) -> None:
         skeletons = [skeleton(phrase.encode()) for phrase in phrases]
-        self._lengths = [len(text) for text in skeletons]
+        self._to_start = [
+            index - (len(text) << _PHRASE_BITS) for index, text in enumerate(skeletons)
+        ]
         self._database = hyperscan.Database()
         self._database.compile(expressions=skeletons, ids=list(range(len(phrases))), literal=True)
 
@@ -92,28 +96,35 @@ class PhraseSearch:
         yield window, self._hits(window, range(done - dropped, window.size), scratch)
 
     def _hits(self, window: Window, wanted: range, scratch: hyperscan.Scratch) -> list[Hit]:
-        starts: list[tuple[int, int]] = []
-        lengths = self._lengths
+        # A match is one integer, its start above its phrase: tuples sort and collect far slower.
+        matches: list[int] = []
+        append, to_start = matches.append, self._to_start
 
         def note(phrase: int, _start: int, end: int, _flags: int, _context: object) -> None:
-            starts.append((end - lengths[phrase], phrase))
+            append((end << _PHRASE_BITS) + to_start[phrase])
 
         self._database.scan(window.flat, note, scratch=scratch)
-        starts.sort()
+        matches.sort()
 
         hits: list[Hit] = []
-        count = window.outline.count
-        row = counted = 0
-        previous = -1
-        for start, phrase in starts:
-            # The outline is the flat text plus one line feed for each row before this one.
-            while counted <= start + row:
-                counted, row = start + row + 1, row + count(b"\n", counted, start + row + 1)
-            if row == previous:
-                _, phrases, offset = hits[-1]
+        count, find = window.outline.count, window.outline.find
+        phrases: tuple[int, ...] = ()
+        row = row_end = counted = 0
+        for match in matches:
+            start, phrase = match >> _PHRASE_BITS, match & _PHRASE_MASK
+            if start < row_end:
                 if phrase not in phrases:
-                    hits[-1] = (row, (*phrases, phrase), offset)
-            elif row in wanted:
-                hits.append((row, (phrase,), counted - 1))
-                previous = row
+                    phrases += (phrase,)
+                continue
+            if phrases and row in wanted:
+                hits.append((row, phrases, counted))
+            # The outline is the flat text plus one line feed for each row before this one.
+            while passed := count(b"\n", counted, start + row + 1):
+                counted = start + row + 1
+                row += passed
+            counted = find(b"\n", start + row)
+            row_end = counted - row
+            phrases = (phrase,)
+        if phrases and row in wanted:
+            hits.append((row, phrases, counted))
         return hits
