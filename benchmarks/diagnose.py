@@ -6,7 +6,6 @@ import random
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -60,14 +59,13 @@ def write_log(path: Path, line: Line, megabytes: int) -> None:
 
 
 def measure(command: list[str], expected: bytes) -> tuple[float, float]:
-    """Return the best wall time in seconds, and the peak resident memory in MB."""
+    """Return the least CPU time in seconds, and the peak resident memory in MB."""
     times, peak = [], 0.0
     for _ in range(ROUNDS):
-        start = time.perf_counter()
         # GNU grep stops at the first match if its output is /dev/null.
         with tempfile.TemporaryFile() as output:
             _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
-            times.append(time.perf_counter() - start)
+            times.append(usage.ru_utime + usage.ru_stime)
             output.seek(0)
             if status or expected not in output.read():
                 raise SystemExit(f"{command} failed, or missed the log's last line")

@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from slurmfault._signatures.catalog import Catalog, built_in
+from slurmfault._signatures.cleanup import skeleton
 from slurmfault._signatures.rules import Place, Rule
 from slurmfault._signatures.search import PhraseSearch
 
@@ -63,8 +64,11 @@ class Matcher:
                     self._shows[phrase].append(rule)
                 for phrase in rule.until:
                     self._resolves[phrase].append(rule)
-        self._phrases = list({**self._shows, **self._resolves})
-        self._search = PhraseSearch(self._phrases)
+        spellings = defaultdict(list)
+        for phrase in {**self._shows, **self._resolves}:
+            spellings[skeleton(phrase.encode())].append(phrase)
+        self._spellings = list(spellings.values())
+        self._search = PhraseSearch(list(spellings))
 
     def evidence(self, blocks: Iterable[bytes]) -> dict[Rule, Evidence]:
         """Return the rules that matched and were not resolved later."""
@@ -98,7 +102,7 @@ class Matcher:
         shown: dict[str, tuple[Rule, str]] = {}
         resolved: list[Rule] = []
         possible, certain = set(), set()
-        for phrase in (self._phrases[index] for index in indices):
+        for phrase in (phrase for index in indices for phrase in self._spellings[index]):
             for rule in self._shows.get(phrase, ()):
                 possible.add(rule.signature)
                 if rule.signature not in certain and rule.accepts(place, phrase):

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 import hyperscan
 
-from slurmfault._signatures.cleanup import bare, skeleton, skeleton_of_rows, without_escapes
+from slurmfault._signatures.cleanup import bare, skeleton_of_rows, without_escapes
 from slurmfault._signatures.rules import ROWS_AFTER, ROWS_BEFORE
 
 # Lines are wrapped under a prefix, or lose their escape characters, when people paste them.
@@ -70,15 +70,14 @@ class Window:
 
 
 class PhraseSearch:
-    """A compiled set of phrases. Threads may share it."""
+    """The skeletons of phrases, compiled. Threads may share it."""
 
-    def __init__(self, phrases: Sequence[str]) -> None:
-        skeletons = [skeleton(phrase.encode()) for phrase in phrases]
+    def __init__(self, skeletons: list[bytes]) -> None:
         self._to_start = [
             index - (len(text) << _PHRASE_BITS) for index, text in enumerate(skeletons)
         ]
         self._database = hyperscan.Database()
-        self._database.compile(expressions=skeletons, ids=list(range(len(phrases))), literal=True)
+        self._database.compile(expressions=skeletons, ids=list(range(len(skeletons))), literal=True)
 
     def run(self, blocks: Iterable[bytes]) -> Iterator[tuple[Window, list[Hit]]]:
         """Yield each row with a phrase once, in order, in a window that has its neighbours."""
