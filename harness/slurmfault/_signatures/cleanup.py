@@ -42,7 +42,9 @@ def skeleton_of_rows(text: bytes) -> bytes:
 
 
 def without_escapes(text: bytes) -> bytes:
-    return _ESCAPE.sub(b"", text) if b"\x1b" in text else text
+    if b"\x1b" not in text:
+        return text
+    return _ESCAPE.sub(b"", text.replace(b"\x1b[0m", b""))  # half of all codes, and faster so
 
 
 def plain(row: bytes) -> str:

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 from slurmfault._signatures.catalog import built_in, topic
@@ -45,8 +46,9 @@ class _Statement:
     def is_code(self) -> bool:
         return not self.text.lstrip().startswith("#")
 
+    @cached_property
     def commands(self) -> list[list[str]]:
-        """Return the words of each simple command, or of the directive."""
+        """The words of each simple command, or of the directive."""
         text = self.text.removeprefix("#") if self.is_directive else self.text
         lexer = shlex.shlex(text, posix=True, punctuation_chars=True)
         lexer.whitespace_split = True
@@ -152,7 +154,7 @@ def _lacks_all(names: list[str] | None) -> bool:
 
 
 def _exports_without_all(statements: Sequence[_Statement], lines: Sequence[str]) -> Iterator[int]:
-    commands = [(statement, words) for statement in statements for words in statement.commands()]
+    commands = [(statement, words) for statement in statements for words in statement.commands]
     steps = [step for _, words in commands if (step := _after("srun", words)) is not None]
     restored = any(re.search(r"SLURM_EXPORT_ENV=['\"]?ALL|unset SLURM_EXPORT_ENV", statement.text)
                    for statement in statements if statement.is_code)  # fmt: skip
@@ -198,7 +200,7 @@ def _variables_in_directives(statements: Sequence[_Statement]) -> Iterator[int]:
 
 def _misplaced_flags(statements: Sequence[_Statement]) -> Iterator[int]:
     for statement in statements:
-        for words in statement.commands():
+        for words in statement.commands:
             for interpreter, script, flag in _INTERPRETERS:
                 arguments = _after(script, _after(interpreter, words) or ()) or ()
                 for argument, following in pairwise([*arguments, "-"]):
