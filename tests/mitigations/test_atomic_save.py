@@ -1,4 +1,5 @@
 import errno
+import io
 import os
 import pickle
 import stat
@@ -73,6 +74,24 @@ def test_the_data_is_synced_before_the_rename_and_the_directory_after(tmp_path, 
     atomic_save.save(path, "new")
 
     assert synced == [("3 bytes", False), ("directory", True)]
+
+
+def test_an_error_at_close_is_retried_even_after_a_good_fsync(tmp_path, monkeypatch):
+    errors = [OSError(errno.EIO, os.strerror(errno.EIO))]
+
+    class FailsOnceAtClose(io.FileIO):
+        def close(self):
+            super().close()
+            if errors:
+                assert not (tmp_path / "model").exists()
+                raise errors.pop()
+
+    monkeypatch.setattr(atomic_save, "open", FailsOnceAtClose, raising=False)
+
+    atomic_save.save(tmp_path / "model", "new", delay=0)
+
+    assert not errors
+    assert (tmp_path / "model").read_text() == "new"
 
 
 def test_pauses_double_and_stop_with_the_attempts(tmp_path, monkeypatch):

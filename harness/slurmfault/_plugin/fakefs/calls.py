@@ -144,6 +144,8 @@ class _Calls:
 
     def _judge_call(self, filesystem: Any, op: str, subjects: list[Any]) -> None:
         __tracebackhide__ = True
+        if hasattr(subjects[0], "fileno"):  # fcntl takes a file as well
+            subjects = [subjects[0].fileno()]
         if isinstance(subjects[0], int):
             self._judge_descriptor(filesystem, op, subjects[0])
             return
