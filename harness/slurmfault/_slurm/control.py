@@ -98,7 +98,7 @@ class Control:
                 f"DefaultAccount={site.accounts[0]}",
             )
         if new_qos := ",".join(name for name in site.qos if name not in stock.qos):
-            self.run("sacctmgr", "-i", "add", "qos", f"Names={new_qos}")
+            self.run("sacctmgr", "-i", "add", "qos", new_qos)
             settings = (f"QOS={','.join(site.qos)}", f"DefaultQOS={site.qos[0]}")
             self.run("sacctmgr", "-i", "modify", "user", USER, "set", *settings)
 

@@ -1,0 +1,135 @@
+"""Clusters start within their bounds, and end without leaving anything."""
+
+import signal
+import subprocess
+import sys
+import tracemalloc
+
+import pytest
+from docker.errors import NotFound
+
+from slurmfault import Cluster, FaultNeverFired, Site, SlurmfaultError, faults, when
+from slurmfault._hosts import engine, inventory
+from slurmfault._hosts.hosts import Hosts
+
+OWNER = """
+import signal, slurmfault
+with slurmfault.Cluster() as cluster:
+    cluster.inject(slurmfault.faults.FileHang(op="mkdir"))
+    cluster.run("sbatch --wrap 'mkdir hung'; mkdir hung &")
+    print(cluster._scene.hosts.name, flush=True)
+    signal.pause()
+"""
+
+
+@pytest.fixture
+def client():
+    return engine.connect()
+
+
+def containers(client, name):
+    return client.containers.list(filters={"label": f"slurmfault={name}"}, ignore_removed=True)
+
+
+def exists(client, name):
+    return name in [found.name for found in inventory.clusters(client)]
+
+
+def test_hosts_are_confined(fault_cluster, client):
+    for container in containers(client, fault_cluster._scene.hosts.name):
+        settings = container.attrs["HostConfig"]
+        assert not any(settings[key] for key in ("Privileged", "PortBindings", "Binds"))
+        assert {mount["Type"] for mount in container.attrs["Mounts"]} <= {"volume", "tmpfs"}
+        assert settings["Memory"] == settings["MemorySwap"] > 0
+        assert container.attrs["Config"]["NetworkDisabled"]
+    # An address of the cluster's own subnet that no host has; all others meet the same rule.
+    assert "Network is unreachable" in fault_cluster.run(": > /dev/tcp/198.18.9.9/9").stderr
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_a_cluster_ends_with_its_owner(client, ending):
+    with subprocess.Popen(
+        [sys.executable, "-c", OWNER], stdout=subprocess.PIPE, text=True
+    ) as owner:
+        try:
+            name = owner.stdout.readline().strip()
+            running = containers(client, name)
+        finally:
+            owner.send_signal(ending)
+    assert len(running) == 4
+    for container in running:
+        try:
+            container.wait(timeout=60)
+        except NotFound:
+            continue
+
+    assert containers(client, name) == []
+    inventory.sweep(client)
+    assert not exists(client, name)
+
+
+def test_a_failed_start_shows_the_daemons_words_and_leaves_nothing(client, monkeypatch):
+    names = []
+    remove = Hosts.remove
+    monkeypatch.setattr(Hosts, "remove", lambda self: (names.append(self.name), remove(self)))
+
+    with pytest.raises(SlurmfaultError, match=r"(?s)slurmctld.*NoSuchKey"):
+        Cluster(Site(config={"NoSuchKey": 1})).__enter__()
+
+    (name,) = names
+    assert not exists(client, name)
+
+
+def test_without_pytest_jobs_outlive_the_cluster_and_faults_are_verified(client, fault_cluster):
+    with Cluster(Site(nodes=1, accounting=False)) as cluster:
+        name = cluster._scene.hosts.name
+        cluster.write_text("job.sh", "#!/bin/sh\necho hello")
+        job = cluster.sbatch("job.sh").wait(timeout=60)
+        assert (fault_cluster.jobs(), fault_cluster.run("ls").stdout) == ([], "")
+    assert (job.state, job.output, job.attempts[0].output) == ("COMPLETED", "hello\n", "hello\n")
+    assert not exists(client, name)
+
+    with pytest.raises(FaultNeverFired), cluster:
+        cluster.inject(faults.Preempt(), when.output("never"))
+
+
+def test_a_fork_bomb_stops_at_the_limit(fault_cluster):
+    fault_cluster.write_text(
+        "bomb.c",
+        "#include <stdio.h>\n#include <unistd.h>\n"
+        'int main() { while (fork() >= 0); perror("fork"); pause(); }',
+    )
+    fault_cluster.write_text(
+        "job.sh", "#!/bin/sh\ngcc -static bomb.c -o /tmp/bomb && exec /tmp/bomb"
+    )
+
+    job = fault_cluster.sbatch("job.sh").wait_for(output="fork: Resource temporarily unavailable")
+
+    processes = fault_cluster._scene.hosts[job.attempts[0].nodes[0]].run(["pgrep", "-c", "bomb"])
+    assert 1000 < int(processes.stdout) <= 3000
+
+
+def test_local_scratch_is_bounded(fault_cluster):
+    result = fault_cluster.run(
+        "cat /dev/zero > /tmp/x; stat -c %s /tmp/x; touch /x /var/x", on="c1"
+    )
+
+    assert int(result.stdout) <= 2**30
+    assert result.stderr.count("Permission denied") == 2
+
+
+def test_a_gigabyte_of_output_does_not_reach_pytests_memory(fault_cluster):
+    gigabyte = "yes $(printf %0999d 0) | dd bs=1M count=1024 iflag=fullblock status=none"
+    flood = f"echo first; {gigabyte}; echo last"
+    fault_cluster.write_text("job.sh", f"#!/bin/sh\n{flood}")
+    job = fault_cluster.sbatch("job.sh").wait(timeout=300)
+
+    tracemalloc.start()
+    try:
+        for read in (lambda: job, lambda: job.attempts[0]):
+            output = read().output
+            assert (output[:5], output[-5:]) == ("first", "last\n")
+        assert fault_cluster.run(flood, timeout=300).stdout.endswith("last\n")
+        assert tracemalloc.get_traced_memory()[1] < 150 * 2**20
+    finally:
+        tracemalloc.stop()

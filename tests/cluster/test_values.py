@@ -1,0 +1,86 @@
+"""Sites, faults and triggers are checked when they are made. No cluster is needed."""
+
+import errno
+import re
+
+import pytest
+
+from slurmfault import Cluster, Site, UsageError, faults, scenario, when
+from slurmfault._slurm import config, records
+from slurmfault._timeline.calls import glob_pattern
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: faults.FileError("ESTAL"), "Did you mean 'ESTALE'"),
+        (lambda: faults.FileError("eio"), "Did you mean 'EIO'"),
+        (lambda: faults.FileError("EIO", op="clse"), "Did you mean 'close'"),
+        (lambda: faults.FileError("EIO", nth=0), "nth must be a whole number, 1 or more"),
+        (lambda: faults.Outage("slurmd"), "Choose from: slurmctld, slurmdbd"),
+        (lambda: faults.FileDelay(-1), "seconds must be"),
+        (lambda: faults.ScratchFull("/shared"), "DiskFull fills"),
+        (lambda: when.before("sbtach"), "Did you mean 'sbatch'"),
+        (lambda: when.output(""), "non-empty"),
+        (lambda: scenario.reproduces("host-omm"), "Did you mean 'host-oom'"),
+        (lambda: Cluster(slurm="19.05"), "Choose from: 20.11, 22.05, 24.11, 26.05"),
+        (lambda: Cluster().jobs(), "not running"),
+        (lambda: Site(nodes=0), "nodes must be"),
+        (lambda: Site(partitions="gpu"), "must be a list"),
+    ],
+)
+def test_a_bad_value_is_refused_with_the_remedy(make, words):
+    with pytest.raises(UsageError, match=words):
+        make()
+
+
+@pytest.mark.parametrize("text", ["a\nProlog=/x", "a\n", "a b=c", "a\\", "a\r", "a#", 'a"', ""])
+@pytest.mark.parametrize("field", ["partitions", "accounts", "qos", "features", "gpu_types"])
+def test_no_site_value_can_add_to_the_configuration(field, text):
+    for fields in ({field: [text]}, {"config": {text: 1}}, {"config": {"KillWait": text}}):
+        with pytest.raises(UsageError):
+            Site(**fields)
+
+
+def test_an_override_replaces_a_shortened_timer_whatever_its_case():
+    site = Site(config={"killwait": 30})
+
+    lines = config.files(site, "24.11", 1)["slurm.conf"].lower().splitlines()
+
+    assert [line for line in lines if line.startswith("killwait")] == ["killwait=30"]
+    assert "KillWait" not in [timer.name for timer in config.shortened_timers(site)]
+
+
+def test_one_setting_stretches_the_timers(monkeypatch):
+    monkeypatch.setenv("SLURMFAULT_SLOWDOWN", "5")
+
+    assert "SlurmdTimeout=30\n" in config.files(Site(), "24.11", 2)["slurm.conf"]
+
+
+def test_faults_and_sites_are_values():
+    assert {faults.FileError(errno.EIO, op=["open"])} == {faults.FileError("EIO", op=("open",))}
+    assert repr(faults.FileError("E2BIG", nth=2)) == "FileError('E2BIG', nth=2)"
+    assert {Site(partitions=["a"])} == {Site(partitions=("a",))}
+
+
+@pytest.mark.parametrize(
+    ("glob", "path", "matches"),
+    [
+        ("*.pkl", "/shared/work/logs/a.pkl", True),
+        ("*.pkl", "/shared/work/a.pkl.tmp", False),
+        ("logs/*", "/shared/work/logs/a/b", False),
+        ("logs/**", "/shared/work/logs/a/b", True),
+        ("ogs/*", "/shared/work/logs/a", False),
+        ("/shared/*", "/shared/work/a", False),
+        ("a[0-3].(x)", "/shared/work/a2.(x)", True),
+        ("a[!0-3]", "/shared/work/a2", False),
+    ],
+)
+def test_globs(glob, path, matches):
+    assert bool(re.fullmatch(glob_pattern(glob), path)) == matches
+
+
+def test_the_job_id_is_found_after_a_banner():
+    assert records.submitted_id("charging 4711\nSubmitted batch job 5\n") == "5"
+    assert records.submitted_id("4711\n6;linux\n") == "6"
+    assert records.expand("c[1-3,10]") == ("c1", "c2", "c3", "c10")
