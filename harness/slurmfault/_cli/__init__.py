@@ -17,6 +17,7 @@ _COMMANDS: dict[str, str] = {
     "status": "show the running clusters",
     "down": "remove the clusters that `up` or --slurmfault-keep left running",
     "build": "build the cluster's image",
+    "clean": "free old images and installed software",
     "doctor": "say what this host can and cannot do",
 }
 

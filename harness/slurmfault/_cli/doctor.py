@@ -11,6 +11,7 @@ from slurmfault._cli._common import add_json_option, add_slurm_option, print_jso
 from slurmfault._cluster.cluster import Cluster
 from slurmfault._errors import HostError, SlurmfaultError
 from slurmfault._hosts import engine, images
+from slurmfault._site import Site
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +75,7 @@ def _engine_checks(about: dict[str, Any]) -> Iterator[_Check]:
 
 def _cluster_checks(slurm: str) -> Iterator[_Check]:
     try:
-        with Cluster(slurm=slurm) as cluster:
+        with Cluster(Site(), slurm=slurm) as cluster:
             yield _Check("cluster", "ok", "it starts, with its shared filesystem and its firewall")
             cluster.write_text("greedy.sh", "#!/bin/sh\npython3 -c 'b\"x\" * 2**28'\n")
             state = cluster.sbatch("greedy.sh", "--mem=64M").wait().state

@@ -1,12 +1,13 @@
 """`slurmfault up`: a cluster to explore by hand."""
 
 import argparse
+import dataclasses
 
+from slurmfault import _defaults
 from slurmfault._cli._common import add_slurm_option
 from slurmfault._cluster.cluster import Cluster
 from slurmfault._errors import UsageError
 from slurmfault._hosts import engine, inventory
-from slurmfault._site import Site
 
 _HINT = "`slurmfault shell` logs in, and `slurmfault down` removes it."
 
@@ -17,7 +18,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    site = Site() if args.nodes is None else Site(nodes=args.nodes)
+    site = _defaults.site()
+    if args.nodes is not None:
+        site = dataclasses.replace(site, nodes=args.nodes)
     cluster = Cluster(site, slurm=args.slurm)
     for found in inventory.detached(engine.connect()):
         nodes = len(found.running) - 2

@@ -130,7 +130,7 @@ class Volumes:
         container = self._client.containers.create(
             self._image,
             entrypoint=[python, "-c", code],
-            network_mode="none",
+            network_disabled=True,
             mem_limit="2g",
             **options,
         )

@@ -1,0 +1,35 @@
+"""Free the space that images and installed software take. What a cluster uses is spared."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+
+from docker.errors import APIError
+
+from slurmfault import _settings
+from slurmfault._hosts import base_image, engine, images, inventory
+
+
+def free(client: engine.Client, *, current_images: bool) -> Iterator[str]:
+    """Yield the name of each thing as it is removed."""
+    inventory.sweep(client)
+    api = client.api
+    spared = set() if current_images else {images.tag(slurm) for slurm in images.SUITES}
+    ours = f"{engine.LABEL}=image"
+    with engine.explained("free space"):
+        found = api.images(images.REPOSITORY, filters={"label": ours})
+        if current_images:
+            found += api.images(base_image.REPOSITORY)
+        tags = [tag for image in found for tag in image["RepoTags"] or ()]
+        for tag in tags:
+            if tag.partition(":")[0] in (images.REPOSITORY, base_image.REPOSITORY):
+                with contextlib.suppress(APIError):  # a container uses it
+                    if tag not in spared:
+                        api.remove_image(tag)
+                        yield tag
+        api.prune_images(filters={"dangling": True, "label": ours})  # left by failed builds
+        for volume in api.volumes(filters={"label": f"{engine.LABEL}=software"})["Volumes"] or ():
+            with contextlib.suppress(APIError):
+                api.remove_volume(volume["Name"])
+                yield volume["Name"]
+    shutil.rmtree(_settings.cache_directory() / "software", ignore_errors=True)
