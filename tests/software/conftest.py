@@ -22,17 +22,17 @@ from slurmfault._hosts.software import volumes
 def make_wheel(tmp_path):
     """Write a wheel into `tmp_path/simple/NAME`, which makes `tmp_path/simple` an index."""
 
-    def make(name, version="1.0", requires=()):
+    def make(name, version="1.0", requires=(), tag="py3-none-any"):
         info = f"{name}-{version}.dist-info"
         needs = "".join(f"Requires-Dist: {requirement}\n" for requirement in requires)
         files = {
             f"{name}/__init__.py": f"def main():\n    print('{name} {version}')\n",
             f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
-            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
             f"{info}/entry_points.txt": f"[console_scripts]\n{name} = {name}:main\n",
         }
         files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
-        path = tmp_path / "simple" / name / f"{name}-{version}-py3-none-any.whl"
+        path = tmp_path / "simple" / name / f"{name}-{version}-{tag}.whl"
         path.parent.mkdir(parents=True, exist_ok=True)
         with zipfile.ZipFile(path, "w") as wheel:
             for member, text in files.items():

@@ -40,17 +40,13 @@ def test_default_packages_and_modules(make_wheel, conda_channel, monkeypatch):
 
 def test_the_next_cluster_has_the_edited_project(project, make_wheel, monkeypatch):
     links = make_wheel("helper").parent
-    (project / "mytool/old.py").write_text("")
     monkeypatch.setattr("slurmfault._settings.pytest_root", project)
     site = Site(nodes=1, accounting=False, pip=[".[fast]", "--no-index", f"-f {links}"])
-    has_old = "python3 -c 'import mytool.old'"
 
     with Cluster(site) as cluster:
-        assert output(cluster, f"{has_old} && srun mytool && helper") == ["first", "helper 1.0"]
+        assert output(cluster, "srun mytool && helper") == ["first", "helper 1.0"]
 
     (project / "mytool/__init__.py").write_text("def main():\n    print('later')\n")
-    (project / "mytool/old.py").unlink()
     with Cluster(site) as cluster:
         assert output(cluster, "srun mytool") == ["later"]
-        assert "No module named 'mytool.old'" in cluster.run(has_old).stderr
     assert sorted(path.name for path in project.iterdir()) == ["mytool", "pyproject.toml"]

@@ -3,12 +3,13 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
-from slurmfault import Site
+from slurmfault import Site, UsageError
 from slurmfault._hosts import engine, images, software
-from slurmfault._hosts.software import tree
+from slurmfault._hosts.software import tree, volumes
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +35,9 @@ def test_the_same_inputs_are_installed_once_even_at_the_same_time(volume_of, mak
     pip = [make_wheel("tool"), make_wheel("helper")]
 
     with ThreadPoolExecutor() as pool:
-        volumes = set(pool.map(lambda entries: volume_of(pip=entries), [pip, pip[::-1]]))
+        names = set(pool.map(lambda entries: volume_of(pip=entries), [pip, pip[::-1]]))
 
-    assert len(volumes) == 1
+    assert len(names) == 1
     assert capsys.readouterr().err.count("installing /opt/software/default") == 1
 
 
@@ -59,6 +60,29 @@ def test_only_a_change_of_dependencies_installs_a_project_again(volume_of, proje
     with (project / "pyproject.toml").open("a") as file:
         file.write(f'dependencies = ["helper @ {make_wheel("helper").as_uri()}"]\n')
     assert volume_of(pip=[project]) != before
+
+
+def test_only_what_needs_the_images_python_is_installed_for_each_image(
+    volume_of, make_wheel, conda_channel, monkeypatch
+):
+    monkeypatch.setenv("CONDA_CHANNELS", conda_channel.as_uri())
+    pip = [make_wheel("tool")]
+    with_pip, with_conda = volume_of(pip=pip), volume_of(conda=["where"])
+
+    describe = volumes.Volumes._describe_image
+    monkeypatch.setattr(
+        volumes.Volumes, "_describe_image", lambda self: replace(describe(self), python="3.8")
+    )
+
+    assert volume_of(conda=["where"]) == with_conda
+    assert volume_of(pip=pip) != with_pip
+
+
+def test_a_wheel_for_another_python_is_refused_with_the_remedy(volume_of, make_wheel):
+    wheel = make_wheel("tool", tag="cp38-cp38-linux_x86_64")
+
+    with pytest.raises(UsageError, match=r'add conda=\["python=3'):
+        volume_of(pip=[f"--find-links {wheel.parent}", "--no-index", "tool"])
 
 
 def test_a_removed_volume_is_made_again(volume_of, make_wheel, client):

@@ -26,7 +26,7 @@ def run_uv(
 ) -> None:
     """Raise `UsageError` with uv's own reason if it fails. `doing` follows the word "Cannot"."""
     result = subprocess.run(
-        [find_uv_bin(), *arguments, "--python", sys.executable, "--color=never", "--quiet"],
+        [find_uv_bin(), *arguments, "--python", sys.executable, "--color=never"],
         cwd=settings.root,
         env={**settings.environment, **variables},
         stdin=subprocess.DEVNULL,
@@ -38,7 +38,7 @@ def run_uv(
     if result.returncode == 0:
         return
     message = f"Cannot {doing}. uv says:\n{textwrap.indent(result.stdout.strip(), '  ')}"
-    if re.search(r"not compatible with|is incompatible with|dependency is incompatible", message):
+    if re.search(r"(version|ABI)\s+tag|not\s+compatible\s+with", message):
         ours = sysconfig.get_python_version()
         message += (
             f"\nCode that needs compiling is built on this machine, with Python {ours}. "

@@ -1,16 +1,23 @@
-"""Build the user's own projects into wheels, again only after their source has changed."""
+"""Build the user's own projects into wheels, again only when an edit calls for it."""
 
 import email
+import hashlib
+import json
 import os
+import re
 import shutil
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from email.message import Message
 from pathlib import Path
 
 from slurmfault._hosts.software import pip, store
 from slurmfault._hosts.software.pip_settings import PipSettings
 from slurmfault._hosts.software.requirements import LocalProject
+
+_SOURCE = "source.json"
+_TEST = re.compile(r"(test_.*|.*_test|conftest)\.py")
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,8 @@ class Wheel:
     name: str
     #: What it needs from the environment. An edit that leaves this alone reinstalls nothing else.
     needs: tuple[str, ...]
+    #: Modules changed since the build, by their path in the wheel.
+    edits: dict[str, Path]
 
     @property
     def requirement(self) -> str:
@@ -27,20 +36,60 @@ class Wheel:
 
 
 def build(project: LocalProject, settings: PipSettings, destination: Path) -> Wheel:
-    """Put an up-to-date wheel of `project` in `destination`."""
+    """Put a wheel of `project` in `destination`. With its `edits`, it is up to date."""
+    source = dict(_source_state(project.directory))
     with store.entry("wheels", store.key(str(project.directory))) as entry:
-        cached = entry / f"source-{store.key(list(_source_state(project.directory)))}"
-        if not cached.exists():
-            for outdated in entry.glob("source-*"):
-                shutil.rmtree(outdated)
+        built = entry / "built"
+        edits = _edits_since(built, source) if (built / _SOURCE).exists() else None
+        if edits is None:
+            edits = {}
             with store.scratch(entry) as scratch:
-                _build_wheel(project.directory, settings, scratch).rename(cached)
-        path = Path(shutil.copy(next(cached.glob("*.whl")), destination))
+                if built.exists():
+                    built.rename(scratch / "outdated")
+                output = _build_wheel(project.directory, settings, scratch)
+                (output / _SOURCE).write_text(json.dumps(source))
+                output.rename(built)
+        path = Path(shutil.copy(next(built.glob("*.whl")), destination))
     with zipfile.ZipFile(path) as wheel:
-        folder = next(top for top in zipfile.Path(wheel).iterdir() if top.name.endswith("-info"))
-        metadata = email.message_from_bytes((folder / "METADATA").read_bytes())
+        metadata = _metadata(wheel)
     needs = (*metadata.get_all("Requires-Dist", []), metadata.get("Requires-Python", ""))
-    return Wheel(project, path, metadata["Name"], (*needs, project.extras, project.marker))
+    return Wheel(project, path, metadata["Name"], (*needs, project.extras, project.marker), edits)
+
+
+def _metadata(wheel: zipfile.ZipFile) -> Message:
+    folder = next(top for top in zipfile.Path(wheel).iterdir() if top.name.endswith(".dist-info"))
+    return email.message_from_bytes((folder / "METADATA").read_bytes())
+
+
+def _edits_since(built: Path, source: dict[str, str]) -> dict[str, Path] | None:
+    """The modules to copy over the last wheel's, or None if only a new build will do."""
+    earlier = json.loads((built / _SOURCE).read_text())
+    changed = {path for path, _ in earlier.items() ^ source.items()}
+    path_of_wheel = next(built.glob("*.whl"))
+    if not changed:
+        return {}
+    if earlier.keys() != source.keys() or not path_of_wheel.name.endswith("-none-any.whl"):
+        return None
+    edits = {}
+    with zipfile.ZipFile(path_of_wheel) as wheel:
+        version = _metadata(wheel)["Version"].encode()
+        for path in changed:
+            members = [name for name in wheel.namelist() if path.endswith(f"/{name}")]
+            if not members and _TEST.fullmatch(os.path.basename(path)):
+                continue
+            if len(members) != 1 or not path.endswith(".py"):
+                return None
+            old, new = wheel.read(members[0]), Path(path).read_bytes()
+            was_copied_as_is = hashlib.sha256(old).hexdigest() == earlier[path]
+            # The build may have read the project's version from this module.
+            if not was_copied_as_is or _lines_with(version, old) != _lines_with(version, new):
+                return None
+            edits[members[0]] = Path(path)
+    return edits
+
+
+def _lines_with(word: bytes, text: bytes) -> list[bytes]:
+    return [line for line in text.splitlines() if word in line and b"version" in line.lower()]
 
 
 def _build_wheel(directory: Path, settings: PipSettings, scratch: Path) -> Path:
@@ -57,8 +106,8 @@ def _build_wheel(directory: Path, settings: PipSettings, scratch: Path) -> Path:
     return scratch / "wheel"
 
 
-def _source_state(directory: Path) -> Iterator[object]:
-    for parent, folders, files in os.walk(directory, followlinks=False):
+def _source_state(directory: Path) -> Iterator[tuple[str, str]]:
+    for parent, folders, files in os.walk(directory):
         folders[:] = sorted(name for name in folders if _may_hold_source(Path(parent, name)))
         for path in (Path(parent, name) for name in sorted(files)):
             if not path.is_file():
@@ -68,7 +117,7 @@ def _source_state(directory: Path) -> Iterator[object]:
                 yield str(path), store.file_digest(path)
             else:
                 status = path.stat()
-                yield str(path), status.st_size, status.st_mtime_ns
+                yield str(path), f"{status.st_size} {status.st_mtime_ns}"
 
 
 def _may_hold_source(folder: Path) -> bool:

@@ -1,5 +1,6 @@
 """Make one environment's files on this machine, as they will be on the cluster's hosts."""
 
+import shutil
 import stat
 import tarfile
 from dataclasses import dataclass, replace
@@ -89,16 +90,23 @@ class Recipe:
             python=self.python,
             what=", ".join(wheel.name for wheel in self.wheels),
         )
+        for wheel in self.wheels:
+            for member, source in wheel.edits.items():
+                installed = tree / target.site_packages / member
+                if installed.exists():  # a marker may have left the whole project out
+                    shutil.copyfile(source, installed)
 
     def _install_requirements(self, tree: Path, target: Target) -> None:
         lines = [*self.requirements.lines, *(wheel.requirement for wheel in self.wheels)]
-        wanted, constraints = tree.with_name("pip.txt"), tree.with_name("constraints.txt")
-        wanted.write_text("\n".join(lines))
-        constraints.write_text("\n".join(self.requirements.constraints))
+        options = []
+        for kind, listed in (("requirement", lines), ("constraint", self.requirements.constraints)):
+            if listed:
+                path = tree.with_name(f"{kind}s.txt")
+                path.write_text("\n".join(listed))
+                options.append(f"--{kind}={path}")
         pip.install(
             self.pip_settings,
-            f"--requirement={wanted}",
-            f"--constraint={constraints}",
+            *options,
             tree=tree,
             target=target,
             python=self.python,
