@@ -1,20 +1,35 @@
 # Every target sets up what it needs. SLURM=22.05 picks a version; ARGS go to pytest.
 BIN := .venv/bin
 ENGINE := scripts/with-engine.sh
-PYTEST := $(ENGINE) $(BIN)/pytest -n 2 --dist loadfile
+# Tests mostly wait for Slurm, so there can be more workers than cores.
+WORKERS := 3
+CORE := huge_env stale_nfs_handle oom_kill stripped_path missing_proc
+PYTEST := $(ENGINE) $(BIN)/pytest -n $(WORKERS) --dist worksteal
 export PYTHON
 ifdef SLURM
 export SLURMFAULT_SLURM := $(SLURM)
 endif
 
-.PHONY: scenarios test lint image cluster-up cluster-down shell status
+.PHONY: scenarios core test matrix soak bench lint image cluster-up cluster-down shell status
 
 scenarios: image
 	$(PYTEST) scenarios -v -m "not third_party" $(ARGS)
 
+core: image
+	$(PYTEST) $(addprefix scenarios/,$(CORE)) $(ARGS)
+
 test: lint image
 	scripts/test-tools.sh
 	$(PYTEST) tests scenarios $(ARGS)
+
+matrix: .venv/installed
+	$(ENGINE) $(BIN)/python scripts/matrix.py -n $(WORKERS) $(ARGS)
+
+soak: image
+	$(ENGINE) $(BIN)/python scripts/soak.py $(ARGS)
+
+bench: image
+	for benchmark in benchmarks/[a-z]*.py; do $(ENGINE) $(BIN)/python $$benchmark || exit; done
 
 lint: .venv/installed
 	$(BIN)/ruff check .

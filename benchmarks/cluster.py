@@ -86,7 +86,7 @@ def trivial_job_and_idling():
         times = [[], []]
         for step in range(20):
             for way, taken in zip(ways, times, strict=True):
-                # Slurm schedules on the full second, so both ways start at the same offsets from it.
+                # Slurm schedules on the full second, so both ways get the same offsets from it.
                 time.sleep((step / 20 - time.time()) % 1)
                 taken.append(timed(way))
         report("Trivial job, API / tight poll", *map(statistics.mean, times), "at most 1.2x")

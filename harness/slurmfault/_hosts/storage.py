@@ -9,6 +9,8 @@ from docker.errors import APIError
 from slurmfault import _settings
 from slurmfault._hosts import base_image, engine, images, inventory
 
+_REPOSITORIES = (images.REPOSITORY, base_image.REPOSITORY)
+
 
 def free(client: engine.Client, *, current_images: bool) -> Iterator[str]:
     """Yield the name of each thing as it is removed."""
@@ -20,14 +22,12 @@ def free(client: engine.Client, *, current_images: bool) -> Iterator[str]:
         found = api.images(images.REPOSITORY, filters={"label": ours})
         if current_images:
             found += api.images(base_image.REPOSITORY)
-        tags = [tag for image in found for tag in image["RepoTags"] or ()]
-        for tag in tags:
-            if tag.partition(":")[0] in (images.REPOSITORY, base_image.REPOSITORY):
+        for tag in (tag for image in found for tag in image["RepoTags"] or ()):
+            if tag not in spared and tag.partition(":")[0] in _REPOSITORIES:
                 with contextlib.suppress(APIError):  # a container uses it
-                    if tag not in spared:
-                        api.remove_image(tag)
-                        yield tag
-        api.prune_images(filters={"dangling": True, "label": ours})  # left by failed builds
+                    api.remove_image(tag)
+                    yield tag
+        client.images.prune(filters={"dangling": True, "label": ours})  # left by failed builds
         for volume in api.volumes(filters={"label": f"{engine.LABEL}=software"})["Volumes"] or ():
             with contextlib.suppress(APIError):
                 api.remove_volume(volume["Name"])
