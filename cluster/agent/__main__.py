@@ -1,10 +1,9 @@
-"""Serve the harness's requests. An owned host ends as soon as its owner's connection does."""
+"""Serve the harness's requests. The host ends with the connection, unless it was told to stay."""
 
 from __future__ import annotations
 
 import os
 import signal
-import sys
 import threading
 from typing import Any, Callable
 
@@ -68,12 +67,15 @@ def _serve(request: channel.Message) -> None:
 
 
 def main() -> None:
+    stays = False
     for request in channel.requests():
         if request["do"] == "answer_file":  # a job waits for each of these, so spare it a thread
             mount.answer(request["answer"])
+        elif request["do"] == "stay":
+            stays = True
         else:
             threading.Thread(target=_serve, args=(request,), daemon=True).start()
-    if "--detached" not in sys.argv:
+    if not stays:
         os._exit(0)
     # Nobody is left to answer a held call.
     mount.filesystem({"do": "release"})

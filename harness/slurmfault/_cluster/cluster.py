@@ -299,15 +299,17 @@ class Cluster:
         self._timeline.close()
         self._scene.tracker.close(keep_output=False)
 
-    def _leave_running(self) -> str:
-        """Let go of a detached cluster as it is, and return its name."""
+    def _let_go(self) -> Hosts:
         hosts = self._scene.hosts
         self._end()
         self._current = None
-        hosts.disconnect()
+        return hosts
+
+    def _leave_running(self) -> str:
+        """Leave a detached cluster as it is, and return its name."""
+        hosts = self._let_go()
+        hosts.detach()
         return hosts.name
 
     def _stop(self) -> None:
-        hosts = self._scene.hosts
-        self._leave_running()
-        hosts.remove()
+        self._let_go().remove()

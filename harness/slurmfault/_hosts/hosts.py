@@ -72,7 +72,6 @@ class Hosts:
         def start_one(name: str) -> None:
             container = api.create_container(
                 image,
-                command=["--detached"] if detached else [],
                 name=f"{self.name}-{name}",
                 hostname=name,
                 labels=labels,
@@ -127,11 +126,13 @@ class Hosts:
         if name not in self.nodes:
             raise UsageError(f"{name!r} is no compute node. This site has {', '.join(self.nodes)}.")
 
-    def disconnect(self) -> None:
-        """Owned hosts end at this; detached ones live on."""
+    def detach(self) -> None:
+        """Leave the hosts running. Until this, even a detached cluster ends with its owner."""
         for host in self._hosts.values():
+            host.tell("stay")
             host.disconnect()
 
     def remove(self) -> None:
-        self.disconnect()
+        for host in self._hosts.values():
+            host.disconnect()
         inventory.remove(self._client, self.name)
