@@ -41,14 +41,19 @@ def test_exporting_too_much_breaks_the_next_command(cluster, variables, size):
     assert "python3: Argument list too long" in job.output
 
 
-@scenario.reproduces("exec-e2big")
-def test_one_huge_variable_stops_the_launch(cluster):
+@scenario.reproduces
+def test_one_huge_variable_stops_the_launch_or_is_dropped(cluster):
     cluster.write_text("environment", f"PATH=/usr/bin\0SETTINGS_0={'x' * 140_000}\0")
 
     job = cluster.sbatch("count.sbatch", "--export-file=environment").wait(timeout=60)
 
-    assert (job.state, job.exit_code) == ("FAILED", 7)
-    assert "execve(): " in job.output
+    if cluster.slurm >= "26.05":  # the script starts without the variable, and Slurm says nothing
+        assert (job.state, job.exit_code) == ("FAILED", 1)
+        assert "'NoneType' has no len()" in job.output
+    else:
+        assert (job.state, job.exit_code) == ("FAILED", 7)
+        assert "exec-e2big" in job.signatures
+        assert "execve(): " in job.output
 
 
 @scenario.reproduces("exec-e2big")
