@@ -78,8 +78,12 @@ def unpark(job: int) -> None:
                 hold.end()
 
 
+def _pending(pid: int) -> int:
+    return int(processes.status(pid).get("ShdPnd", "0"), 16) & _TELLING
+
+
 def _was_reached(pid: int) -> bool:
-    if not processes.is_alive(pid) or int(processes.status(pid).get("ShdPnd", "0"), 16) & _TELLING:
+    if not processes.is_alive(pid) or _pending(pid):
         return True
     # Slurm suspends a job with the freezer.
     freezer = processes.cgroup(pid, "freezer")
@@ -92,12 +96,14 @@ def _was_reached(pid: int) -> bool:
     return False
 
 
-def await_signal(job: int, timeout: float) -> None:
-    """Return once Slurm has signalled, suspended or killed a parked job, or at the timeout."""
+def await_signal(job: int, timeout: float) -> channel.Message:
+    """Wait until Slurm has signalled, suspended or killed a parked job. Names the signals."""
     deadline = time.monotonic() + timeout
     pids = _parked[job].pids if job in _parked else set()
     while pids and time.monotonic() < deadline and not any(map(_was_reached, pids)):
         time.sleep(0.005)
+    masks = [_pending(pid) for pid in pids]
+    return {"signals": [s.name for s in signal.Signals if any(m >> (s - 1) & 1 for m in masks)]}
 
 
 def bystanders() -> list[int]:

@@ -124,6 +124,8 @@ class Holds:
         return any(watch.covers(path) for watch in self.watches.past_caches)
 
     def answer(self, number: int, failure: int = 0, log: str | None = None) -> None:
+        if number in self._signalled:
+            self._abandon_doomed()  # or the answer would race with the next poll
         held = self._take(number)
         if held is None:
             return

@@ -108,6 +108,10 @@ def glob_pattern(glob: str) -> str:
     return f"(?s:{pattern})"
 
 
+def glob_matches(glob: str, path: str) -> bool:
+    return bool(re.fullmatch(glob_pattern(glob), path))
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileWatch:
     """Selects file operations. Hosts hold what it selects; `matches` tells whose a call is."""
@@ -125,9 +129,7 @@ class FileWatch:
         if self.log not in (None, call.is_log) or call.is_done != (self.contains is not None):
             return False
         paths = (call.path, call.details.get("target") or "")
-        return self.glob is None or any(
-            re.fullmatch(glob_pattern(self.glob), p) for p in paths if p
-        )
+        return self.glob is None or any(glob_matches(self.glob, p) for p in paths if p)
 
     def for_agent(self) -> Message:
         fields: dict[str, Any] = {

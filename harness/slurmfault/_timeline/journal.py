@@ -11,7 +11,7 @@ _MOST_ENTRIES = 20_000
 class Entry:
     seconds: float
     kind: str
-    """One of command, armed, trigger, fault, hit, heal, error, log and end."""
+    """One of command, armed, trigger, fault, hit, signal, heal, error, log, save and end."""
     text: str
     job: int | None
     host: str | None
@@ -29,7 +29,10 @@ class Journal:
     def note(
         self, kind: str, text: str, *, job: int | None = None, host: str | None = None
     ) -> None:
-        self._entries.append(Entry(time.monotonic() - self._began, kind, text, job, host))
+        self._entries.append(Entry(self.now(), kind, text, job, host))
+
+    def now(self) -> float:
+        return time.monotonic() - self._began
 
     def entries(self) -> list[Entry]:
         return list(self._entries.copy())

@@ -161,7 +161,8 @@ class Stage:
             for node in job.nodes
         ]
         for node, reply in zip(job.nodes, asked, strict=True):
-            self.hosts[node].result(reply)
+            for name in self.hosts[node].result(reply)["signals"]:
+                self.scene.journal.note("signal", name, job=job.number, host=node)
 
     def watch_attempt(self, deadline: Deadline) -> Iterator[Record]:
         """Yield the target's latest record until its attempt ends or the fault is healed."""

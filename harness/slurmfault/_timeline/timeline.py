@@ -1,5 +1,6 @@
 """Answer the calls that hosts hold: count them, fire and heal faults, and give verdicts."""
 
+import itertools
 import queue
 import threading
 from collections.abc import Callable
@@ -13,11 +14,14 @@ from slurmfault._timeline.injection import Injection
 from slurmfault._timeline.stage import Cue, Pause, Scene
 from slurmfault._timeline.trigger import Trigger
 
+_MOST_SAVES_NOTED = 2000
+
 
 class Timeline:
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
         self._injections: list[Injection] = []
+        self._observers: list[tuple[FileWatch, Callable[[Call], object]]] = []
         self._calls: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
         self._publishing = threading.Lock()
         self._published: dict[tuple[str, str], Message] = {}
@@ -53,6 +57,22 @@ class Timeline:
                 injection._fire(pause, Cue())
         return injection
 
+    def observe(self, watch: FileWatch, observer: Callable[[Call], object]) -> None:
+        """Show `observer` each call that the watch selects, before any trigger or fault sees it."""
+        self._observers.append((watch, observer))
+        self._publish_watches()
+
+    def note_saves(self) -> None:
+        """Add to the journal each file that a job finishes writing, or renames."""
+        counts = itertools.count()
+
+        def note(call: Call) -> None:
+            if call.job and "__pycache__" not in call.path and next(counts) < _MOST_SAVES_NOTED:
+                path = call.details.get("target") or call.path
+                self.scene.journal.note("save", f"{call.op} {path}", job=call.job)
+
+        self.observe(FileWatch(ops=("close", "rename"), log=False), note)
+
     def settle(self, finished: bool) -> None:
         """Raise what went wrong in the background; once `finished`, wait for all that is due."""
         __tracebackhide__ = True
@@ -80,7 +100,8 @@ class Timeline:
                 injection._stage.healed.set()  # ends its threads
 
     def _watches(self) -> list[Watch]:
-        return [LOG_OPENS, *(watch for each in self._injections for watch in each._watches())]
+        injected = [watch for each in self._injections for watch in each._watches()]
+        return [LOG_OPENS, *injected, *(watch for watch, _ in self._observers)]
 
     def _publish_watches(self) -> None:
         hosts = self.scene.hosts
@@ -120,6 +141,9 @@ class Timeline:
     def _consider(self, call: Call) -> None:
         if call.opens_log and call.job:
             call.verdict["log"] = self.scene.tracker.log_opened(call.job, call.host.name, call.path)
+        for watch, observer in self._observers:
+            if watch.matches(call):
+                observer(call)
         due = [(each, trigger) for each in self._injections if (trigger := each._is_due(call))]
         if due:
             self.scene.in_background(partial(self._deliver, call, due))
