@@ -5,7 +5,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from slurmfault import faults, mitigations, scenario, when
+    from slurmfault import faults, mitigations, scenario, strategies, when
+    from slurmfault._check.check import Check
+    from slurmfault._check.verdicts import Trial
     from slurmfault._cluster.cluster import Cluster, Result
     from slurmfault._errors import (
         DeadlineExceeded,
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Attempt",
+    "Check",
     "Cluster",
     "DeadlineExceeded",
     "Diagnosis",
@@ -35,16 +38,20 @@ __all__ = [
     "Site",
     "SlurmfaultError",
     "SubmissionRefused",
+    "Trial",
     "UsageError",
     "diagnose",
     "faults",
     "mitigations",
     "scenario",
+    "strategies",
     "when",
 ]
 
 _HOMES = {
     "Attempt": "_slurm.job",
+    "Check": "_check.check",
+    "Trial": "_check.verdicts",
     "Cluster": "_cluster.cluster",
     "Injection": "_timeline.injection",
     "Job": "_slurm.job",
@@ -63,7 +70,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name in ("faults", "mitigations", "scenario", "when"):
+    if name in ("faults", "mitigations", "scenario", "strategies", "when"):
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -9,6 +9,7 @@ from importlib import import_module
 from slurmfault._errors import SlurmfaultError
 
 _COMMANDS: dict[str, str] = {
+    "check": "run your own job script under each fault, and say what it survives",
     "list": "name the scenarios",
     "reproduce": "run a scenario: show the failure's real log, then the fix",
     "diagnose": "name the causes of failure that a log shows, with their fixes",
@@ -51,6 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         arguments = _parser(words[0] if words else None).parse_args(words)
+        arguments.words = words
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except SlurmfaultError as error:

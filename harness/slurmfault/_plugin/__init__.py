@@ -41,6 +41,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="DIR",
         help="keep each test's job logs, daemon logs and timeline in DIR",
     )
+    group.addoption(
+        "--slurmfault-html", metavar="FILE", help="write the tests' evidence as one page"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -52,6 +55,10 @@ def pytest_configure(config: pytest.Config) -> None:
     has_options = config.getoption("slurmfault_slurm") or config.getoption("slurmfault_artifacts")
     if has_options or _has_defaults(config):
         _worker(config)  # refuses a bad value before anything is collected
+    if page := config.getoption("slurmfault_html"):
+        from slurmfault._plugin.page import PageWriter
+
+        config.pluginmanager.register(PageWriter(config, config.invocation_params.dir / page))
 
 
 def _has_defaults(config: pytest.Config) -> bool:

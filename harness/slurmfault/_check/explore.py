@@ -1,0 +1,224 @@
+"""Search for the smallest schedule of faults that breaks a job."""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import hypothesis
+from hypothesis import strategies as st
+
+from slurmfault import faults, strategies, when
+from slurmfault._check.check import Check
+from slurmfault._check.trace import LOAD, PRINT, START, Event, by_family, common_glob, family
+from slurmfault._check.trials import Target, Untestable
+from slurmfault._check.verdicts import BAD, Trial
+from slurmfault._hosts.hosts import WORK
+from slurmfault._timeline.calls import glob_matches
+from slurmfault._timeline.fault import Fault
+from slurmfault._timeline.schedule import Step, describe
+from slurmfault._timeline.trigger import Trigger
+
+CONFIRMATIONS = 2
+
+_MOST_WRITES_OF_A_SAVE = 4
+_MOST_RECOVERY_POINTS = 12
+_INTERRUPTIONS = {"preempt": faults.Preempt(), "node-loss": faults.NodeLoss()}
+_ERRNOS = {"io-error": "EIO", "stale-handle": "ESTALE"}
+
+
+class Point(NamedTuple):
+    """The moment before one operation on a file."""
+
+    op: str
+    glob: str
+    nth: int
+
+    @property
+    def trigger(self) -> Trigger:
+        return when.file_op(self.op, self.glob, nth=self.nth)
+
+
+@dataclass
+class Exploration:
+    budget: int
+    seed: int
+    points: int = 0
+    """The operations of the save path."""
+    is_sweep_whole: bool = False
+    """Whether each of them met each fault."""
+    skipped: str = ""
+    """Why there was nothing to search, if so."""
+    tried: list[Trial] = field(default_factory=list)
+    schedule: list[Step] = field(default_factory=list)
+    """The smallest one that breaks the job. Empty if none was found."""
+    failure: Trial | None = None
+
+
+class _BudgetSpent(BaseException):
+    """Not an `Exception`, which Hypothesis would take for a failure to shrink."""
+
+
+class Search:
+    """`singles` are the trials of one fault each. What they show to break the job is left out."""
+
+    def __init__(
+        self,
+        check: Check,
+        singles: Sequence[Trial],
+        outcome: Exploration,
+        show: Callable[[Trial], None],
+    ) -> None:
+        self._check = check
+        self._singles = singles
+        self._outcome = outcome
+        self._show = show
+        self._known: dict[str, Trial] = {}
+        self._is_steady: dict[str, bool] = {}
+        verdicts = {trial.fault: trial.verdict for trial in singles}
+        kinds = [name for name in (*_INTERRUPTIONS, *_ERRNOS) if name in verdicts]
+        kinds = [name for name in kinds or _INTERRUPTIONS if verdicts.get(name) not in BAD]
+        self._interruptions: list[Fault] = [_INTERRUPTIONS[k] for k in kinds if k in _INTERRUPTIONS]
+        self._errnos = [_ERRNOS[kind] for kind in kinds if kind in _ERRNOS]
+
+    def run(self, pool: Executor, width: int) -> None:
+        """Fill in the outcome. Up to `width` schedules of the sweep run at once."""
+        outcome = self._outcome
+        try:
+            points = save_path(self._check._target)
+        except Untestable as why:
+            outcome.skipped = str(why)
+            return
+        outcome.points = len(points)
+        if not (self._interruptions or self._errnos):
+            outcome.skipped = "A single fault breaks the job already. Fix that first."
+            return
+        with contextlib.suppress(_BudgetSpent):
+            self._sweep(points, pool, width)
+            if not outcome.failure and self._interruptions:
+                self._combine(points)
+
+    def _sweep(self, points: Sequence[Point], pool: Executor, width: int) -> None:
+        steps = [(fault, point.trigger) for fault in self._interruptions for point in points]
+        steps += [
+            (faults.FileError(errno, op=point.op, path=point.glob, nth=1), point.trigger)
+            for errno in self._errnos
+            for point in points
+        ]
+        while steps:
+            size = max(1, min(width, self._outcome.budget - len(self._known)))
+            batch, steps = [[step] for step in steps[:size]], steps[size:]
+            list(pool.map(self._trial, batch))
+            if any(map(self._breaks, batch)):
+                return
+        self._outcome.is_sweep_whole = True
+
+    def _combine(self, points: Sequence[Point]) -> None:
+        kinds = st.sampled_from(self._interruptions)
+        first = st.tuples(kinds, st.sampled_from([point.trigger for point in points]))
+        recovery = recovery_path(self._check._target, self._singles) or [
+            point._replace(nth=1) for point in points
+        ]
+        triggers = st.sampled_from([point.trigger for point in recovery])
+        later = strategies.schedules(triggers, faults=kinds, max_size=2)
+        settings = hypothesis.settings(
+            max_examples=10 * self._outcome.budget,
+            database=None,
+            deadline=None,
+            derandomize=False,
+            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+            suppress_health_check=list(hypothesis.HealthCheck),
+            verbosity=hypothesis.Verbosity.quiet,
+        )
+        drawn = st.builds(lambda step, rest: [step, *rest], first, later)
+        chance = random.Random(self._outcome.seed)
+        with contextlib.suppress(hypothesis.errors.NoSuchExample):
+            found = hypothesis.find(drawn, self._breaks, settings=settings, random=chance)
+            self._breaks(found[1:])  # the strategy itself cannot shrink its first step away
+
+    def _trial(self, schedule: list[Step]) -> Trial:
+        name = describe(schedule)
+        if name not in self._known:
+            if len(self._known) >= self._outcome.budget:
+                raise _BudgetSpent
+            self._known[name] = self._check.trial(schedule)
+            self._outcome.tried.append(self._known[name])
+            self._show(self._known[name])
+        return self._known[name]
+
+    def _breaks(self, schedule: list[Step]) -> bool:
+        """Whether it does so each time. If so, and it is no longer than the best, it is kept."""
+        trial, outcome = self._trial(schedule), self._outcome
+        if trial.verdict not in BAD:
+            return False
+        fired = schedule[: len(schedule) - len(trial._run.unfired if trial._run else ())]
+        if trial.fault not in self._is_steady:
+            again = (self._check.trial(fired) for _ in range(CONFIRMATIONS))
+            self._is_steady[trial.fault] = all(each.verdict == trial.verdict for each in again)
+        is_smallest = not outcome.failure or len(fired) <= len(outcome.schedule)
+        if self._is_steady[trial.fault] and is_smallest:
+            outcome.schedule, outcome.failure = fired, trial
+        return self._is_steady[trial.fault]
+
+
+def save_path(target: Target) -> list[Point]:
+    """Each operation of one round of saves in the middle of the run, then of the last results."""
+    course = target.course
+    events = course.round_around(target.middle_save()[0].events[0])
+    series = by_family(course.saves)
+    for saves in series.values():
+        if saves[-1].path in target.baseline.results and len(saves) == 1:
+            events += saves[-1].events
+    owners = {id(event): save for save in course.saves for event in save.events}
+    points = []
+    for event in events:
+        if save := owners.get(id(event)):
+            writes = save.writes
+            is_one_of_many = event.op == "write" and len(writes) > _MOST_WRITES_OF_A_SAVE
+            if is_one_of_many and event not in (writes[0], writes[len(writes) // 2], writes[-1]):
+                continue
+            glob = target.glob_of(series[save.family])
+        if not save or event.op == "rename":
+            glob = _glob_of(event, course.marks)
+        points.append(_point(event, glob, target.baseline.events))
+    return list(dict.fromkeys(points))
+
+
+def recovery_path(target: Target, singles: Iterable[Trial]) -> list[Point]:
+    """What a job that starts again does to the files that it saves, up to its next save."""
+    series = by_family(target.course.saves)
+    globs = [target.glob_of(saves) for saves in series.values()]
+    points: list[Point] = []
+    for events in _restarts(singles):
+        own = [e for e in events if e.op != LOAD or family(e.path) in series]
+        for event in own[:_MOST_RECOVERY_POINTS]:
+            known = (glob for glob in globs if glob_matches(glob, event.path))
+            points.append(_point(event, next(known, None) or _glob_of(event, events), events))
+    return list(dict.fromkeys(points))
+
+
+def _restarts(singles: Iterable[Trial]) -> Iterator[list[Event]]:
+    for trial in singles:
+        if trial.fault in _INTERRUPTIONS and trial._run and trial._run.victim:
+            events = trial._run.events_of(trial._run.victim)
+            yield [event for event in events if event.attempt and event.op not in (START, PRINT)]
+
+
+def _glob_of(event: Event, events: Iterable[Event]) -> str:
+    name = family(event.target or event.path)
+    return common_glob(p for e in events if family(p := e.target or e.path) == name)
+
+
+def _point(event: Event, glob: str, events: Iterable[Event]) -> Point:
+    def op_of(each: Event) -> str:
+        return "open" if each.op == LOAD else each.op
+
+    glob = glob.removeprefix(f"{WORK}/")
+    nth = sum(
+        glob_matches(glob, other.path) or bool(other.target and glob_matches(glob, other.target))
+        for other in events
+        if op_of(other) == op_of(event) and other.seconds <= event.seconds
+    )
+    return Point(op_of(event), glob, nth)

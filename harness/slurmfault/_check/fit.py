@@ -1,0 +1,66 @@
+"""A site to suit a job, first from its scripts and then from what its clean runs show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from slurmfault import _defaults
+from slurmfault._check import resources, sbatch
+from slurmfault._check.folder import Folder, ignoring
+from slurmfault._check.mentions import Mentions, absolute, submissions_in
+from slurmfault._check.request import Request
+from slurmfault._check.surroundings import Surroundings, surroundings_for
+from slurmfault._site import Site
+
+#: Given to a job that asks for no limit, so that there is one to reach.
+DEFAULT_TIME_LIMIT = "2-00:00:00"
+
+
+@dataclass(frozen=True)
+class Fit:
+    site: Site
+    surroundings: Surroundings
+    adaptations: Sequence[str] = field(compare=False)
+
+
+class Fitter:
+    def __init__(self, request: Request, folder: Folder) -> None:
+        self._request = request
+        self._folder = folder
+        site = _defaults.site()
+        self._base = replace(
+            site, pip=[*site.pip, *request.pip], conda=[*site.conda, *request.conda]
+        )
+        self._mentions = Mentions()
+        self._mentions.read_sources({**folder.sources, "": " ".join(request.command)}, request.env)
+        for result in request.results:
+            self._mentions.add_path(absolute(result))
+        self._notes: list[str] = []
+        self._submissions = submissions_in(folder.sources.values())
+        if request.command[0] == "sbatch":
+            given = {each.name: each.value for each in sbatch.parse(request.command[1:])[0]}
+            self._submissions = [each | given for each in self._submissions or [{}]]
+        elif any("sbatch" in text for text in folder.sources.values()):
+            # A wrapper's own options override the directives, so only its run can tell the size.
+            sizes = ("nodes", "ntasks")
+            for submission in self._submissions:
+                submission |= dict.fromkeys(sizes, "")
+
+    def learn(self, submitted: Sequence[Sequence[str]], failure: str) -> None:
+        """Take in the options of a run's submissions, and its logs if it failed."""
+        for words in submitted:
+            options = sbatch.parse(words)[0]
+            self._notes += [ignoring(o) for o in options if sbatch.portable(o) != o.words]
+            self._submissions.append({option.name: option.value for option in options})
+            if "time" not in self._submissions[-1]:
+                self._notes.append(f"a job without --time gets a limit of {DEFAULT_TIME_LIMIT}")
+        self._mentions.read_failure(failure)
+
+    def fit(self) -> Fit:
+        site = resources.fitted(self._base, self._submissions)
+        for submission in self._submissions:
+            self._mentions.read_submission(submission)
+        around = surroundings_for(
+            self._mentions, self._folder.names, self._request.paths, site.modules
+        )
+        lines = [*resources.adaptations(self._base, site), *around.adaptations]
+        return Fit(site, around, [*dict.fromkeys(lines + self._folder.adaptations + self._notes)])

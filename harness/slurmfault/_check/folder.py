@@ -1,0 +1,162 @@
+"""A copy of the user's folder, taken once. The original is only ever read."""
+
+import io
+import os
+import re
+import shlex
+import tarfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from slurmfault._check import sbatch
+from slurmfault._check.request import Request
+from slurmfault._errors import UsageError
+from slurmfault._timeline.calls import glob_pattern
+
+MOST_BYTES = 200 << 20
+MOST_FILES = 20_000
+
+_NEVER_COPIED = {".git", ".hg", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+_LARGEST_SOURCE = 1 << 20
+_SOURCE = re.compile(r"\.(sh|bash|sbatch|slurm|job|py|r|jl|pl|ya?ml|toml|cfg|conf|ini|env)$", re.I)
+
+
+class Folder:
+    def __init__(self, request: Request) -> None:
+        self._root = request.folder.resolve()
+        self.adaptations: list[str] = []
+        self._entries = self._measured(request.exclude)
+        self.names = set(self._entries)
+        self.sources = self._sources(request.command)
+        """The text of the scripts that the command leads to, by name."""
+        self._leave_out_results(request.results)
+        self.archive = self._packed()
+
+    def _measured(self, exclude: Sequence[str]) -> dict[str, Path]:
+        entries, sizes, total = {}, Counter[str](), 0
+        unwanted = re.compile("|".join(glob_pattern(glob.rstrip("/")) for glob in exclude))
+        try:
+            for name, path in self._walk(self._root, "", unwanted):
+                entries[name] = path
+                size = path.lstat().st_size
+                sizes[name.partition("/")[0]] += size
+                total += size
+                if total > MOST_BYTES or len(entries) > MOST_FILES:
+                    largest = shlex.quote(sizes.most_common(1)[0][0])
+                    raise UsageError(
+                        f"{self._root} holds more than {MOST_BYTES >> 20} MB or {MOST_FILES:,} "
+                        "files, and each trial needs a copy.\n"
+                        f"  Leave out what the job can do without, as with --exclude {largest}"
+                    )
+        except OSError as error:
+            raise _unreadable(error) from None
+        return entries
+
+    def _walk(
+        self, folder: Path, prefix: str, unwanted: re.Pattern[str]
+    ) -> Iterator[tuple[str, Path]]:
+        for path in sorted(folder.iterdir()):
+            name = prefix + path.name
+            if path.name in _NEVER_COPIED or unwanted.fullmatch(f"/{name}"):
+                continue
+            if path.is_symlink() and os.path.exists(path):
+                target = path.resolve()
+                # A link out of the folder would dangle in the cluster, so its target is copied.
+                if not (target.is_relative_to(self._root) or folder.is_relative_to(target)):
+                    path = target
+            if path.is_symlink() or path.is_file():
+                yield name, path
+            elif any((path / mark).exists() for mark in _MARKS_OF_AN_ENVIRONMENT if path.is_dir()):
+                self.adaptations.append(f"left out the environment {name}; --pip brings packages")
+            elif path.is_dir():
+                yield name, path
+                yield from self._walk(path, f"{name}/", unwanted)
+
+    def _sources(self, command: Sequence[str]) -> dict[str, str]:
+        by_word: dict[str, list[str]] = {}
+        for name, path in self._entries.items():
+            if path.is_file():
+                base = name.rpartition("/")[2]
+                for word in {base, base.removesuffix(".py")}:  # an import leaves the suffix out
+                    by_word.setdefault(word, []).append(name)
+        sources: dict[str, str] = {}
+        unread = [(" ".join(command), True)]
+        while unread:
+            text, is_command = unread.pop()
+            for word in dict.fromkeys(re.findall(r"[\w.+-]+", re.sub(r"(?m)^\s*#.*", "", text))):
+                for name in by_word.pop(word, ()):
+                    content = _text_of(self._entries[name])
+                    if content and (is_command or _SOURCE.search(name) or content[:2] == "#!"):
+                        sources[name] = content
+                        unread.append((content, False))
+        return sources
+
+    def _leave_out_results(self, results: Sequence[str]) -> None:
+        """An earlier run's result would pass for the one that a trial failed to write."""
+        for glob in results:
+            pattern = re.compile(glob_pattern(f"/{os.path.normpath(glob)}") + "(/.*)?")
+            old = [
+                name
+                for name, path in self._entries.items()
+                if pattern.fullmatch(f"/{name}") and not path.is_dir() and name not in self.sources
+            ]
+            for name in old:
+                del self._entries[name]
+            if old:
+                self.adaptations.append(f"left out the {glob} that is there already")
+
+    def _packed(self) -> bytes:
+        buffer = io.BytesIO()
+        try:
+            with tarfile.open(fileobj=buffer, mode="w") as archive:
+                for name, path in self._entries.items():
+                    self._add(archive, name, path)
+        except OSError as error:
+            raise _unreadable(error) from None
+        return buffer.getvalue()
+
+    def _add(self, archive: tarfile.TarFile, name: str, path: Path) -> None:
+        entry, status = tarfile.TarInfo(name), path.lstat()
+        entry.mtime, entry.mode = status.st_mtime, status.st_mode & 0o777 | 0o600
+        content = b""
+        if path.is_symlink():
+            entry.type = tarfile.SYMTYPE
+            entry.linkname = os.path.relpath(os.path.realpath(path), path.parent)
+        elif path.is_dir():
+            entry.type, entry.mode = tarfile.DIRTYPE, entry.mode | 0o700
+        elif name in self.sources:
+            lines = map(self._portable, self.sources[name].splitlines(keepends=True))
+            content = os.fsencode("".join(lines))
+        else:
+            content = path.read_bytes()
+        entry.size = len(content)
+        archive.addfile(entry, io.BytesIO(content))
+
+    def _portable(self, line: str) -> str:
+        options = sbatch.directive(line)
+        changed = [option for option in options if sbatch.portable(option) != option.words]
+        if not changed:
+            return line
+        self.adaptations += map(ignoring, changed)
+        words = [word for option in options for word in sbatch.portable(option)]
+        return f"#SBATCH {shlex.join(words)}\n" if words else f"#{line}"
+
+
+def ignoring(option: sbatch.Option) -> str:
+    """How the list of adaptations words an option that is not portable."""
+    kept = sbatch.portable(option)
+    return f"ignored {' '.join(option.words)}" + (f", except for {kept[0]}" if kept else "")
+
+
+def _text_of(path: Path) -> str:
+    try:
+        content = path.read_bytes() if path.stat().st_size <= _LARGEST_SOURCE else b""
+    except OSError as error:
+        raise _unreadable(error) from None
+    return "" if b"\0" in content else os.fsdecode(content)
+
+
+def _unreadable(error: OSError) -> UsageError:
+    return UsageError(f"Cannot copy {error.filename}: {error.strerror}. --exclude leaves it out.")

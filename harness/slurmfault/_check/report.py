@@ -1,0 +1,215 @@
+"""A check's outcome as text, as JSON and as the cases of an evidence page."""
+
+import textwrap
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from slurmfault._check.check import BaselineFailed, Check
+from slurmfault._check.explore import CONFIRMATIONS, Exploration
+from slurmfault._check.run import Run
+from slurmfault._check.trials import KINDS
+from slurmfault._check.verdicts import BAD, VERDICTS, Trial, findings_of
+from slurmfault._report.page import Case, Page
+from slurmfault._signatures import findings_in_script, render_findings
+from slurmfault._signatures.cleanup import printable
+from slurmfault._signatures.findings import Finding
+from slurmfault._slurm.job import last_lines
+from slurmfault._timeline.schedule import describe
+
+_WIDTH = 100
+_FAULT_WIDTH = 16
+_VERDICT_WIDTH = 14
+
+
+@dataclass
+class Report:
+    check: Check
+    problem: BaselineFailed | None = None
+    trials: list[Trial] = field(default_factory=list)
+    exploration: Exploration | None = None
+    test_file: Path | None = None
+
+    @property
+    def found(self) -> Trial | None:
+        return self.exploration.failure if self.exploration else None
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.problem or self.found or any(t.verdict in BAD for t in self.trials))
+
+    def worst_first(self) -> list[Trial]:
+        order = list(KINDS)
+        return sorted(self.trials, key=lambda t: (VERDICTS.index(t.verdict), order.index(t.fault)))
+
+    def as_json(self) -> dict[str, Any]:
+        check, problem = self.check, self.problem
+        run = problem.run if problem else check._target.baseline
+        report = {
+            "command": list(check._request.command),
+            "slurm": check._slurm,
+            "adaptations": list(check._fit.adaptations),
+            "notes": check._notes,
+            "baseline": {
+                "passed": not problem,
+                "reason": problem.reason if problem else None,
+                "findings": list(map(asdict, self._diagnosis(run))) if problem else [],
+                "jobs": _jobs(run),
+            },
+            "trials": list(map(_as_json, self.worst_first())),
+        }
+        if explored := self.exploration:
+            report["explore"] = {
+                "budget": explored.budget,
+                "seed": explored.seed,
+                "runs": len(explored.tried),
+                "summary": self._search_summary(explored),
+                "failure": _as_json(self.found) if self.found else None,
+                "schedule": [{"fault": repr(f), "when": repr(w)} for f, w in explored.schedule],
+                "test": str(self.test_file) if self.test_file else None,
+            }
+        return report
+
+    def as_text(self) -> str:
+        check = self.check
+        sections = []
+        if adaptations := check._fit.adaptations:
+            sections.append("\n".join(["To fit this job:", *(f"  {a}" for a in adaptations)]))
+        sections += [_wrapped("Note: ", note) for note in check._notes]
+        if self.problem:
+            sections.append(_wrapped("", f"The job fails without any fault. {self.problem.reason}"))
+            sections.append(f"The end of its output:{last_lines(self.problem.log, 15)}")
+            sections.append(render_findings(self._diagnosis(self.problem.run)))
+        else:
+            sections.append(self._table())
+            advised = [trial for trial in self.worst_first() if trial.mitigation]
+            sections += [_details(t) for t in advised if t.verdict in BAD]
+            if restarted := [trial for trial in advised if trial.verdict not in BAD]:
+                names = ", ".join(trial.fault for trial in restarted)
+                sections.append(
+                    f"{names}: restarted\n{_wrapped('  Fix: ', restarted[0].mitigation)}"
+                )
+        if self.exploration:
+            sections.append(_wrapped("Search: ", self._search_summary(self.exploration)))
+        if self.found:
+            sections.append(_details(self.found))
+            sections.append(f"Run it again with: pytest {self.test_file}" * bool(self.test_file))
+        lines = "\n\n".join(filter(None, sections)).split("\n")
+        return "\n".join(map(printable, lines))
+
+    def as_page(self) -> Page:
+        check = self.check
+        if self.problem:
+            clean = Case("baseline", "failed", self.problem.reason, self.problem.run.evidence)
+        else:
+            run = check._target.baseline
+            clean = Case("baseline", "passed", "No fault.", run.evidence)
+        trials = [*filter(None, [self.found]), *self.worst_first()]
+        notes = list(check._notes)
+        if self.exploration:
+            notes.append(f"Search: {self._search_summary(self.exploration)}")
+        return Page(
+            title=f"slurmfault check {check._request.title}",
+            columns=("Fault", "Verdict", "Why"),
+            cases=[*map(_as_case, trials), clean],
+            notes=notes,
+            adaptations=check._fit.adaptations,
+        )
+
+    def _table(self) -> str:
+        rows = [f"{'FAULT':<{_FAULT_WIDTH}}{'VERDICT':<{_VERDICT_WIDTH}}WHY"]
+        for trial in self.worst_first():
+            label = f"{trial.fault:<{_FAULT_WIDTH}}{trial.verdict:<{_VERDICT_WIDTH}}"
+            rows.append(_wrapped(label, trial.reason))
+        counts = Counter(trial.verdict for trial in self.worst_first())
+        return "\n".join([*rows, "", ", ".join(f"{n} {verdict}" for verdict, n in counts.items())])
+
+    def _diagnosis(self, run: Run) -> list[Finding]:
+        """Of the baseline's logs, and of the shell scripts themselves."""
+        found = {finding.signature: finding for finding in findings_of(run)}
+        for name, text in self.check._folder.sources.items():
+            if "#SBATCH" in text or ("sbatch" in text and not name.endswith(".py")):
+                for finding in findings_in_script(text.encode(errors="replace"), name):
+                    found.setdefault(finding.signature, finding)
+        return list(found.values())
+
+    @staticmethod
+    def _search_summary(explored: Exploration) -> str:
+        if explored.skipped:
+            return explored.skipped
+        spent = f"{len(explored.tried)} of {explored.budget} runs, with seed {explored.seed}"
+        if explored.failure:
+            return (
+                f"In {spent}, this broke the job, and did so {CONFIRMATIONS} more times out of "
+                f"{CONFIRMATIONS}: {describe(explored.schedule)}."
+            )
+        text = f"Nothing broke the job every time in {spent}."
+        if unsteady := [trial.fault for trial in explored.tried if trial.verdict in BAD]:
+            text += f" This broke it only some of the time: {unsteady[0]}."
+        if missed := sum(trial.verdict == "not-tested" for trial in explored.tried):
+            text += f" In {missed} of them, a fault never fired."
+        if not explored.is_sweep_whole:
+            text += f" The {explored.points} operations of the save path need a larger --budget."
+        return text
+
+
+def _jobs(run: Run | None) -> list[dict[str, Any]]:
+    return [
+        {
+            "id": job["id"],
+            "state": job["state"],
+            "exit_code": job["exit_code"],
+            "attempts": [
+                {"state": attempt["state"], "nodes": attempt["nodes"]}
+                for attempt in job["attempts"]
+            ],
+        }
+        for job in (run.evidence["jobs"] if run else ())
+    ]
+
+
+def _as_json(trial: Trial) -> dict[str, Any]:
+    return {
+        "fault": trial.fault,
+        "verdict": trial.verdict,
+        "reason": trial.reason,
+        "aim": trial._aim or None,
+        "mitigation": trial.mitigation,
+        "findings": list(map(asdict, trial.findings)),
+        "jobs": _jobs(trial._run),
+    }
+
+
+def _as_case(trial: Trial) -> Case:
+    details = {"Aim": trial._aim, "Fix": trial.mitigation}
+    evidence = trial._run.evidence if trial._run else None
+    shown = {label: text for label, text in details.items() if text}
+    return Case(trial.fault, trial.verdict, trial.reason, evidence, shown)
+
+
+def _details(trial: Trial) -> str:
+    lines = [f"{trial.fault}: {trial.verdict}"]
+    lines.append(_wrapped("  Aim: ", trial._aim) if trial._aim else f"  {trial.reason}")
+    for finding in trial.findings:
+        lines.append(
+            _wrapped("  Log: ", f"{finding.signature} ({finding.file}): {finding.excerpt}")
+        )
+    if trial._run and trial._run.jobs and trial.verdict != "wrong-result":
+        job = (trial._run.unfinished or trial._run.jobs)[-1]
+        if not any(f.excerpt in last_lines(job.outputs[-1], 1) for f in trial.findings):
+            lines.append(f"  The end of job {job.id}'s output:{last_lines(job.outputs[-1], 3)}")
+    if trial.mitigation:
+        lines.append(_wrapped("  Fix: ", trial.mitigation))
+    return "\n".join(lines)
+
+
+def _wrapped(label: str, text: str | None) -> str:
+    return textwrap.fill(
+        text or "",
+        _WIDTH,
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

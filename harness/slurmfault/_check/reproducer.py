@@ -1,0 +1,70 @@
+"""Write a schedule that breaks a job as a pytest test."""
+
+import itertools
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from slurmfault._check.check import Check
+from slurmfault._check.request import Request
+from slurmfault._errors import UsageError
+from slurmfault._timeline.schedule import Step
+
+_TEST = '''\
+"""A schedule of faults that `slurmfault check --explore` found to break this job."""
+
+from pathlib import Path
+
+from slurmfault import Check, faults, when
+
+SCHEDULE = [
+{steps}]
+
+
+def test_the_job_outlasts_the_schedule():
+    with Check(
+{arguments}    ) as check:
+        trial = check.trial(SCHEDULE)
+
+    assert trial.verdict not in ("wrong-result", "failed", "hung"), trial.reason
+    # A fix may change the job's files. Then aim the schedule at the new ones.
+    assert trial.verdict != "not-tested", trial.reason
+'''
+
+
+def text_of(request: Request, slurm: str, schedule: Sequence[Step], folder: Path) -> str:
+    """The test, for a file in `folder`."""
+    plain = Request(command=request.command, folder=request.folder)
+    arguments = [
+        repr(list(request.command)),
+        f"folder=Path(__file__).parent / {os.path.relpath(request.folder, folder)!r}",
+        *(
+            f"{name}={value!r}"
+            for name, value in vars(request).items()
+            if value and value != getattr(plain, name)
+        ),
+        f"slurm={slurm!r}",
+    ]
+    return _TEST.format(
+        steps="".join(f"    (faults.{fault!r}, {trigger!r}),\n" for fault, trigger in schedule),
+        arguments="".join(f"        {argument},\n" for argument in arguments),
+    )
+
+
+def write(check: Check, schedule: Sequence[Step], folder: Path) -> Path:
+    """Write the test to a new file in `folder`, and return that file's path."""
+    script = next(iter(check._folder.sources), "job")
+    stem = re.sub(r"\W", "_", Path(script).stem)
+    text = text_of(check._request, check._slurm, schedule, folder.resolve())
+    for number in itertools.count(1):
+        path = folder / f"test_{stem}_fault{f'_{number}' * (number > 1)}.py"
+        try:
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+        break
+    return path

@@ -1,0 +1,91 @@
+"""What is to be checked."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from slurmfault._errors import UsageError
+from slurmfault._validate import require_seconds, require_text
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    command: Sequence[str]
+    """Submits the job, from `folder`."""
+    folder: Path
+    results: Sequence[str] = ()
+    progress: str | None = None
+    verify: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    pip: Sequence[str] = ()
+    conda: Sequence[str] = ()
+    paths: Mapping[str, str] = field(default_factory=dict)
+    """Site paths, each with the part of `folder` that it stands for, or "" for an empty folder."""
+    exclude: Sequence[str] = ()
+    timeout: float = 600
+
+    def __post_init__(self) -> None:
+        for name in ("command", "results", "exclude"):
+            if isinstance(words := getattr(self, name), str):
+                raise UsageError(f"{name} must be a list, such as [{words!r}].")
+        for text in (*self.command[:1], *self.results, *self.exclude):
+            require_text("A command, result or pattern", text)
+        require_seconds("timeout", self.timeout)
+        if not self.folder.is_dir():
+            raise UsageError(f"{self.folder} is not a folder.")
+        if self.verify is not None:
+            require_text("verify", self.verify)
+        for name in self.env:
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+                raise UsageError(f"{name!r} cannot be the name of a variable.")
+        for path, part in self.paths.items():
+            if not path.startswith(("/", "~/")) or not path.strip("/~."):
+                raise UsageError(f"Cannot map {path!r}. Give an absolute path, as /scratch/me.")
+            inside = (self.folder / part).resolve()
+            if not (inside.exists() and inside.is_relative_to(self.folder.resolve())):
+                raise UsageError(f"Cannot map {path} to {part!r}, which is not in {self.folder}.")
+        if self.progress is not None:
+            require_text("progress", self.progress)
+            try:
+                re.compile(self.progress)
+            except re.error as error:
+                raise UsageError(
+                    f"progress {self.progress!r} is no regular expression: {error}."
+                ) from None
+
+    @property
+    def title(self) -> str:
+        is_plain = len(self.command) == 2 and self.command[0] == "sbatch"
+        return self.command[1] if is_plain else shlex.join(self.command)
+
+
+def submission_of(script: StrPath, folder: StrPath | None) -> tuple[list[str], Path]:
+    """The command that submits a script, and the folder that it runs in."""
+    path = Path(os.path.abspath(script))
+    try:
+        with path.open(errors="replace") as file:
+            text = file.read(1 << 20)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read {script}: {error.strerror}. Give a batch script, or a command after --."
+        ) from None
+    root = Path(os.path.abspath(folder)) if folder else _submitted_from(path, text)
+    if not path.is_relative_to(root):
+        raise UsageError(f"{script} is not in {root}.")
+    name = str(path.relative_to(root))
+    return ["sbatch", f"./{name}" if name.startswith("-") else name], root
+
+
+def _submitted_from(script: Path, text: str) -> Path:
+    """The script's folder, unless it names files that are found only from the current one."""
+    here = Path.cwd()
+    names = re.findall(r"(?<![\w/.-])\w[\w./-]*\.\w+", re.sub(r"(?m)^\s*#.*", "", text))
+    is_from_here = script.is_relative_to(here) and any(
+        os.path.isfile(here / name) and not os.path.exists(script.parent / name) for name in names
+    )
+    return here if is_from_here else script.parent

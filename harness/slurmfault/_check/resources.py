@@ -1,0 +1,117 @@
+"""Grow a site until Slurm would accept a submission."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from slurmfault._errors import UsageError
+from slurmfault._site import Site
+
+Submission = Mapping[str, str]
+"""sbatch's options, by their long names."""
+
+MOST_NODES = 16
+
+_NAME = re.compile(r"\w[\w.+-]*", re.ASCII)
+_MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1 << 10, "T": 1 << 20}
+_DEFAULT_MB_PER_CPU = 1000
+_STOCK_ARRAY_SIZE = 10_001
+_MOST_HOST_MEMORY_MB = 16 << 10
+_LISTS = {
+    "partitions": "partition",
+    "accounts": "account",
+    "qos": "QOS",
+    "features": "node feature",
+    "gpu_types": "GPU type",
+}
+_AMOUNTS = {
+    "nodes": "{} nodes, of which one is a spare",
+    "cpus": "{} CPUs on each node",
+    "memory_mb": "{} MB on each node, as Slurm counts",
+    "gpus": "{} GPUs of each type on each node",
+}
+
+
+def fitted(site: Site, submissions: Iterable[Submission]) -> Site:
+    # A job whose dependency failed would otherwise wait for ever, and pass for a hang.
+    site = replace(site, config={"DependencyParameters": "kill_invalid_depend", **site.config})
+    for submission in submissions:
+        site = _grown(site, {name: text for name, text in submission.items() if "$" not in text})
+    return site
+
+
+def adaptations(before: Site, after: Site) -> list[str]:
+    lines = [
+        f"added the {noun} {name}"
+        for field, noun in _LISTS.items()
+        for name in getattr(after, field)
+        if name not in getattr(before, field)
+    ]
+    lines += [
+        text.format(getattr(after, field))
+        for field, text in _AMOUNTS.items()
+        if getattr(after, field) != getattr(before, field)
+    ]
+    if size := after.config.get("MaxArraySize"):
+        lines.append(f"allowed array indices below {size}")
+    return lines
+
+
+def _grown(site: Site, asked: Submission) -> Site:
+    def count(name: str) -> int:
+        found = re.match(r"\d+", asked.get(name, ""))
+        return int(found[0]) if found else 0
+
+    def megabytes(name: str) -> int:
+        found = re.match(r"(\d+)([KMGT]?)", asked.get(name, "").upper())
+        return math.ceil(int(found[1]) * _MEGABYTES[found[2] or "M"]) if found else 0
+
+    def more(names: Sequence[str], text: str) -> tuple[str, ...]:
+        return (*names, *_NAME.findall(text))
+
+    tasks, tasks_per_node = count("ntasks"), count("ntasks-per-node")
+    nodes = count("nodes") or (math.ceil(tasks / tasks_per_node) if tasks_per_node else 0) or 1
+    if nodes > MOST_NODES:
+        raise UsageError(
+            f"The job asks for {nodes} nodes, and a check starts at most {MOST_NODES}. "
+            "Submit a smaller one: slurmfault check -- sbatch --nodes=2 SCRIPT"
+        )
+    tasks_per_node = tasks_per_node or math.ceil(tasks / nodes) or 1
+    gpu_types, gpus = _gpus(asked, nodes, tasks_per_node)
+    cpus = max(tasks_per_node * (count("cpus-per-task") or 1), gpus * count("cpus-per-gpu"))
+    memory = max(megabytes("mem"), megabytes("mem-per-cpu") * cpus, megabytes("mem-per-gpu") * gpus)
+    config = dict(site.config)
+    last_index = max(map(int, re.findall(r"\d+", asked.get("array", ""))), default=0)
+    if last_index >= int(config.get("MaxArraySize", _STOCK_ARRAY_SIZE)):
+        config["MaxArraySize"] = last_index + 1
+    return replace(
+        site,
+        nodes=max(site.nodes, nodes + 1),
+        cpus=max(site.cpus, cpus),
+        memory_mb=max(site.memory_mb, memory, cpus * _DEFAULT_MB_PER_CPU),
+        host_memory_mb=max(site.host_memory_mb, min(memory, _MOST_HOST_MEMORY_MB)),
+        gpus=max(site.gpus, gpus),
+        gpu_types=(*site.gpu_types, *gpu_types),
+        partitions=more(site.partitions, asked.get("partition", "")),
+        accounts=more(site.accounts, asked.get("account", "").lower()),
+        qos=more(site.qos, asked.get("qos", "").lower()),
+        features=more(site.features, re.sub(r"\*\d+", "", asked.get("constraint", ""))),
+        config=config,
+    )
+
+
+def _gpus(asked: Submission, nodes: int, tasks_per_node: int) -> tuple[list[str], int]:
+    """The types that are named, and how many a node needs."""
+    gres = re.findall(r"(?:^|[,:])gpu\b:?([^,]*)", asked.get("gres", ""))
+    wishes = [(text, 1.0) for text in gres]
+    shares = {"gpus": 1 / nodes, "gpus-per-node": 1, "gpus-per-task": tasks_per_node}
+    for name in shares.keys() & asked.keys():
+        wishes += [(text, shares[name]) for text in asked[name].split(",")]
+    types, most = [], 0
+    for text, share in wishes:
+        parts = text.split(":")
+        number = int(parts.pop()) if parts[-1].isdecimal() else 1
+        types += [part for part in parts if _NAME.fullmatch(part)]
+        most = max(most, math.ceil(number * share))
+    return sorted(types), most

@@ -1,0 +1,116 @@
+"""Read a run's results, and compare them with those of the clean runs."""
+
+import json
+from collections.abc import Sequence
+
+from slurmfault._check.mentions import absolute
+from slurmfault._check.run import File, Run
+from slurmfault._check.surroundings import shown
+from slurmfault._cluster.cluster import Cluster
+from slurmfault._errors import SlurmfaultError
+from slurmfault._hosts.hosts import LOGIN, USER
+
+# Runs in the cluster. A folder stands for its files, and as in a shell, dot files are passed over.
+_DIGEST = """
+import glob, hashlib, json, os, sys
+found, missing = {}, []
+for pattern in sys.argv[1:]:
+    paths = glob.glob(pattern, recursive=True) + glob.glob(pattern + "/**", recursive=True)
+    paths = list(filter(os.path.isfile, paths))
+    missing.append(not paths)
+    for path in paths:
+        whole, unordered = hashlib.sha256(), 0
+        with open(path, "rb") as file:
+            for line in iter(lambda: file.readline(1 << 20), b""):
+                whole.update(line)
+                unordered += int.from_bytes(hashlib.md5(line).digest(), "big")
+            size = file.tell()
+            file.seek(0)
+            start = file.read(2000).decode(errors="replace")
+        found[os.path.realpath(path)] = [whole.hexdigest(), hex(unordered), start, size]
+print(json.dumps([found, missing]))
+"""
+_MOST_NAMED = 3
+
+
+def collect(cluster: Cluster, globs: Sequence[str]) -> tuple[dict[str, File], list[str]]:
+    """The files that the globs match, and the globs that match none."""
+    if not globs:
+        return {}, []
+    login = cluster._scene.hosts[LOGIN]
+    login.call("filesystem", request={"do": "drop_caches"})
+    done = login.run(["python3", "-IS", "-c", _DIGEST, *map(absolute, globs)], user=USER)
+    if done.returncode != 0:
+        raise SlurmfaultError(f"Cannot read the results: {done.stderr.strip()[-300:]}")
+    found, missing = json.loads(done.stdout)
+    files = {path: File(*fields) for path, fields in found.items()}
+    return files, [glob for glob, is_missing in zip(globs, missing, strict=True) if is_missing]
+
+
+class Expectation:
+    """What two clean runs agree on."""
+
+    def __init__(self, first: Run, second: Run) -> None:
+        self._files = second.results
+        writers: dict[str, set[tuple[int, str]]] = {}
+        for event in second.events:
+            if event.op == "write" and event.handle:
+                writers.setdefault(event.path, set()).add((event.job, event.handle[0]))
+        is_parallel = any(job.lane.task for job in second.jobs)
+        # Tasks and nodes that append to one file take turns by chance.
+        self._unordered = {
+            path
+            for path, who in writers.items()
+            if len({host for _, host in who}) > 1 or (is_parallel and len(who) > 1)
+        }
+        self._has_fixed_names = first.results.keys() == second.results.keys()
+        self.unstable: list[str] = []
+        """The files on which they differ."""
+        if self._has_fixed_names:
+            self.unstable = [p for p in self._files if not self._is_same(p, first.results[p])]
+        elif self.differences(first):
+            self.unstable = list(self._files)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a run without differences has the same result."""
+        return bool(self._files) and not self.unstable
+
+    def differences(self, run: Run) -> str:
+        """What is wrong with a run's results, if anything."""
+        if run.missing:
+            return _listed([f"{glob} is missing" for glob in run.missing])
+        if not self._has_fixed_names:  # they hold a job's id or a date
+            found = {file.digest for file in run.results.values()}
+            lost = [p for p, file in self._files.items() if file.digest not in found]
+            lost = [path for path in lost if path not in self.unstable]
+            return _listed([f"no result has the content of {shown(path)}" for path in lost])
+        problems = []
+        for path, expected in self._files.items():
+            if path not in run.results:
+                problems.append(f"{shown(path)} is missing")
+            elif path not in self.unstable and not self._is_same(path, run.results[path]):
+                problems.append(f"{shown(path)} {_contrast(run.results[path], expected)}")
+        return _listed(problems)
+
+    def _is_same(self, path: str, file: File) -> bool:
+        if path in self._unordered:
+            return file.unordered == self._files[path].unordered
+        return file.digest == self._files[path].digest
+
+
+def _contrast(found: File, expected: File) -> str:
+    if not found.size:
+        return "is empty"
+    pairs = zip(found.start.splitlines(), expected.start.splitlines(), strict=False)
+    for number, (seen, wanted) in enumerate(pairs, 1):
+        if seen != wanted and (seen + wanted).isprintable() and len(seen + wanted) < 160:
+            return f"has {seen!r} on line {number}, where the baseline has {wanted!r}"
+    if found.size != expected.size:
+        return f"has {found.size} bytes, where the baseline has {expected.size}"
+    return "differs from the baseline's"
+
+
+def _listed(problems: Sequence[str]) -> str:
+    more = len(problems) - _MOST_NAMED
+    return "; ".join(problems[:_MOST_NAMED]) + (f"; and {more} more" if more > 0 else "")

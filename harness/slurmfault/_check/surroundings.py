@@ -1,0 +1,170 @@
+"""Stand-ins for what a script expects around it: site paths, modules, environments and programs."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from slurmfault._check.mentions import HOME, Mentions, absolute
+from slurmfault._hosts.hosts import WORK
+
+#: Holds the site's paths. A reset of the cluster empties it.
+MAPPED = f"{HOME}/.site"
+
+_PYTHON_FOLDER = "/opt/apps/python/bin"
+_PYTHON = f'#!/bin/sh\nexec {_PYTHON_FOLDER}/python "$@"\n'
+_NOTHING = "#!/bin/sh\n"
+_CONDA = """#!/bin/sh
+case $1 in
+    info) echo /opt/conda ;;
+    run)
+        shift
+        while :; do
+            case $1 in -n | -p | --name | --prefix) shift 2 ;; -*) shift ;; *) exec "$@" ;; esac
+        done ;;
+esac
+"""
+_CONDAS = ("conda", "mamba", "micromamba")
+_IDLE_PROGRAMS = ("activate", "deactivate", "mail", "mailx", "sendmail", "nvidia-smi", "seff")
+_MODULE = re.compile(r"\w[\w.+@-]*(/\w[\w.+@-]*)*", re.ASCII)
+_OF_THE_SYSTEM = re.compile(
+    r"/(bin|boot|dev|etc|lib\w*|proc|root|run|sbin|sys|tmp|usr|var/(?!scratch)\w+|srv/cluster"
+    r"|opt/(slurmfault|modulefiles|apps/python))(/|$)"
+)
+# These exist on every host, so a site's path is mapped one level further down.
+_PARTLY_TAKEN = re.compile(r"/(opt/apps|home|media|mnt|opt|srv|var|shared)(/[^/]+|$)")
+
+
+@dataclass
+class Surroundings:
+    files: dict[str, str] = field(default_factory=dict)
+    """Each is made only where there is none."""
+    folders: set[str] = field(default_factory=set)
+    links: dict[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+    adaptations: list[str] = field(default_factory=list, compare=False)
+
+    def script(self, *, shared: bool) -> str:
+        """Commands that make the part that is on the shared filesystem, or each host's own part."""
+
+        def here(paths: Iterable[str]) -> Iterator[str]:
+            chosen = (p for p in sorted(paths) if p.startswith((HOME, WORK)) == shared)
+            return map(shlex.quote, chosen)
+
+        lines = [
+            'link() { mkdir -p "${1%/*}/"; [ -e "$1" ] || ln -sT "$2" "$1"; }',
+            'put() { mkdir -p "${1%/*}"; [ -e "$1" ] || (printf %s "$2" >"$1"; chmod +x "$1"); }',
+        ]
+        for name, entries in (("link", self.links), ("put", self.files)):
+            contents = {shlex.quote(path): shlex.quote(text) for path, text in entries.items()}
+            lines += [f"{name} {path} {contents[path]}" for path in here(entries)]
+        mode = "" if shared else "-m 777 "
+        return "\n".join([*lines, *(f"mkdir -p {mode}{path}" for path in here(self.folders))])
+
+    def place(self, path: str) -> str | None:
+        """Where a site's path is kept, after mapping its top. None for the system's own paths."""
+        if f"{path}/".startswith((f"{HOME}/", f"{WORK}/")):
+            return path
+        taken = _PARTLY_TAKEN.match(path)
+        if _OF_THE_SYSTEM.match(path) or path == "/" or (taken and not taken[2]):
+            return None
+        top = taken[0] if taken else "/" + path.split("/")[1]
+        if top not in self.links:
+            self.links[top] = MAPPED + top
+            self.adaptations.append(f"put {top} on the shared filesystem")
+        return MAPPED + path
+
+
+def surroundings_for(
+    mentions: Mentions, names: set[str], paths: Mapping[str, str], known_modules: Iterable[str]
+) -> Surroundings:
+    """`names` are the folder's files, and `paths` the user's own mappings."""
+    made = Surroundings(variables=mentions.variables)
+    _add_software(made, mentions, {"python", "python/3", *known_modules})
+    parts = dict.fromkeys(_homes_of_the_folder(mentions, names), ".")
+    for path, part in (parts | {absolute(path): part for path, part in paths.items()}).items():
+        if place := made.place(path):
+            if part:
+                made.links[place] = absolute(part)
+                what = "the copy of the folder" if part == "." else f"the copy of {part}"
+                made.adaptations.append(f"made {shown(path)} a link to {what}")
+            else:
+                made.folders.add(place)
+    for path in sorted(mentions.sourced):
+        is_profile = path.startswith(("/etc/profile.d/", "/usr/share/", "/usr/local/"))
+        place = path if is_profile else made.place(path)
+        if place and not _is_copied(made, place, names):
+            made.files[place] = ""
+            made.adaptations.append(f"an empty file stands in for {shown(path)}")
+    _add_paths(made, mentions, names)
+    if mentions.variables:
+        exports = [f"{name}={value}" for name, value in mentions.variables.items()]
+        made.files["/etc/profile.d/site-paths.sh"] = f"export {' '.join(exports)}\n"
+        made.adaptations += [f"set {export}" for export in exports]
+    return made
+
+
+def _add_software(made: Surroundings, mentions: Mentions, known: set[str]) -> None:
+    modules = sorted(filter(_MODULE.fullmatch, mentions.modules))
+    for name in modules:
+        # Lmod resolves a bare name to one of its versions.
+        has_versions = any(other.startswith(f"{name}/") for other in [*modules, *known])
+        if name not in known and not has_versions:
+            text = f'prepend_path("PATH", "{_PYTHON_FOLDER}")\n'
+            made.files[f"/opt/modulefiles/{name}.lua"] = text
+            made.adaptations.append(f"a stand-in for the module {name} gives only python")
+    programs = {name: _CONDA for name in _CONDAS if name in mentions.words}
+    programs |= {name: _NOTHING for name in _IDLE_PROGRAMS if name in mentions.words}
+    made.adaptations += [f"a stand-in for {name} does nothing" for name in programs]
+    if programs.keys() & _CONDAS:
+        made.files["/opt/conda/etc/profile.d/conda.sh"] = ""
+    # Where only a module gives python, a job that loses its environment must lose python too.
+    if programs.keys() & {"activate", *_CONDAS} or ("python" in mentions.words and not modules):
+        programs["python"] = _PYTHON
+        made.adaptations.append("python is the cluster's python3; --pip and --conda bring packages")
+    made.files |= {f"/usr/local/bin/{name}": text for name, text in programs.items()}
+
+
+def _add_paths(made: Surroundings, mentions: Mentions, names: set[str]) -> None:
+    folders = mentions.folders | mentions.entered
+    for path in sorted(mentions.paths - mentions.sourced):
+        if re.search(r"/bin/python[\d.]*$", path) and (place := made.place(path)):
+            made.files[place] = _PYTHON
+            made.adaptations.append(f"{shown(path)} is the cluster's python3")
+        elif path.count("/") > 1 and not path.startswith(WORK):
+            # Such as /scratch/me is there on any site, but what is deeper may be the job's to make.
+            is_top = path.count("/") == 2 and "." not in posixpath.basename(path)
+            folders.add(path if is_top else posixpath.dirname(path))
+    for path in sorted(folders):
+        is_local = path.startswith("/tmp/") and path in mentions.folders
+        place = path if is_local else made.place(path)
+        if place and place not in (HOME, WORK) and not _is_copied(made, place, names):
+            made.folders.add(place)
+            if not any(other.startswith(f"{path}/") for other in folders):
+                made.adaptations.append(f"made the folder {shown(path)}")
+
+
+def _homes_of_the_folder(mentions: Mentions, names: set[str]) -> list[str]:
+    """The paths at which the script expects the folder itself."""
+    homes = set() if mentions.copies_itself else set(mentions.entered)
+    for path in mentions.paths | mentions.sourced:
+        tails = (path[slash.start() + 1 :] for slash in re.finditer("/", path))
+        tail = next((tail for tail in tails if tail in names and "." in tail), None)
+        if tail:
+            homes.add(path.removesuffix(f"/{tail}"))
+    homes = {p for p in homes if p.count("/") > 1 and p != HOME and not p.startswith(WORK)}
+    return sorted(p for p in homes if not any(p.startswith(f"{other}/") for other in homes))
+
+
+def _is_copied(made: Surroundings, place: str, names: set[str]) -> bool:
+    for link, target in made.links.items():
+        if f"{place}/".startswith(f"{link}/"):
+            place = target + place.removeprefix(link)
+    return place == WORK or place.removeprefix(f"{WORK}/") in names
+
+
+def shown(path: str) -> str:
+    """A path as the user would write it."""
+    path = path.removeprefix(MAPPED).removeprefix(f"{WORK}/")
+    return "~" + path.removeprefix(HOME) if path.startswith(HOME) else path

@@ -1,0 +1,95 @@
+"""Judge a run against the baseline. docs/check.md states these rules."""
+
+from dataclasses import dataclass, field
+
+from slurmfault._check.redone import redone
+from slurmfault._check.results import Expectation
+from slurmfault._check.run import Run
+from slurmfault._signatures import findings_in
+from slurmfault._signatures.findings import Finding
+
+#: The worst first.
+VERDICTS = ("wrong-result", "failed", "hung", "restarted", "unverified", "not-tested", "survived")
+BAD = VERDICTS[:3]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """How a job fared under one fault, or under one schedule of them."""
+
+    fault: str
+    verdict: str
+    reason: str
+    mitigation: str | None = None
+    findings: tuple[Finding, ...] = field(default=(), repr=False)
+    _aim: str = field(default="", repr=False)
+    _run: Run | None = field(default=None, repr=False, compare=False)
+
+
+def judge(
+    run: Run, baseline: Run, expected: Expectation, progress: str | None, *, kills: bool
+) -> tuple[str, str]:
+    """The verdict and the reason for it."""
+    if run.miss:
+        return "not-tested", run.miss
+    if run.hang:
+        return "hung", run.hang
+    wrong = expected.differences(run) or rejection(run)
+    is_right = not wrong and (expected.is_whole or run.verification is not None)
+    if problem := failure(run, is_right=is_right):
+        return "failed", problem
+    if wrong:
+        return "wrong-result", f"Slurm says COMPLETED, but {wrong}."
+    work = redone(baseline, run, progress, kills=kills)
+    if not work.everything and kills and _came_too_late(run, baseline):
+        return "not-tested", "The job had saved all its work before the fault. Make it run longer."
+    if not is_right:
+        return "unverified", f"It completed, with no result to compare. {work.evidence}".strip()
+    verdict = "restarted" if work.everything else "survived"
+    same = "The same result." if expected.is_whole else "The result passed --verify."
+    return verdict, f"{same} {work.evidence}".strip()
+
+
+def failure(run: Run, *, is_right: bool = False) -> str:
+    """Why Slurm does not call the run complete, if it does not."""
+    if not run.jobs:
+        return "No job ran."
+    last = run.jobs[-1]
+    # A job of another name may have taken over, but only the right result can show that.
+    left = [
+        job
+        for job in run.unfinished
+        if not (is_right and last.state == "COMPLETED" and last.lane[0] > job.lane[0])
+    ]
+    if not left:
+        return ""
+    status = f" with exit code {left[0].exit_code}" if left[0].state == "FAILED" else ""
+    others = f", as did {len(left) - 1} more" if left[1:] else ""
+    return f"Job {left[0].id} ended {left[0].state}{status}{others}, and nothing ran it again."
+
+
+def rejection(run: Run) -> str:
+    """What --verify had against the run, if anything."""
+    done = run.verification
+    if done is None or done.returncode == 0:
+        return ""
+    words = (done.stdout + done.stderr).strip().rpartition("\n")[2][:200]
+    return f"--verify exits with {done.returncode}" + (f" ({words})" if words else "")
+
+
+def findings_of(run: Run) -> tuple[Finding, ...]:
+    """The first finding of each signature, from the latest log that shows it."""
+    found = {f.signature: f for name, log in run.logs().items() for f in findings_in(log, name)}
+    return tuple(found.values())
+
+
+def _came_too_late(run: Run, baseline: Run) -> bool:
+    """Output reaches a log a little after it is printed, in which time a quick job can finish."""
+    if not run.strike:
+        return False
+    seconds = run.strike.seconds
+    done = sum(event.op == "write" and event.seconds < seconds for event in run.events)
+    is_idle_after = not any(
+        event.op == "write" and event.seconds >= seconds for event in run.events
+    )
+    return is_idle_after and done >= sum(event.op == "write" for event in baseline.events) > 0

@@ -1,0 +1,151 @@
+"""`slurmfault check`: a user's own script under each fault."""
+
+import argparse
+import os
+import sys
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from slurmfault._check import reproducer
+from slurmfault._check.check import BaselineFailed, Check
+from slurmfault._check.explore import Exploration, Search
+from slurmfault._check.report import Report
+from slurmfault._check.trials import KINDS
+from slurmfault._check.verdicts import Trial
+from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
+from slurmfault._errors import UsageError
+from slurmfault._hosts.images import to_stderr
+from slurmfault._report import page
+from slurmfault._settings import cache_directory
+from slurmfault._signatures.cleanup import printable
+from slurmfault._validate import require_count, require_one_of
+
+_MOST_AT_ONCE = 5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] SCRIPT\n       %(prog)s [options] -- COMMAND..."
+    parser.add_argument(
+        "job",
+        nargs="*",
+        metavar="SCRIPT",
+        help="a batch script, or after -- a command that submits",
+    )
+
+    def group(title: str, *options: tuple[str, str, str]) -> argparse._ArgumentGroup:
+        made = parser.add_argument_group(title)
+        for flag, metavar, summary in options:
+            made.add_argument(flag, action="append", default=[], metavar=metavar, help=summary)
+        return made
+
+    judging = group("judging", ("--result", "GLOB", "a file or folder that must come out the same"))
+    judging.add_argument("--progress", metavar="REGEX", help=r"a step's log line: 'epoch (\d+)'")
+    judging.add_argument("--verify", metavar="COMMAND", help="exits with 0 if the result is right")
+    site = group(
+        "the job's surroundings",
+        ("--env", "NAME=VALUE", "a variable for the job, such as one that shortens it"),
+        ("--pip", "PACKAGE", "install this with pip"),
+        ("--conda", "PACKAGE", "install this from conda-forge"),
+        ("--map", "PATH[=PART]", "a site path: an empty shared folder, or that part of the folder"),
+        ("--exclude", "GLOB", "leave this out of the folder's copy"),
+    )
+    site.add_argument("--folder", metavar="DIR", help="the folder to copy and to submit from")
+    add_slurm_option(parser)
+    trials = group("trials", ("--faults", "NAMES", f"with commas (default: {', '.join(KINDS)})"))
+    trials.add_argument(
+        "--timeout", type=float, default=600, metavar="SECONDS", help="for a clean run (600)"
+    )
+    trials.add_argument("--jobs", type=int, metavar="N", help="trials at once (one for each core)")
+    trials.add_argument(
+        "--explore", action="store_true", help="then search for a breaking schedule"
+    )
+    trials.add_argument("--budget", type=int, default=60, metavar="RUNS", help="of the search (60)")
+    trials.add_argument("--seed", type=int, default=0, metavar="N", help="of the search (0)")
+    add_json_option(parser)
+    parser.add_argument("--html", type=Path, metavar="FILE", help="write the evidence as one page")
+
+
+def run(args: argparse.Namespace) -> int:
+    names = [name.strip() for given in args.faults for name in given.split(",")] or list(KINDS)
+    for name in names:
+        require_one_of("fault", name, KINDS)
+    width = min(os.cpu_count() or 1, _MOST_AT_ONCE) if args.jobs is None else args.jobs
+    require_count("--jobs", width)
+    require_count("--budget", args.budget)
+    if args.html:
+        page.require_writable(args.html)
+    report = Report(_check_for(args))
+    to_stderr("running the job twice without a fault")
+    pool = ThreadPoolExecutor(width)
+    try:
+        with report.check:
+            _run_trials(report, list(dict.fromkeys(names)), pool)
+            if args.explore:
+                _explore(report, Exploration(args.budget, args.seed), pool, width)
+    except BaselineFailed as problem:
+        report.problem = problem
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if args.json:
+        print_json(**report.as_json())
+    else:
+        encoding = sys.stdout.encoding or "ascii"
+        print(report.as_text().encode(encoding, "replace").decode(encoding))
+    if args.html:
+        page.write(report.as_page(), args.html)
+    return int(report.has_failed)
+
+
+def _check_for(args: argparse.Namespace) -> Check:
+    words: list[str] = args.words
+    command = words[words.index("--") + 1 :] if "--" in words else []
+    if args.job not in (command, ["--", *command]) if command else len(args.job) != 1:
+        raise UsageError(
+            "Give one batch script, or a command after --: `-- sbatch train.sbatch ARGUMENT`."
+        )
+    for assignment in args.env:
+        if "=" not in assignment:
+            raise UsageError(f"--env takes NAME=VALUE, not {assignment!r}.")
+    return Check(
+        command or args.job[0],
+        folder=args.folder,
+        results=args.result,
+        progress=args.progress,
+        verify=args.verify,
+        env=dict(assignment.split("=", 1) for assignment in args.env),
+        pip=args.pip,
+        conda=args.conda,
+        paths={path: part for path, _, part in (each.partition("=") for each in args.map)},
+        exclude=args.exclude,
+        timeout=args.timeout,
+        slurm=args.slurm,
+    )
+
+
+def _run_trials(report: Report, names: list[str], pool: Executor) -> None:
+    to_stderr(f"a clean run takes {report.check._target.baseline.seconds:.1f} s")
+    for future in as_completed([pool.submit(report.check.trial, name) for name in names]):
+        report.trials.append(future.result())
+        _show(report.trials[-1], len(report.trials), len(names))
+
+
+def _explore(report: Report, outcome: Exploration, pool: Executor, width: int) -> None:
+    set_hypothesis_home_dir(cache_directory() / "hypothesis")  # or it would be the user's folder
+    to_stderr(f"searching, for at most {outcome.budget} runs")
+    report.exploration = outcome
+
+    def show(trial: Trial) -> None:
+        _show(trial, len(outcome.tried), outcome.budget)
+
+    Search(report.check, report.trials, outcome, show).run(pool, width)
+    if outcome.failure:
+        try:
+            report.test_file = reproducer.write(report.check, outcome.schedule, Path())
+        except UsageError as error:  # the report still has the schedule
+            to_stderr(str(error))
+
+
+def _show(trial: Trial, number: int, total: int) -> None:
+    to_stderr(printable(f"[{number}/{total}] {trial.fault}: {trial.verdict}"))
