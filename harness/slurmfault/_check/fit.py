@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from slurmfault import _defaults
 from slurmfault._check import resources, sbatch
 from slurmfault._check.folder import Folder, ignoring
-from slurmfault._check.mentions import Mentions, absolute, submissions_in
+from slurmfault._check.mentions import Mentions, submissions_in
 from slurmfault._check.request import Request
 from slurmfault._check.surroundings import Surroundings, surroundings_for
 from slurmfault._site import Site
@@ -32,8 +32,6 @@ class Fitter:
         )
         self._mentions = Mentions()
         self._mentions.read_sources({**folder.sources, "": " ".join(request.command)}, request.env)
-        for result in request.results:
-            self._mentions.add_path(absolute(result))
         self._notes: list[str] = []
         self._submissions = submissions_in(folder.sources.values())
         if request.command[0] == "sbatch":

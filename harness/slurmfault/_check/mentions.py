@@ -41,6 +41,10 @@ class Mentions:
     """Paths that must be folders before the job starts."""
     entered: set[str] = field(default_factory=set)
     """Folders that a script changes to, and does not make."""
+    made: set[str] = field(default_factory=set)
+    """Folders that a script makes."""
+    logs: set[str] = field(default_factory=set)
+    """Folders in which Slurm opens logs."""
     sourced: set[str] = field(default_factory=set)
     modules: set[str] = field(default_factory=set)
     variables: dict[str, str] = field(default_factory=dict)
@@ -67,7 +71,7 @@ class Mentions:
         for path in _ABSOLUTE.findall("\n".join([_expanded(everything, values), *values.values()])):
             self.add_path(path)
         self.folders.update(self.variables.values())
-        self.words = set(re.findall(r"(?<![\w/.-])[a-z][\w-]*(?![\w/.=-])", shell))
+        self.words = set(re.findall(r"(?<![\w/.#-])[a-z][\w-]*(?![\w/.=-])", shell))
         for names in _MODULES.findall(shell):
             self.modules.update(set(re.sub("[\"']", "", names).split()) - _NOT_MODULES)
         for path in re.findall(_START + r"(?:source|\.) +" + _WORD, shell):
@@ -76,9 +80,10 @@ class Mentions:
             if "$" not in path and "/" in path:
                 self.sourced.add(absolute(path))
         self.copies_itself = bool(re.search(rf"\b(cp|rsync) +(-\S+ +)*\"?{WORK}", shell))
-        made = " ".join(re.findall(r"\bmkdir .*", shell))
+        for arguments in re.findall(r"\bmkdir ([^\n;&|>]*)", shell):
+            self.made.update(map(absolute, _ABSOLUTE.findall(arguments)))
         for path in re.findall(_START + r"(?:cd|pushd) +" + _WORD, shell):
-            if path.startswith("/") and "$" not in path and path.rstrip("/") not in made:
+            if path.startswith("/") and "$" not in path and absolute(path) not in self.made:
                 self.entered.add(absolute(path))
 
     def read_submission(self, options: Mapping[str, str]) -> None:
@@ -87,7 +92,7 @@ class Mentions:
             self.entered.add(start)
         for name in options.keys() & {"output", "error"}:
             path = posixpath.join(start, options[name].replace("%u", USER))
-            self.folders.add(_fixed_folder(absolute(path)))
+            self.logs.add(_fixed_folder(absolute(path)))
 
     def read_failure(self, log: str) -> None:
         for names in _MISSING_MODULES.findall(log):

@@ -116,7 +116,8 @@ def _add_software(made: Surroundings, mentions: Mentions, known: set[str]) -> No
             made.adaptations.append(f"a stand-in for the module {name} gives only python")
     programs = {name: _CONDA for name in _CONDAS if name in mentions.words}
     programs |= {name: _NOTHING for name in _IDLE_PROGRAMS if name in mentions.words}
-    made.adaptations += [f"a stand-in for {name} does nothing" for name in programs]
+    if programs:
+        made.adaptations.append(f"these commands do nothing: {', '.join(programs)}")
     if programs.keys() & _CONDAS:
         made.files["/opt/conda/etc/profile.d/conda.sh"] = ""
     # Where only a module gives python, a job that loses its environment must lose python too.
@@ -136,8 +137,12 @@ def _add_paths(made: Surroundings, mentions: Mentions, names: set[str]) -> None:
             # Such as /scratch/me is there on any site, but what is deeper may be the job's to make.
             is_top = path.count("/") == 2 and "." not in posixpath.basename(path)
             folders.add(path if is_top else posixpath.dirname(path))
+    own = tuple(f"{path}/" for path in mentions.made)
+    folders = {path for path in folders if not f"{path}/".startswith(own)} | mentions.logs
+    for path in sorted(mentions.made):
+        made.place(path)
     for path in sorted(folders):
-        is_local = path.startswith("/tmp/") and path in mentions.folders
+        is_local = path.startswith("/tmp/") and path in mentions.logs
         place = path if is_local else made.place(path)
         if place and place not in (HOME, WORK) and not _is_copied(made, place, names):
             made.folders.add(place)

@@ -1,0 +1,3 @@
+#!/bin/bash
+# Habit: saves only on SIGTERM.
+exec python3 silent.py

@@ -1,0 +1,3 @@
+#!/bin/bash
+# Habit: does nothing that a fault could strike.
+echo hello

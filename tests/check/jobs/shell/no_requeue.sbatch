@@ -1,0 +1,4 @@
+#!/bin/bash
+# Habit: forbids a requeue.
+#SBATCH --no-requeue
+source ./resumes.sh

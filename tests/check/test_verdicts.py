@@ -1,0 +1,67 @@
+"""Scripts with one known habit each, on a real cluster."""
+
+from pathlib import Path
+
+import pytest
+
+from slurmfault import Check
+
+JOBS = Path(__file__).parent / "jobs"
+STEPS = {"results": ["answer.txt"], "progress": r"step (\d+)"}
+
+HABITS = [
+    ("shell/no_checkpoint.sbatch", STEPS, {"preempt": "restarted", "kill-mid-write": "not-tested"}),
+    ("shell/appends.sbatch", STEPS, {"preempt": "wrong-result"}),
+    ("shell/no_requeue.sbatch", STEPS, {"preempt": "failed", "time-limit": "failed"}),
+    ("shell/resubmits.sbatch", STEPS, {"time-limit": "survived"}),
+    ("shell/late_trap.sbatch", STEPS, {"time-limit": "failed"}),
+    (
+        "python/in_place.sbatch",
+        STEPS,
+        {"io-error": "failed", "preempt": "survived", "kill-mid-write": "failed"},
+    ),
+    (
+        "python/hides_errors.sbatch",
+        STEPS,
+        {"stale-handle": "wrong-result", "disk-full": "wrong-result", "oom": "failed"},
+    ),
+    ("python/on_signal.sbatch", STEPS, {"preempt": "survived", "node-loss": "restarted"}),
+    (
+        "array/parts.sbatch",
+        {"results": ["parts"], "progress": r"part (\d+)"},
+        {"preempt": "survived"},
+    ),
+]
+
+
+@pytest.mark.parametrize(("script", "options", "verdicts"), HABITS, ids=[h[0] for h in HABITS])
+def test_a_habit_gets_its_verdict(script, options, verdicts):
+    with Check(JOBS / script, **options) as check:
+        trials = [check.trial(fault) for fault in verdicts]
+
+    assert {trial.fault: trial.verdict for trial in trials} == verdicts, trials
+
+
+def test_a_lock_that_is_left_behind_hangs(monkeypatch):
+    monkeypatch.setattr("slurmfault._check.check._RECOVERY_SECONDS", 12)
+    with Check(JOBS / "shell/lock.sbatch", **STEPS) as check:
+        trial = check.trial("preempt")
+
+    assert trial.verdict == "hung"
+    assert "time-out" in trial.mitigation
+
+
+def test_a_careful_script_from_another_site_runs_unedited_and_survives():
+    options = {"results": ["/scratch/user/run1/answer.txt"], "progress": r"epoch (\d+)"}
+    with Check(JOBS / "careful/train.sbatch", env={"EPOCHS": "12"}, **options) as check:
+        faults = ("stale-handle", "stripped-env", "missing-proc", "time-limit", "kill-mid-write")
+        trials = [check.trial(fault) for fault in faults]
+
+    assert [trial.verdict for trial in trials] == ["survived"] * 5, trials
+    assert "did 3 of 12 steps twice" in trials[-1].reason
+
+
+def test_verify_judges_a_result_that_differs_from_run_to_run():
+    verify = 'test "$(head -n 1 answer.txt)" = 36'
+    with Check(JOBS / "shell/random.sbatch", verify=verify, **STEPS) as check:
+        assert check.trial("missing-proc").verdict == "survived"
