@@ -6,7 +6,11 @@ import pytest
 
 from slurmfault import faults, scenario
 
-pytestmark = [pytest.mark.third_party, pytest.mark.slurmfault_site(pip=["submitit==1.5.4"])]
+pytestmark = [
+    pytest.mark.third_party,
+    # This submitit does not start on Python 3.9, which comes with Slurm 20.11.
+    pytest.mark.slurmfault_site(conda=["python=3.12"], pip=["submitit==1.5.4"]),
+]
 
 EVERY_CHECKPOINT = [f"{seed} {step}" for seed in range(3) for step in range(1, 5)]
 # A network filesystem sends the data, and learns of an error, at the first of these two.

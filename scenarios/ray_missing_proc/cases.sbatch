@@ -7,13 +7,10 @@
 set -e
 
 export ROOT="$PWD/root${ROOT_PER_JOB:+-$SLURM_JOB_ID}"
-export MOUNT_POINTS="dev etc opt proc sys tmp usr"
+export MOUNT_POINTS="$(cd / && echo bin dev etc lib* opt proc sys tmp usr)"
 mkdir -p "$ROOT/work" results
 for directory in $MOUNT_POINTS; do
     mkdir -p "$ROOT/$directory"
-done
-for link in bin lib lib64; do
-    ln -sfn "usr/$link" "$ROOT/$link"
 done
 
 # Ray reports usage unless told not to. Later versions also ask cloud metadata services where

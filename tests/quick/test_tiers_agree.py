@@ -82,4 +82,13 @@ def in_the_cluster(cluster, cases, case, faults):
     ids=lambda value: value if isinstance(value, str) else f"{value[0].errno}-{value[0].op}",
 )
 def test_the_error_the_hits_and_the_files_agree(fault_cluster, cases, case, faults):
-    assert in_memory(cases, case, faults) == in_the_cluster(fault_cluster, cases, case, faults)
+    quick = in_memory(cases, case, faults)
+    real = in_the_cluster(fault_cluster, cases, case, faults)
+
+    # Two things depend on the version of Python, which is not the same on both tiers.
+    for end, _, _ in (quick, real):
+        if fault_cluster.slurm == "20.11":  # 3.9 blames a with block's last line, not its first
+            end.pop("line", None)
+        if faults[0].op == "utime":  # only newer ones name the file
+            del end["names a file"]
+    assert quick == real
