@@ -137,6 +137,27 @@ def test_repeats_are_one_finding_with_a_count():
     assert (finding.line, finding.count) == (2, 20000)
 
 
+@pytest.mark.parametrize(
+    "odd_one",
+    [
+        "",
+        "[Errno 116]\nStale file handle\n",
+        "[Errno 116] Stale file handle, [Errno 116] Stale file handle\n",
+        "[Errno 116] Stale file\nhandle\n",
+        "a\r[Errno 116] Stale file handle\r[Errno 116] Stale file handle\n",
+        "OSError: [Errno 28] No space left on device\n",
+    ],
+)
+def test_a_flood_is_counted_as_if_each_line_had_been_read(odd_one):
+    flood = "".join(f"{n}: OSError: [Errno 116] Stale file handle\nstep\n" for n in range(3000))
+    content = (flood + odd_one + flood).encode()
+
+    in_one_window = find(content, len(content))
+
+    assert in_one_window[0].count >= 6000
+    assert [find(content, size) for size in (100, 4097, 50_000)] == [in_one_window] * 3
+
+
 def test_a_new_cause_is_not_lost_among_repeats_of_a_similar_one():
     log = "cp: error writing 'a': Argument list too long\n" * 3000
     log += "\n" * 20 + "bash: /bin/ls: Argument list too long\n"

@@ -10,6 +10,9 @@ _NOISE_WITHIN_ROWS = _NOISE.replace(b"\n", b"")
 _ESCAPE = re.compile(
     rb"\x1b(?:\[[0-9;?]*(?:[mK]|[A-Zhl](?![a-z]))?|\][^\x07\x1b\r\n]*(?:\x07|\x1b\\)|\(B)"
 )
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
+_SAMPLED_FOR_COLOURS = 8192
+_FEW_COLOURS = 8
 _SPELT_ESCAPE = r"\^\[|\\0?33|\\x1[bB]|\\u001[bB]|\\e|#033|<0x1b>|ESC|[\u241b\ufffd\u2190?]"
 _BROKEN_COLOUR = re.compile(rf"(?:{_SPELT_ESCAPE})\[[0-9;]*[mK]|\[[0-9][0-9;]*m(?!\]|s\]|in\])")
 # Some forums print the escape as a plain "e". Elsewhere, an "e" before a code ends a word.
@@ -44,7 +47,15 @@ def skeleton_of_rows(text: bytes) -> bytes:
 def without_escapes(text: bytes) -> bytes:
     if b"\x1b" not in text:
         return text
-    return _ESCAPE.sub(b"", text.replace(b"\x1b[0m", b""))  # half of all codes, and faster so
+    # A coloured log repeats a few codes, and replace is several times faster than the pattern.
+    colours = set(_COLOUR.findall(text, 0, _SAMPLED_FOR_COLOURS))
+    if len(colours) <= _FEW_COLOURS:
+        stripped = text
+        for colour in colours:
+            stripped = stripped.replace(colour, b"")
+        if b"\x1b" not in stripped:
+            return stripped
+    return _ESCAPE.sub(b"", text)
 
 
 def plain(row: bytes) -> str:

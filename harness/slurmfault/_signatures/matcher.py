@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from slurmfault._signatures.catalog import Catalog, built_in
 from slurmfault._signatures.cleanup import skeleton
+from slurmfault._signatures.flood import Flood
 from slurmfault._signatures.rules import Place, Rule
-from slurmfault._signatures.search import PhraseSearch
+from slurmfault._signatures.search import Hit, PhraseSearch, Window, windows
 
 # Judging a row costs far more than finding it. Once this many alike rows in a run have had
 # one verdict, the rest get it unread. Rows are alike if they have the same letters, or the same
@@ -17,6 +18,8 @@ from slurmfault._signatures.search import PhraseSearch
 _SETTLED_AFTER = 200
 _AMBIGUOUS_SETTLED_AFTER = 2000
 _MOST_REMEMBERED = 5000
+# Preparing to count a flood costs as much as visiting some thousands of rows.
+_MOST_FLOODS = 20
 
 
 @dataclass
@@ -75,7 +78,15 @@ class Matcher:
         found: dict[Rule, Evidence] = {}
         last_lines: dict[str, int] = {}
         by_phrases, by_letters = _Precedents(), _Precedents()
-        for window, hits in self._search.run(blocks):
+        scratch = self._search.scratch()
+        floods: dict[tuple[int, ...], Flood] = {}
+        repeated: tuple[int, ...] = ()
+        for window in windows(blocks):
+            if repeated and (rows := floods[repeated].count(window)) is not None:
+                for rule, _ in by_phrases.settled[repeated].shown:
+                    found[rule].count += rows
+                continue
+            hits = self._search.hits(window, scratch)
             for row, phrases, end in hits:
                 verdict = by_phrases.settled.get(phrases)
                 if verdict is None:
@@ -96,7 +107,26 @@ class Matcher:
                         known.count += 1
                 for rule in resolved:
                     found.pop(rule, None)
+            repeated = self._repeated(window, hits, by_phrases, floods)
         return found
+
+    def _repeated(
+        self,
+        window: Window,
+        hits: list[Hit],
+        by_phrases: _Precedents,
+        floods: dict[tuple[int, ...], Flood],
+    ) -> tuple[int, ...]:
+        """Return the phrases that all these hits share, if more such rows need only be counted."""
+        if not hits:
+            return ()
+        _, phrases, end = hits[-1]
+        verdict = by_phrases.settled.get(phrases)
+        if not verdict or verdict.resolved or any(hit[1] != phrases for hit in hits):
+            return ()
+        if phrases not in floods and len(floods) < _MOST_FLOODS:
+            floods[phrases] = Flood(self._search.skeletons, phrases, window.skeleton(end))
+        return phrases if phrases in floods else ()
 
     def _judge(self, place: Place, indices: tuple[int, ...]) -> _Verdict:
         shown: dict[str, tuple[Rule, str]] = {}

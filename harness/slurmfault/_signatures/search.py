@@ -6,7 +6,7 @@ gutters and line breaks inside a phrase do not hide it.
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import hyperscan
 
@@ -29,12 +29,18 @@ class Window:
 
     def __init__(self, text: bytes, first_row: int, first_line: int) -> None:
         self.first_row = first_row
+        #: The rows that are not there only as context.
+        self.own = range(0)
         self._first_line = first_line
         self._text = text
         self._rows_text = text.replace(b"\r", b"\n")
         self.outline = skeleton_of_rows(self._repaired())
         self.flat = self.outline.replace(b"\n", b"")
         self.size = len(self.outline) - len(self.flat)
+
+    @property
+    def has_a_row_per_line(self) -> bool:
+        return b"\r" not in self._text
 
     @cached_property
     def rows(self) -> list[bytes]:
@@ -43,16 +49,24 @@ class Window:
     @cached_property
     def line_numbers(self) -> Sequence[int]:
         """The line that each row belongs to."""
-        if b"\r" not in self._text:
+        if self.has_a_row_per_line:
             return range(self._first_line, self._first_line + self.size)
         ends = accumulate(len(row) + 1 for row in self.rows)
         ends_line = (self._text[end - 1] == _LINE_FEED for end in ends)
         return list(accumulate(ends_line, initial=self._first_line))
 
+    def skeleton(self, end: int) -> bytes:
+        """Return the skeleton of the row that ends here in the outline."""
+        return self.outline[self.outline.rfind(b"\n", 0, end) + 1 : end]
+
     def letters(self, end: int) -> bytes:
-        """Return the letters of the row that ends here in the outline, which its repeats share."""
-        start = self.outline.rfind(b"\n", 0, end) + 1
-        return self.outline[start:end].translate(None, b"0123456789")
+        """Return that row's letters, which its repeats share."""
+        return self.skeleton(end).translate(None, b"0123456789")
+
+    def context(self) -> list[bytes]:
+        """Return the skeletons of the rows that are not its own."""
+        before = self.outline.split(b"\n", self.own.start)[:-1]
+        return before + self.outline.rsplit(b"\n", self.size - self.own.stop + 1)[1:]
 
     def continued(self, row: int, block: bytes) -> "Window":
         """Return the window of this one's rows from `row` on, and then `block`."""
@@ -69,6 +83,24 @@ class Window:
         return b"\n".join([*(bare(row).encode() for row in pasted), rest])
 
 
+def windows(blocks: Iterable[bytes]) -> Iterator[Window]:
+    """Yield windows whose own rows are, together, every row once and in order."""
+    window = Window(b"", first_row=0, first_line=1)
+    for block in chain(filter(None, blocks), [b""]):
+        dropped = max(0, window.own.stop - ROWS_BEFORE)
+        start = window.own.stop - dropped
+        window = window.continued(dropped, without_escapes(block))
+        window.own = range(start, max(start, window.size - (ROWS_AFTER if block else 0)))
+        yield window
+
+
+def compile_literals(skeletons: list[bytes], flags: int = 0) -> hyperscan.Database:
+    database = hyperscan.Database()
+    ids = list(range(len(skeletons)))
+    database.compile(expressions=skeletons, ids=ids, flags=flags, literal=True)
+    return database
+
+
 class PhraseSearch:
     """The skeletons of phrases, compiled. Threads may share it."""
 
@@ -76,25 +108,15 @@ class PhraseSearch:
         self._to_start = [
             index - (len(text) << _PHRASE_BITS) for index, text in enumerate(skeletons)
         ]
-        self._database = hyperscan.Database()
-        self._database.compile(expressions=skeletons, ids=list(range(len(skeletons))), literal=True)
+        self.skeletons = skeletons
+        self._database = compile_literals(skeletons)
 
-    def run(self, blocks: Iterable[bytes]) -> Iterator[tuple[Window, list[Hit]]]:
-        """Yield each row with a phrase once, in order, in a window that has its neighbours."""
-        scratch = hyperscan.Scratch(self._database)
-        window = Window(b"", first_row=0, first_line=1)
-        done = 0
-        for block in filter(None, blocks):
-            dropped = max(0, done - ROWS_BEFORE)
-            window = window.continued(dropped, without_escapes(block))
-            start = done - dropped
-            done = max(start, window.size - ROWS_AFTER)
-            yield window, self._hits(window, range(start, done), scratch)
-        dropped = max(0, done - ROWS_BEFORE)
-        window = window.continued(dropped, b"")
-        yield window, self._hits(window, range(done - dropped, window.size), scratch)
+    def scratch(self) -> hyperscan.Scratch:
+        return hyperscan.Scratch(self._database)
 
-    def _hits(self, window: Window, wanted: range, scratch: hyperscan.Scratch) -> list[Hit]:
+    def hits(self, window: Window, scratch: hyperscan.Scratch) -> list[Hit]:
+        """Return the window's own rows that have a phrase, in order."""
+        wanted = window.own
         # A match is one integer, its start above its phrase: tuples sort and collect far slower.
         matches: list[int] = []
         append, to_start = matches.append, self._to_start
