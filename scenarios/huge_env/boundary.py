@@ -16,12 +16,12 @@ env = {f"V{index}": value for index, value in enumerate(case["values"])}
 
 
 def measure():
-    return env_size.measure("/usr/bin/true", argv, env)
+    return env_size.measure("/bin/true", argv, env)
 
 
 def kernel():
     try:
-        subprocess.run(argv, executable="/usr/bin/true", env=env)
+        subprocess.run(argv, executable="/bin/true", env=env)
     except OSError as error:
         return errno.errorcode[error.errno]
     return "runs"

@@ -36,7 +36,10 @@ def test_the_kernel_kills_a_batch_step_that_outgrows_its_memory(fault_cluster):
 def test_under_srun_the_job_is_only_failed(fault_cluster):
     job = run(fault_cluster, "under_srun.sbatch")
 
-    assert (job.state, job.exit_code) == ("FAILED", 1)
+    if fault_cluster.slurm == "20.11":  # it blames every step of a job that was short of memory
+        assert job.state == "OUT_OF_MEMORY"
+    else:
+        assert (job.state, job.exit_code) == ("FAILED", 1)
     assert f"in StepId={job.id}.0" in job.output
     assert "task 0: Out Of Memory" in job.output
 
