@@ -107,7 +107,8 @@ class Host:
         with contextlib.suppress(OSError, AttributeError):  # over SSH there is no shutdown
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
-        self._attached.close()
+        # From the outside in: Python 3.13 prints a traceback for a response whose file is closed.
+        getattr(self._attached, "_response", self._attached).close()
 
     def _receive(self, size: int) -> bytes:
         received = bytearray()
