@@ -2,6 +2,8 @@
 
 import secrets
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from slurmfault._deadline import Deadline
 from slurmfault._errors import HostError, SlurmfaultError
@@ -16,6 +18,7 @@ from slurmfault._slurm.records import FINAL_STATES
 SHARED_CAPACITY = 4 << 30
 # A reset that takes longer than this would be slower than a new cluster.
 _RESET_SECONDS = 5
+_KERNEL_MODULES = "fuse veth bridge nf_tables nft_reject_inet"
 
 
 def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached: bool) -> None:
@@ -28,7 +31,7 @@ def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached:
     control = Control(hosts, site)
 
     def prepare(host: Host) -> None:
-        try:
+        with _blaming_the_host():
             reply = host.call(
                 "prepare",
                 name=host.name,
@@ -37,12 +40,6 @@ def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached:
                 capacity=SHARED_CAPACITY,
                 **identity,
             )
-        except AgentError as error:
-            raise HostError(
-                f"A container lacks something that the cluster needs. {error}\n"
-                "  It takes a rootful Linux engine that grants SYS_ADMIN and /dev/fuse; "
-                "see docs/privileges.md."
-            ) from None
         host.call("configure", config=config.files(site, slurm, reply["cgroup"]))
         installed.deliver(host)
         _start_daemon(hosts, [host.name], "munged")
@@ -61,12 +58,28 @@ def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached:
         volumes=installed.volumes,
         prepare=prepare,
     )
-    hosts.call((LOGIN, *hosts.nodes), "plug_in")
+    with _blaming_the_host():
+        hosts.call((LOGIN, *hosts.nodes), "plug_in")
     _start_daemon(hosts, hosts.nodes, "slurmd")
     try:
         control.await_nodes(hosts.nodes, "idle".__eq__, Deadline(30))
     except SlurmfaultError as error:
         raise SlurmfaultError(f"The cluster did not start. {error}{_last_words(hosts)}") from None
+
+
+@contextmanager
+def _blaming_the_host() -> Iterator[None]:
+    try:
+        yield
+    except AgentError as error:
+        # A container's first use of a module loads it, unless the engine's machine cannot.
+        raise HostError(
+            f"A container lacks something that the cluster needs. {error}\n"
+            "  It takes a rootful Linux engine that grants SYS_ADMIN and /dev/fuse; "
+            "see docs/privileges.md.\n"
+            f"  It also takes kernel modules. Run `sudo modprobe -a {_KERNEL_MODULES}` on the "
+            "engine's machine; if they are not found after a kernel upgrade, reboot."
+        ) from None
 
 
 def _start_daemon(hosts: Hosts, names: list[str] | tuple[str, ...], daemon: str) -> None:
