@@ -10,7 +10,7 @@ ifdef SLURM
 export SLURMFAULT_SLURM := $(SLURM)
 endif
 
-.PHONY: scenarios core test matrix soak bench lint image cluster-up cluster-down shell status
+.PHONY: scenarios core test test-cgroup-v2 matrix soak bench lint image cluster-up cluster-down shell status
 
 scenarios: image
 	$(PYTEST) scenarios -v -m "not third_party" $(ARGS)
@@ -30,6 +30,11 @@ soak: image
 
 bench: image
 	for benchmark in benchmarks/[a-z]*.py; do $(ENGINE) $(BIN)/python $$benchmark || exit; done
+
+# In a QEMU guest; see docs/hosts.md. Here ARGS take the place of the core scenarios.
+test-cgroup-v2: image
+	scripts/guest-tools.sh
+	$(ENGINE) $(BIN)/python tests/guest/run.py -v $(or $(ARGS),$(addprefix scenarios/,$(CORE)))
 
 lint: .venv/installed
 	$(BIN)/ruff check .

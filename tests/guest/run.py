@@ -1,0 +1,135 @@
+"""Run pytest in a QEMU guest that has cgroup v2 and AppArmor. See docs/hosts.md.
+
+The arguments go to pytest, and the exit status is pytest's.
+"""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import disks
+from filelock import FileLock
+
+from slurmfault import _settings
+from slurmfault._errors import HostError, SlurmfaultError
+from slurmfault._hosts import engine, images
+
+EMULATED_SLOWDOWN = 10
+BLANK_DISKS = {"var.raw": 8 << 30, "swap.raw": 1 << 30}
+KERNEL_ARGUMENTS = (
+    "root=/dev/vda ro console=ttyS0 panic=-1 systemd.hostname=guest "
+    "systemd.default_timeout_start_sec=infinity "
+    # QEMU translates a program anew for each address that it is loaded at, and page-table
+    # isolation would flush its TLB at each system call.
+    "norandmaps mitigations=off"
+)
+
+
+def has_kvm():
+    """A virtual machine may have the device without the hardware, and then the guest hangs."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    return os.access("/dev/kvm", os.R_OK | os.W_OK) and ("vmx" in flags or "svm" in flags)
+
+
+def write_checkout(path):
+    """Archive the files as they are now, so that edits during a run do not reach the guest."""
+    parts = ["pyproject.toml", "cluster", "harness", "scenarios", "tests"]
+    subprocess.run(
+        ["tar", "-cf", path, "--exclude=__pycache__", *parts], cwd=disks.CHECKOUT, check=True
+    )
+
+
+def write_command(path, slurm, slowdown, arguments):
+    pytest = ["python3", "-m", "pytest", "--slurmfault-artifacts=../evidence", *arguments]
+    path.write_text(
+        f"export SLURMFAULT_SLURM={slurm} SLURMFAULT_SLOWDOWN={slowdown}\n"
+        "python3 -m slurmfault doctor\n"
+        f"{shlex.join(pytest)}\n"
+    )
+
+
+def boot(share, system, image, *, kvm):
+    """Run the guest until it powers off, with its output as ours."""
+    for name in ("vmlinuz", "initrd.img"):
+        with (share / name).open("wb") as file:
+            subprocess.run(
+                ["unsquashfs", "-cat", system, f"boot/{name}-*"], stdout=file, check=True
+            )
+    for name, size in BLANK_DISKS.items():
+        with (share / name).open("wb") as file:
+            file.truncate(size)
+    (share / "system.raw").symlink_to(system)
+    (share / "image.raw").symlink_to(image)
+
+    command = [
+        "nice",
+        "-n",
+        "5",
+        "qemu-system-x86_64",
+        "-nodefaults",
+        "-display",
+        "none",
+        "-no-reboot",
+    ]
+    command += ["-accel", "kvm", "-cpu", "host"] if kvm else ["-accel", "tcg", "-cpu", "Nehalem"]
+    command += ["-smp", "2", "-m", "4096", "-nic", "none", "-device", "virtio-rng"]
+    command += ["-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", KERNEL_ARGUMENTS]
+    for name in ("system.raw", "image.raw"):
+        command += ["-drive", f"file={name},if=virtio,format=raw,readonly=on"]
+    for name in BLANK_DISKS:
+        command += ["-drive", f"file={name},if=virtio,format=raw,cache=unsafe"]
+    command += ["-virtfs", "local,path=.,mount_tag=share,security_model=none"]
+    command += ["-serial", "file:console.log", "-chardev", "stdio,id=output"]
+    command += ["-device", "virtio-serial", "-device", "virtserialport,chardev=output,name=output"]
+    # At the end of its input, QEMU would close the guest's output too.
+    guest = subprocess.Popen(command, cwd=share, stdin=subprocess.PIPE)
+    try:
+        guest.wait()
+    finally:
+        guest.kill()
+        for path in [*share.glob("*.raw"), share / "vmlinuz", share / "initrd.img"]:
+            path.unlink()
+
+
+def main(arguments):
+    if platform.machine() != "x86_64":
+        raise HostError("The guest runs the host's own images, and needs an x86-64 host.")
+    slurm = images.choose_slurm(None)
+    kvm = has_kvm()
+    slowdown = 1 if kvm else EMULATED_SLOWDOWN
+    if os.environ.get("SLURMFAULT_SLOWDOWN"):
+        slowdown = _settings.slowdown()
+
+    client = engine.connect()
+    tag = images.ensure(client, slurm)
+    share = disks.cache() / f"run-{slurm}"
+    shutil.rmtree(share, ignore_errors=True)
+    share.mkdir()
+    write_checkout(share / "checkout.tar")
+    write_command(share / "command.sh", slurm, slowdown, arguments)
+    shutil.copy(disks.HERE / "inside.sh", share)
+    with engine.explained("make the guest's disks"):
+        disks.write_hollow_image(client, tag, share / "image.tar")
+        system, image = disks.system_disk(client), disks.image_disk(client, tag)
+
+    images.to_stderr(f"booting {'with KVM' if kvm else 'under emulation'}, slowdown {slowdown:g}")
+    boot(share, system, image, kvm=kvm)
+    if not (share / "status").exists():
+        raise SlurmfaultError(f"The guest stopped before pytest ended. See {share}/console.log.")
+    images.to_stderr(f"the evidence and the guest's console are in {share}")
+    return int((share / "status").read_text())
+
+
+if __name__ == "__main__":
+    try:
+        with FileLock(disks.cache() / "lock"):
+            sys.exit(main(sys.argv[1:]))
+    except SlurmfaultError as error:
+        images.to_stderr(str(error))
+        sys.exit(error._exit_status)
+    except KeyboardInterrupt:
+        sys.exit(130)
