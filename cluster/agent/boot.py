@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import stat
 import threading
 import time
 from pathlib import Path
 
-from agent import channel, mount, network, paths, shims
+from agent import channel, mount, network, paths, processes, shims
 from agent.commands import system
 
 
@@ -51,6 +52,8 @@ def prepare(
 def configure(config: dict[str, str]) -> None:
     for file, text in config.items():
         Path("/etc/slurm", file).write_text(text)
+    tracker = re.search(r"(?im)^ProctrackType=(.*)", config["slurm.conf"])
+    processes.jobs_have_cgroups = bool(tracker and "cgroup" in tracker[1])
 
 
 def _add_user(uid: int) -> None:

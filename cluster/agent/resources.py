@@ -151,7 +151,9 @@ def squeeze_memory(key: str, job: int, free: int) -> channel.Message:
     leaf = processes.cgroup(victim := _largest(pids), "memory") if pids else None
     if leaf is None:
         return {"found": False}
-    step = next(path for path in (leaf, *leaf.parents) if path.name.startswith("step_"))
+    step = next((path for path in (leaf, *leaf.parents) if path.name.startswith("step_")), None)
+    if step is None:
+        return {"found": True, "confined": False}
     if (step / "memory.max").exists():
         usage, ceiling = step / "user/memory.current", step / "user/memory.max"
     else:
@@ -162,4 +164,4 @@ def squeeze_memory(key: str, job: int, free: int) -> channel.Message:
     if not free:
         neighbour = [sys.executable, "-S", "-c", _NEIGHBOUR, str(leaf / "cgroup.procs")]
         subprocess.run([*neighbour, str(victim)], capture_output=True)
-    return {"found": True}
+    return {"found": True, "confined": True}

@@ -75,6 +75,7 @@ def test_tasks_share_a_depot_while_none_stalls(fault_cluster):
 
 
 @scenario.reproduces("stale-file-handle", "host-oom")
+@pytest.mark.slurmfault_needs("memory")
 def test_a_task_short_of_memory_stalls_loses_its_pidfile_and_is_killed(fault_cluster):
     first, second = lose_the_pidfile(fault_cluster, PRECOMPILE_MB="1500")
 

@@ -9,6 +9,7 @@ HERE = Path(__file__).parent
 ALL = 24
 FIT = 14  # batches of 40 MiB, beside Python, in --mem=590M
 
+pytestmark = pytest.mark.slurmfault_needs("memory")
 both_versions_installed = pytest.mark.slurmfault_site(
     modules={
         f"runstats/{version}": {"pip": [str(HERE / f"runstats-{version}")]}

@@ -1,6 +1,10 @@
 import zlib
 
+import pytest
+
 from slurmfault import scenario
+
+pytestmark = pytest.mark.slurmfault_needs("memory")
 
 
 def run(cluster, script, *options, megabytes=300, way="all-at-once"):

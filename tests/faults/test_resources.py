@@ -41,6 +41,7 @@ def test_kill_signals_the_named_process_only(fault_cluster, script):
     assert job.wait(timeout=60).output.endswith("140\nalive\n")
 
 
+@pytest.mark.slurmfault_needs("memory")
 @pytest.mark.parametrize(
     ("free_mb", "growth", "state"),
     [(0, 0, "OUT_OF_MEMORY"), (30, 2**27, "OUT_OF_MEMORY"), (30, 2**20, "COMPLETED")],

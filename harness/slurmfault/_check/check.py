@@ -141,7 +141,8 @@ class Check:
         if problem := _problem_of(second):
             raise BaselineFailed(problem, second)
         expected = Expectation(first, second)
-        self._known = Target(second, Course(first, second), [*self._request.env]), expected
+        target = Target(second, Course(first, second), [*self._request.env], self._slurm)
+        self._known = target, expected
         self._notes = _notes(self._request, second, expected)
 
     def _scheduled(self, steps: list[Step]) -> Trial:

@@ -12,6 +12,7 @@ from slurmfault._check.moments import Course
 from slurmfault._check.run import Run
 from slurmfault._check.surroundings import shown
 from slurmfault._check.trace import Save, checkpoints, common_glob, saves_in
+from slurmfault._cluster import capabilities
 from slurmfault._timeline.calls import glob_matches
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.trigger import Trigger
@@ -38,6 +39,7 @@ class Target:
     baseline: Run
     course: Course
     env: Sequence[str]
+    slurm: str
 
     def glob_of(self, series: Sequence[Save]) -> str:
         """Matches the names under which these saves are written, in this run and in any other."""
@@ -131,6 +133,12 @@ def _disk_full(target: Target) -> Plan:
     return Plan(aim, lambda setting: inject(setting, fault, trigger))
 
 
+def _out_of_memory(target: Target) -> Plan:
+    if why := capabilities.WHY_MISSING["memory"](target.slurm):
+        raise Untestable(why)
+    return _mid_run(target, OutOfMemory())
+
+
 def _stripped_env(target: Target) -> Plan:
     def arm(setting: Setting) -> None:
         setting.env[sbatch.EXPORT_ONLY] = ",".join(target.env)
@@ -185,7 +193,7 @@ KINDS = {
         "last good one, and wait for space or exit with an error.",
     ),
     "oom": Kind(
-        lambda target: _mid_run(target, OutOfMemory()),
+        _out_of_memory,
         True,
         "Slurm never requeues a job that runs out of memory. Ask for enough (--mem), and run the "
         "program again from its checkpoint if it exits with 137.",

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
+from slurmfault._cluster import capabilities
 from slurmfault._cluster.cluster import Cluster
 from slurmfault._errors import HostError, SlurmfaultError
 from slurmfault._hosts import engine, images
@@ -85,5 +86,6 @@ def _cluster_checks(slurm: str) -> Iterator[_Check]:
     if state == "OUT_OF_MEMORY":
         yield _Check("memory", "ok", "a job past its --mem is killed")
     else:
-        hint = "Slurm 20.11 needs cgroup v1 for that; later versions need the memory controller."
+        usual = "The engine's kernel needs the memory controller: see `docker info`."
+        hint = capabilities.WHY_MISSING["memory"](slurm) or usual
         yield _Check("memory", "limited", f"A job past its --mem ended {state}.\n  {hint}")

@@ -43,8 +43,8 @@ def run(args: argparse.Namespace) -> int:
         done = _run_pytest(scenario.folder, slurm, Path(scratch), everything=args.all)
         found = sorted(Path(scratch).glob("*/evidence.json"), key=lambda p: p.stat().st_mtime_ns)
         tests: list[Evidence] = [json.loads(path.read_text()) for path in found]
-    if done.returncode and not tests:
-        kind = HostError if done.returncode == HostError._exit_status else SlurmfaultError
+    if not tests:  # with status 0, all were skipped for something that this host lacks
+        kind = HostError if done.returncode in (0, HostError._exit_status) else SlurmfaultError
         raise kind(f"The scenario could not run.\n{done.stdout}")
     if done.returncode:
         print(done.stdout, file=sys.stderr)
@@ -64,7 +64,7 @@ def _run_pytest(
     folder: Path, slurm: str, scratch: Path, *, everything: bool
 ) -> subprocess.CompletedProcess[str]:
     """Run apart from the user's own pytest set-up, and write nothing outside `scratch`."""
-    command = [sys.executable, "-B", "-m", "pytest", str(folder), "-q", "--tb=short"]
+    command = [sys.executable, "-B", "-m", "pytest", str(folder), "-q", "-rfEs", "--tb=short"]
     command += ["-c", os.devnull, f"--rootdir={folder}", f"--confcutdir={folder.parent}"]
     command += ["-p", "no:cacheprovider", "-p", "slurmfault._plugin", "--import-mode=importlib"]
     command += [f"--slurmfault-slurm={slurm}", f"--slurmfault-artifacts={scratch}"]

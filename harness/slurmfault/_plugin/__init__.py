@@ -19,6 +19,7 @@ _WORKER = pytest.StashKey["Worker"]()
 _FAULT_FS = pytest.StashKey["FaultFs"]()
 _MARKERS = (
     "slurmfault_site([site], **fields): the slurmfault.Site that `fault_cluster` runs",
+    'slurmfault_needs("memory"): skip where Slurm cannot enforce memory limits on this host',
     "slurmfault_role(role, *signatures): set by the decorators of slurmfault.scenario",
     "third_party: a scenario that installs real programs, so that its first run is slow",
 )

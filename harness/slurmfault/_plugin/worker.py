@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from slurmfault import _defaults
-from slurmfault._cluster import evidence
+from slurmfault._cluster import capabilities, evidence
 from slurmfault._cluster.cluster import Cluster
 from slurmfault._errors import HostError, SlurmfaultError, UsageError
 from slurmfault._hosts import engine, images, software
@@ -57,8 +57,9 @@ class Worker:
         for item in items:
             if not _is_plainly_skipped(item):
                 with contextlib.suppress(UsageError):  # a bad mark fails only its own test
-                    site = _site_of(item, self._default_site)
-                    sites[environments(site)] = site
+                    if not _why_unfit(item, version):
+                        site = _site_of(item, self._default_site)
+                        sites[environments(site)] = site
         try:
             with self._uncaptured():
                 for site in sites.values():
@@ -87,6 +88,8 @@ class Worker:
         problem = self._obstacle(version)
         if problem is None:
             try:
+                if reason := _why_unfit(item, version):
+                    raise pytest.skip.Exception(reason, _use_item_location=True)
                 cluster = self._cluster_for(_site_of(item, self._default_site), version)
             except SlurmfaultError as error:
                 problem = error
@@ -176,6 +179,18 @@ def _site_of(item: pytest.Item, site: Site) -> Site:
             require_one_of("Site field", name, (field.name for field in dataclasses.fields(Site)))
         site = dataclasses.replace(site, **fields)
     return site
+
+
+def _why_unfit(item: pytest.Item, version: str) -> str | None:
+    """Name a capability that the test's marks ask for, and that this host lacks."""
+    for mark in item.iter_markers("slurmfault_needs"):
+        if mark.kwargs or not mark.args:
+            raise UsageError('slurmfault_needs takes names, as in slurmfault_needs("memory").')
+        for name in mark.args:
+            require_one_of("capability", name, capabilities.WHY_MISSING)
+            if why := capabilities.WHY_MISSING[name](version):
+                return f"needs {name}: {why}"
+    return None
 
 
 def _is_plainly_skipped(item: pytest.Item) -> bool:

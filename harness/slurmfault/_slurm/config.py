@@ -46,12 +46,17 @@ def gpu_count(site: Site) -> int:
     return site.gpus * max(1, len(site.gpu_types))
 
 
+def uses_cgroups(slurm: str, cgroup: int) -> bool:
+    """Slurm's plugin for cgroup v2 came with 22.05."""
+    return cgroup == 1 or slurm >= "22.05"
+
+
 def files(site: Site, slurm: str, cgroup: int) -> dict[str, str]:
     """The contents of /etc/slurm, for a host with that cgroup version."""
-    lines = [f"{key}={value}" for key, value in _settings(site, slurm).values()]
+    lines = [f"{key}={value}" for key, value in _settings(site, slurm, cgroup).values()]
     lines += [_node_line(site), *_partition_lines(site)]
     cgroups = ["ConstrainRAMSpace=yes", "ConstrainSwapSpace=yes"]
-    if cgroup == 2:
+    if cgroup == 2 and uses_cgroups(slurm, cgroup):
         cgroups.append("IgnoreSystemd=yes")
         if slurm >= "26.05":
             cgroups.append("CgroupJobIdPaths=yes")  # the agent finds a job by its cgroup's name
@@ -59,11 +64,15 @@ def files(site: Site, slurm: str, cgroup: int) -> dict[str, str]:
     return {name: "".join(f"{line}\n" for line in text) for name, text in contents.items()}
 
 
-def _settings(site: Site, slurm: str) -> dict[str, tuple[str, str]]:
+def _settings(site: Site, slurm: str, cgroup: int) -> dict[str, tuple[str, str]]:
     """Keys and values, by the key in lower case: Slurm ignores case, so overrides must too."""
     template = (data_directory("cluster") / "config/slurm.conf").read_text().splitlines()
     lines = [line for line in template if not line.startswith("#")]
     lines += [f"{timer.name}={timer.seconds}" for timer in _timers().values()]
+    if uses_cgroups(slurm, cgroup):
+        lines += ["ProctrackType=proctrack/cgroup", "TaskPlugin=task/cgroup"]
+    else:
+        lines += ["ProctrackType=proctrack/linuxproc", "TaskPlugin=task/none"]
     mode = "SUSPEND,GANG" if site.preempt_mode == "suspend" else site.preempt_mode.upper()
     lines += ["PreemptType=preempt/partition_prio", f"PreemptMode={mode}"]
     if site.preempt_signal:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from slurmfault._deadline import Deadline
-from slurmfault._errors import UsageError
+from slurmfault._errors import HostError, UsageError
 from slurmfault._hosts.host import Message
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.stage import Stage
@@ -95,6 +95,12 @@ class MemoryPressure(Fault):
         replies = _take(stage, (node,), "squeeze_memory", job=job.number, free=self.free_mb << 20)
         if not replies[node]["found"]:
             raise stage.missed(f"job {job.id} has no process on {node}")
+        if not replies[node]["confined"]:
+            raise HostError(
+                f"{self!r} needs Slurm to enforce memory limits, and job {job.id} has no memory "
+                "cgroup.\n  That takes TaskPlugin=task/cgroup, and on a cgroup v2 host Slurm 22.05 "
+                'or later.\n  @pytest.mark.slurmfault_needs("memory") skips a test on such a host.'
+            )
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,0 +1,22 @@
+"""What a test may need that not every host can give."""
+
+import functools
+
+from slurmfault._hosts import engine
+from slurmfault._slurm import config
+
+
+@functools.cache
+def _why_no_memory_limits(slurm: str) -> str | None:
+    with engine.explained("describe itself"):
+        cgroup = int(engine.connect().info().get("CgroupVersion", 1))
+    if config.uses_cgroups(slurm, cgroup):
+        return None
+    return (
+        f"Slurm {slurm} cannot enforce memory limits on a cgroup v2 host. "
+        "Use Slurm 22.05 or later, or a host with cgroup v1."
+    )
+
+
+#: By capability: given a Slurm release, say why this engine lacks it, with the remedy, or None.
+WHY_MISSING = {"memory": _why_no_memory_limits}
