@@ -13,8 +13,6 @@ pytestmark = [
 ]
 
 EVERY_CHECKPOINT = [f"{seed} {step}" for seed in range(3) for step in range(1, 5)]
-# A network filesystem sends the data, and learns of an error, at the first of these two.
-FLUSH = ("fsync", "close")
 WITH_LINE = r'with open\(path, "wb"\) as f:\n(?:[ ~^]+\n)?'
 BARE_ERROR = re.compile(WITH_LINE + r"OSError: \[Errno 7\] Argument list too long\n")
 
@@ -46,7 +44,7 @@ def test_every_checkpoint_is_saved_on_a_healthy_filesystem(fault_cluster):
 
 @scenario.reproduces("filesystem-e2big")
 def test_an_error_at_close_blames_the_with_line_and_names_no_file(fault_cluster):
-    fault_cluster.inject(third_save_of_one_seed_fails(FLUSH))
+    fault_cluster.inject(third_save_of_one_seed_fails("close"))
 
     tasks = sweep(fault_cluster)
 
@@ -70,7 +68,7 @@ def test_an_error_at_open_names_the_file(fault_cluster):
 
 @scenario.non_fix("filesystem-e2big")
 def test_shrinking_the_environment_does_not_help(fault_cluster):
-    fault_cluster.inject(third_save_of_one_seed_fails(FLUSH))
+    fault_cluster.inject(third_save_of_one_seed_fails("close"))
 
     failed = sweep(fault_cluster, "--shrink-environment")[1]
 
@@ -80,7 +78,7 @@ def test_shrinking_the_environment_does_not_help(fault_cluster):
 
 
 @scenario.mitigation
-@pytest.mark.parametrize("op", ["open", "write", FLUSH], ids=["open", "write", "flush"])
+@pytest.mark.parametrize("op", ["open", "write", "fsync", "close"])
 def test_a_retried_atomic_save_keeps_every_checkpoint(fault_cluster, op):
     fault_cluster.inject(third_save_of_one_seed_fails(op))
 

@@ -117,6 +117,7 @@ class Files:
             call = None  # nobody would see an error, and not even SIGKILL could end a hold
 
         def close() -> bytes:
+            handle.written = False
             try:
                 return self._commit(handle)
             finally:
@@ -278,7 +279,6 @@ class Files:
         return call if call.details["found"] else None
 
     def _commit(self, handle: Handle, even_if_read_only: bool = False) -> bytes:
-        handle.written = False
         if (handle.writing or even_if_read_only) and not handle.dead:
             self._host.writeback.commit(handle.node)
         return b""

@@ -24,7 +24,7 @@ class Handle:
         self.node = node
         self.writing = writing
         self.direct = direct  # not through the kernel's page cache
-        self.written = False  # since its last close or fsync
+        self.written = False  # since its last close
         self.dead = False  # opened before a crash: nothing it does may reach another host
 
 

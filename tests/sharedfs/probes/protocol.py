@@ -160,11 +160,9 @@ def close_is_reported_only_after_a_write(mount):
     mount.watch({"ops": ["close"]}, answer_with=carry_on)
     fd = os.open(mount / "file", os.O_WRONLY | os.O_CREAT)
     os.close(os.dup(fd))
+    assert mount.seen == []
     os.write(fd, b"a")
     os.fsync(fd)
-    os.close(os.dup(fd))
-    assert mount.seen == []
-    os.write(fd, b"b")
     os.close(os.dup(fd))
     os.close(fd)
     assert len(mount.seen) == 1

@@ -102,7 +102,7 @@ class _Calls:
         self._judge = judge
         self._lock = threading.RLock()
         self._is_serving = False
-        # For each descriptor written since its last fsync: the file's size before that.
+        # For each descriptor that has been written to: the file's size at its last fsync.
         self._committed_sizes: dict[int, int] = {}
 
     def wrap(self, serve: Callable[..., Any], op: str, files: int) -> Callable[..., Any]:
@@ -165,7 +165,7 @@ class _Calls:
         is_commit = op in ("fsync", "close")
         committed = self._committed_sizes.pop(descriptor, None) if is_commit else None
         if op == "close" and committed is None:
-            return  # only a close that has data to flush can fail
+            return  # only a close after a write can fail
         if number := self._judge(op, [file.path]):
             if committed is not None:
                 file.size = min(committed, file.st_size)
@@ -174,6 +174,8 @@ class _Calls:
             raise OSError(number, os.strerror(number))
         if op == "write":
             self._committed_sizes.setdefault(descriptor, file.st_size)
+        elif op == "fsync" and committed is not None:
+            self._committed_sizes[descriptor] = file.st_size
 
 
 def _handle(filesystem: Any, descriptor: int) -> Any:
