@@ -44,6 +44,8 @@ jobs:
           else
             docker save --output "$RUNNER_TEMP/image.tar" "$(.venv/bin/slurmfault build)"
           fi
+      - name: Allow the user namespaces that the Ray scenario makes
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Test
         run: >-
           make ${{ matrix.target }}

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import slurmfault
+from slurmfault._settings import data_directory
 from slurmfault._signatures import signature_ids
 from slurmfault._signatures.catalog import ANY, built_in
 from slurmfault._signatures.page import page
@@ -99,3 +100,9 @@ def test_a_site_adds_wordings_and_advice_to_a_built_in_signature(tmp_path):
 def test_a_bad_site_file_is_refused_by_name(tmp_path, old, new, message):
     with pytest.raises(slurmfault.UsageError, match=rf"site\.toml: .*{message}"):
         with_catalog(tmp_path, LICENCE.replace(old, new), "")
+
+
+def test_every_scenario_that_the_catalog_names_exists():
+    named = {entry.scenario for entry in built_in().values() if entry.scenario}
+
+    assert named <= {folder.name for folder in data_directory("scenarios").iterdir()}
