@@ -19,6 +19,8 @@ def square(number):
 
 executor = HighThroughputExecutor(
     address=socket.gethostbyname(socket.gethostname()),
+    # A block can miss the event of its own connection. It then gives up, and is replaced too.
+    address_probe_timeout=5,
     max_workers_per_node=1,
     block_error_handler=False,  # by default, Parsl gives up if its only block so far has failed
     provider=EagerProvider(max_blocks=1, walltime="00:10:00", worker_init="echo block starting"),

@@ -18,7 +18,9 @@ def test_with_accounting_2024_8_19_replaces_the_lost_block(fault_cluster):
     client = fault_cluster.run("python client.py")
 
     assert client.stdout == "result 49\n"
-    assert len(fault_cluster.jobs()) == 2
+    first, *replacements = fault_cluster.jobs()
+    assert first.state == "PREEMPTED"
+    assert replacements
 
 
 @scenario.reproduces
@@ -42,4 +44,6 @@ def test_2024_8_26_falls_back_to_squeue_and_replaces_it(fault_cluster):
     client = fault_cluster.run("python client.py")
 
     assert client.stdout == "result 49\n"
-    assert len(fault_cluster.jobs()) == 2
+    first, *replacements = fault_cluster.jobs()
+    assert first.state == "PREEMPTED"
+    assert replacements
