@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from slurmfault import faults
 from slurmfault._check.bench import Setting
@@ -112,6 +112,18 @@ class FullDisk(Fault):
         claim.act = lambda call: (
             not (deadline.passed or stage.tracker.has_ended(attempt)) and refuse(call)
         )
+
+
+@dataclass(frozen=True, repr=False)
+class TimeRunsLow(Fault):
+    """As `TimeLimit`, but a job that asked for no warning also gets to see its last minute."""
+
+    time_to_act: float
+
+    def _apply(self, stage: Stage) -> None:
+        job = stage.job()
+        stage.target = replace(job, warn_time=job.warn_time or 30)
+        faults.TimeLimit(time_to_act=self.time_to_act)._apply(stage)
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,7 +11,7 @@ from pathlib import Path
 from slurmfault._check import results, sbatch
 from slurmfault._check.fit import DEFAULT_TIME_LIMIT, Fit
 from slurmfault._check.request import Request
-from slurmfault._check.run import JobRun, Lane, Run, Strike
+from slurmfault._check.run import JobRun, Lane, Run, Strike, chains
 from slurmfault._check.trace import Recorder
 from slurmfault._cluster import evidence
 from slurmfault._cluster.cluster import Cluster, Result
@@ -186,15 +186,17 @@ def _describe(setting: Setting, run: Run) -> None:
     cluster, scene = setting.cluster, setting.cluster._scene
     run.events = list(setting.recorder.events)
     run.evidence = evidence.collect(cluster)
-    run.jobs = [
-        described
-        for index, job in enumerate(cluster.jobs())
-        for task in job.tasks or [job]
-        if (described := _job_run(task, index))
-    ]
     listing = scene.hosts.controller.run(["sh", "-c", f"cat {sbatch.RECORDS}/*"]).stdout
     submissions = [json.loads(line) for line in listing.splitlines()]
     run.submitted = [submission["words"] for submission in submissions]
+    jobs = cluster.jobs()
+    chain_of = chains({job.id: job.name for job in jobs}, submissions)
+    run.jobs = [
+        described
+        for index, job in enumerate(jobs)
+        for task in job.tasks or [job]
+        if (described := _job_run(task, index, chain_of[job.id]))
+    ]
     for entry in scene.journal.entries():
         if entry.kind in ("trigger", "fault") and entry.job and not run.strike:
             run.strike = Strike(entry.seconds, entry.job)
@@ -207,7 +209,7 @@ def _describe(setting: Setting, run: Run) -> None:
         run.miss = next(misses, "The job ended without coming to the fault's moment.")
 
 
-def _job_run(job: Job, submission: int) -> JobRun | None:
+def _job_run(job: Job, submission: int, chain: int) -> JobRun | None:
     attempts = job.attempts
     if not attempts:
         return None
@@ -216,6 +218,7 @@ def _job_run(job: Job, submission: int) -> JobRun | None:
         number=attempts[0]._first_seen.number,
         lane=Lane(submission, job.id.partition("_")[2]),
         name=job.name,
+        chain=chain,
         state=job.state,
         exit_code=job.exit_code,
         outputs=[attempt.output for attempt in attempts],

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from slurmfault._check import trials, verdicts
+from slurmfault._check import time_limit, trials, verdicts
 from slurmfault._check.bench import Bench, Setting
 from slurmfault._check.fit import Fitter
 from slurmfault._check.folder import Folder
@@ -17,8 +17,9 @@ from slurmfault._check.request import Request, StrPath, submission_of
 from slurmfault._check.results import Expectation
 from slurmfault._check.run import Run
 from slurmfault._check.surroundings import shown
+from slurmfault._check.target import Plan, Target, Untestable
 from slurmfault._check.trace import saves_in
-from slurmfault._check.trials import KINDS, Kind, Plan, Target, Untestable
+from slurmfault._check.trials import KINDS, Kind
 from slurmfault._check.verdicts import Trial
 from slurmfault._errors import SlurmfaultError, UsageError
 from slurmfault._hosts import images
@@ -115,13 +116,7 @@ class Check:
             trial = self._tried(fault, KINDS[fault].plan(self._target), KINDS[fault])
         except Untestable as why:
             return Trial(fault=fault, verdict="not-tested", reason=str(why))
-        if fault == "time-limit" and self._outran_the_limit(trial):
-            if plan := trials.time_limit_in_haste(self._target):
-                trial = self._tried(fault, plan, KINDS[fault])
-            if self._outran_the_limit(trial):
-                reason = "The job finished between the warning and the limit. Make it run longer."
-                return Trial(fault=fault, verdict="not-tested", reason=reason, _run=trial._run)
-        return trial
+        return self._time_limit_reconsidered(trial) if fault == "time-limit" else trial
 
     @property
     def _target(self) -> Target:
@@ -141,7 +136,8 @@ class Check:
         if problem := _problem_of(second):
             raise BaselineFailed(problem, second)
         expected = Expectation(first, second)
-        target = Target(second, Course(first, second), [*self._request.env], self._slurm)
+        source = re.sub(r"(?m)^\s*#.*", "", "\n".join(self._folder.sources.values()))
+        target = Target(second, Course(first, second), [*self._request.env], self._slurm, source)
         self._known = target, expected
         self._notes = _notes(self._request, second, expected)
 
@@ -177,18 +173,22 @@ class Check:
             _run=run,
         )
 
-    def _outran_the_limit(self, trial: Trial) -> bool:
-        """Whether the warned attempt did all its work, as a job of real length could not have."""
-        run, course = trial._run, self._target.course
-        if not (run and run.victim and run.strike) or trial.verdict in verdicts.BAD:
-            return False
-        events = run.events_of(run.victim)
-        warned = max((e.attempt for e in events if e.seconds <= run.strike.seconds), default=0)
-        done = [save.family for save in saves_in(e for e in events if e.attempt <= warned)]
-        wanted = [save.family for save in course.saves]
-        if wanted:
-            return all(done.count(name) >= wanted.count(name) for name in set(wanted))
-        return run.victim.state == "COMPLETED" and len(run.victim.outputs) == warned + 1
+    def _time_limit_reconsidered(self, trial: Trial) -> Trial:
+        def was_outrun(tried: Trial) -> bool:
+            is_good = tried.verdict not in verdicts.BAD
+            return is_good and bool(tried._run and time_limit.was_outrun(tried._run, self._target))
+
+        if was_outrun(trial):
+            trial = self._tried(
+                trial.fault, time_limit.plan_in_haste(self._target), KINDS[trial.fault]
+            )
+        if was_outrun(trial):
+            reason = "The job finished between the warning and the limit. Make it run longer."
+        elif trial.verdict == "failed" and time_limit.has_own_timer(self._target):
+            reason = "The job stops itself with a timer that the cluster's clock does not move."
+        else:
+            return trial
+        return replace(trial, verdict="not-tested", reason=reason, mitigation=None, findings=())
 
 
 def _problem_of(run: Run) -> str:

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from slurmfault import faults, strategies, when
 from slurmfault._check.check import Check
+from slurmfault._check.target import Target, Untestable
 from slurmfault._check.trace import LOAD, PRINT, START, Event, by_family, common_glob, family
-from slurmfault._check.trials import Target, Untestable
 from slurmfault._check.verdicts import BAD, Trial
 from slurmfault._hosts.hosts import WORK
 from slurmfault._timeline.calls import glob_matches

@@ -28,10 +28,10 @@ class Folder:
         self._root = request.folder.resolve()
         self.adaptations: list[str] = []
         self._entries = self._measured(request.exclude)
-        self.names = set(self._entries)
         self.sources = self._sources(request.command)
         """The text of the scripts that the command leads to, by name."""
         self._leave_out_results(request.results)
+        self.names = set(self._entries)
         self.archive = self._packed()
 
     def _measured(self, exclude: Sequence[str]) -> dict[str, Path]:

@@ -49,8 +49,8 @@ class Mentions:
     modules: set[str] = field(default_factory=set)
     variables: dict[str, str] = field(default_factory=dict)
     words: set[str] = field(default_factory=set)
-    copies_itself: bool = False
-    """Whether a script copies files out of the folder that it was submitted from."""
+    copied: set[str] = field(default_factory=set)
+    """The absolute paths in commands that copy or move files."""
 
     def read_sources(self, sources: Mapping[str, str], env: Mapping[str, str]) -> None:
         texts = {name: _COMMENT.sub("", t.replace("\\\n", " ")) for name, t in sources.items()}
@@ -79,7 +79,8 @@ class Mentions:
                 self.words.add("activate")
             if "$" not in path and "/" in path:
                 self.sourced.add(absolute(path))
-        self.copies_itself = bool(re.search(rf"\b(cp|rsync) +(-\S+ +)*\"?{WORK}", shell))
+        for arguments in re.findall(r"\b(?:cp|rsync|mv)( [^\n;&|>]*)", shell):
+            self.copied.update(map(absolute, _ABSOLUTE.findall(arguments)))
         for arguments in re.findall(r"\bmkdir ([^\n;&|>]*)", shell):
             self.made.update(map(absolute, _ABSOLUTE.findall(arguments)))
         for path in re.findall(_START + r"(?:cd|pushd) +" + _WORD, shell):

@@ -6,7 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from slurmfault._check.run import JobRun, Lane, Run
-from slurmfault._check.trace import PRINT, Event, by_family, checkpoints, family, saves_in
+from slurmfault._check.trace import (
+    PRINT,
+    Event,
+    by_family,
+    checkpoints,
+    family,
+    is_named_like_a_checkpoint,
+    saves_in,
+)
 
 # A shorter gap between two events may be the machine's load, and not the job's computing.
 _SHORTEST_STEP = 0.02
@@ -50,19 +58,22 @@ class Course:
         if len(other := _gaps(again)) == len(self._gaps):
             self._gaps = list(map(min, self._gaps, other))
         self._index = {id(mark): index for index, mark in enumerate(self.marks)}
+        results = [save.events[-1] for save in self.saves if save.path in second.results]
+        self._end = max((self._index[id(event)] for event in results), default=len(self.marks))
 
     def middle(self) -> Moment | None:
         """None if the job neither prints nor writes."""
         if stops := self._stops():
             return self._after(self._best_of(stops), stops)
-        longest = max(self._gaps, default=0)
+        gaps = self._gaps[: self._end + 1]
+        longest = max(gaps, default=0)
         if longest >= _SHORTEST_SILENCE:
             # Of several long stages the last, so that there is finished work to keep.
-            done = max(index for index, gap in enumerate(self._gaps) if gap >= longest / 2)
+            done = max(index for index, gap in enumerate(gaps) if gap >= longest / 2)
             delay = self._gaps[done] / 2
             text = f"{delay:.1f} s into a stretch in which the job neither prints nor writes"
             return Moment(self.job.lane, self._counts(0, done), text, delay=delay)
-        lines = [index for index, mark in enumerate(self.marks) if mark.op == PRINT]
+        lines = [index for index, mark in enumerate(self.marks[: self._end]) if mark.op == PRINT]
         if len(lines) > 3:
             return self._after(lines[(len(lines) - 1) // 2], lines)
         if self.saves:
@@ -92,10 +103,13 @@ class Course:
         within: set[int] = set()
         for save in itertools.chain(*series):
             within.update(range(self._index[id(save.events[0])], self._index[id(save.events[-1])]))
-        gaps = {i: gap for i, gap in enumerate(self._gaps[1:]) if i not in within}
-        steps = sorted((gap for gap in gaps.values() if gap >= _SHORTEST_STEP), reverse=True)[1:]
+        gaps = {i: gap for i, gap in enumerate(self._gaps[1:]) if i not in within and i < self._end}
         # The longest gap is left out, as it may be a slow start. Most of the rest is the work.
-        if len(steps) > 1 and (series or sum(steps) > sum(self._gaps) / 5):
+        longest = self._gaps.index(max(self._gaps)) - 1 if self._gaps else 0
+        pauses = {i: gap for i, gap in gaps.items() if gap >= _SHORTEST_STEP and i != longest}
+        steps = sorted(pauses.values(), reverse=True)
+        has_slow_start = sum(index > longest for index in pauses) > 2
+        if len(steps) > 1 and (series or has_slow_start or sum(steps) > sum(self._gaps) / 5):
             spent = zip(steps, itertools.accumulate(steps), strict=True)
             typical = next(gap for gap, so_far in spent if so_far >= sum(steps) / 2)
             return [i for i, gap in gaps.items() if gap >= max(_SHORTEST_STEP, 0.4 * typical)]
@@ -105,8 +119,11 @@ class Course:
 
     def _best_of(self, stops: Sequence[int]) -> int:
         first_saves = [self._index[id(s[0].events[-1])] for s in by_family(self.saves).values()]
-        latest = stops[len(stops) * 3 // 4]
-        saved = max((index for index in first_saves if index <= latest), default=0)
+        # A file that first appears late is an output, unless it looks like a checkpoint.
+        awaited = [index for index in first_saves if index <= stops[len(stops) * 3 // 4]]
+        named = [save for save in self.saves if is_named_like_a_checkpoint(save)]
+        awaited += [self._index[id(s.events[-1])] for s in (checkpoints(self.saves) or named)[:1]]
+        saved = max((index for index in awaited if index <= stops[-1]), default=0)
         ends = {self._index[id(save.events[-1])] for save in checkpoints(self.saves)}
         ends = ends or set(first_saves)
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from slurmfault._check.sbatch import parse
 from slurmfault._check.trace import Event
 from slurmfault._cluster.cluster import Result
 from slurmfault._cluster.evidence import Evidence
@@ -24,15 +25,37 @@ class JobRun:
     number: int
     lane: Lane
     name: str
+    chain: int = 0
+    """Tells apart the jobs of one name that have nothing to do with each other."""
     state: str
     exit_code: int | None = None
     outputs: Sequence[str] = ()
     """Of each attempt."""
 
     @property
-    def work(self) -> tuple[str, str]:
+    def work(self) -> tuple[str, int, str]:
         """The same for a job and the ones that it submits to carry on."""
-        return self.name, self.lane.task
+        return self.name, self.chain, self.lane.task
+
+
+def chains(names: Mapping[str, str], submissions: Sequence[Mapping[str, Any]]) -> dict[str, int]:
+    """`JobRun.chain` by job id, given each job's name and the record of each call of sbatch.
+
+    A job carries on from one of its own name that submitted it, or that it waited for.
+    """
+    if len(names) != len(submissions):  # one was refused, so the two cannot be paired
+        return dict.fromkeys(names, 0)
+    found: dict[str, int] = {}
+    for (job, name), submission in zip(names.items(), submissions, strict=True):
+        earlier = [chain for other, chain in found.items() if names[other] == name]
+        waits = any(option.name == "dependency" for option in parse(submission["words"])[0])
+        if names.get(submission["by"]) == name and submission["by"] in found:
+            found[job] = found[submission["by"]]
+        elif earlier and (waits or submission["by"]):
+            found[job] = earlier[-1]
+        else:
+            found[job] = len(set(earlier))
+    return found
 
 
 class File(NamedTuple):
@@ -83,13 +106,11 @@ class Run:
     @property
     def unfinished(self) -> list[JobRun]:
         """The jobs that did not complete, and that no later job took over from."""
-        latest = {job.work: job for job in self.jobs}
         last_completed = {job.work: job.lane for job in self.jobs if job.state == "COMPLETED"}
         return [
             job
             for job in self.jobs
-            if job.state != "COMPLETED"
-            and (latest[job.work] is job or last_completed.get(job.work, job.lane) <= job.lane)
+            if job.state != "COMPLETED" and last_completed.get(job.work, job.lane) <= job.lane
         ]
 
     def logs(self) -> dict[str, str]:

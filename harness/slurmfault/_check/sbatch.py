@@ -129,6 +129,7 @@ def main() -> None:
     record = {
         "words": [word for option in options for word in option.words],
         "stripped": kept is not None,
+        "by": os.environ.get("SLURM_ARRAY_JOB_ID") or os.environ.get("SLURM_JOB_ID"),
     }
     with open(f"{RECORDS}/{time.monotonic_ns():020}", "w") as file:
         print(json.dumps(record), file=file)

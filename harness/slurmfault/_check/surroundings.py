@@ -119,7 +119,8 @@ def _add_software(made: Surroundings, mentions: Mentions, known: set[str]) -> No
     if programs:
         made.adaptations.append(f"these commands do nothing: {', '.join(programs)}")
     if programs.keys() & _CONDAS:
-        made.files["/opt/conda/etc/profile.d/conda.sh"] = ""
+        # The second is where "$PREFIX/etc/profile.d/conda.sh" leads if nothing sets the prefix.
+        made.files |= {f"{prefix}/etc/profile.d/conda.sh": "" for prefix in ("/opt/conda", "")}
     # Where only a module gives python, a job that loses its environment must lose python too.
     if programs.keys() & {"activate", *_CONDAS} or ("python" in mentions.words and not modules):
         programs["python"] = _PYTHON
@@ -152,13 +153,19 @@ def _add_paths(made: Surroundings, mentions: Mentions, names: set[str]) -> None:
 
 def _homes_of_the_folder(mentions: Mentions, names: set[str]) -> list[str]:
     """The paths at which the script expects the folder itself."""
-    homes = set() if mentions.copies_itself else set(mentions.entered)
+    # A job that copies files to or from where it was submitted has two folders in mind.
+    is_staged = any(path.startswith(WORK) for path in mentions.copied)
+    homes = set() if is_staged else mentions.entered - mentions.copied
     for path in mentions.paths | mentions.sourced:
         tails = (path[slash.start() + 1 :] for slash in re.finditer("/", path))
         tail = next((tail for tail in tails if tail in names and "." in tail), None)
         if tail:
             homes.add(path.removesuffix(f"/{tail}"))
-    homes = {p for p in homes if p.count("/") > 1 and p != HOME and not p.startswith(WORK)}
+    homes = {
+        p
+        for p in homes - mentions.made
+        if p.count("/") > 1 and p != HOME and not p.startswith(WORK)
+    }
     return sorted(p for p in homes if not any(p.startswith(f"{other}/") for other in homes))
 
 

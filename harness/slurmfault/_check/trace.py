@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from slurmfault._timeline.calls import LOG_OPENS, Call, FileWatch
 from slurmfault._timeline.timeline import Timeline
@@ -94,7 +95,7 @@ class Save:
     """Where it ends up."""
     events: list[Event] = field(default_factory=list)
 
-    @property
+    @cached_property
     def writes(self) -> list[Event]:
         return [event for event in self.events if event.op == "write"]
 
@@ -123,8 +124,8 @@ def saves_in(events: Iterable[Event]) -> list[Save]:
             saves.append(Save(event.path, event.path))
             by_handle[event.handle] = in_place[event.path] = saves[-1]
         if event.op == "rename":
-            inside = [path for path in in_place if path.startswith(f"{event.path}/")]
-            moved = [event.path] if event.path in in_place else inside
+            inside = (path for path in in_place if path.startswith(f"{event.path}/"))
+            moved = [event.path] if event.path in in_place else list(inside)
             moves += [(in_place.pop(path), event) for path in moved]
         elif event.is_work and event.handle in by_handle and event.op != PRINT:
             by_handle[event.handle].events.append(event)
@@ -143,6 +144,10 @@ def by_family(saves: Iterable[Save]) -> dict[str, list[Save]]:
     return dict(families)
 
 
+def is_named_like_a_checkpoint(save: Save) -> bool:
+    return bool(re.search("ckpt|chk|checkpoint|state|restart|snapshot", save.path, re.I))
+
+
 def checkpoints(saves: Sequence[Save]) -> list[Save]:
     """The repeated saves that look most like a checkpoint, and that a fault would hurt most."""
 
@@ -152,7 +157,7 @@ def checkpoints(saves: Sequence[Save]) -> list[Save]:
             bool(re.search(r"\.log$|(log|status|heartbeat|metrics|lock)[^/]*$", name)),
             any(save.writes[0].offset for save in series),
             is_renamed,
-            not is_renamed and not re.search("ckpt|checkpoint|state|restart", name),
+            not is_renamed and not is_named_like_a_checkpoint(series[0]),
         )
 
     repeated = [series for series in by_family(saves).values() if len(series) > 1]

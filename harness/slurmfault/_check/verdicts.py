@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from slurmfault._check.redone import redone
 from slurmfault._check.results import Expectation
-from slurmfault._check.run import Run
+from slurmfault._check.run import JobRun, Run
 from slurmfault._signatures import findings_in
 from slurmfault._signatures.findings import Finding
 
@@ -47,6 +47,8 @@ def judge(
         return "unverified", f"It completed, with no result to compare. {work.evidence}".strip()
     verdict = "restarted" if work.everything else "survived"
     same = "The same result." if expected.is_whole else "The result passed --verify."
+    if any(job.state == "OUT_OF_MEMORY" for job in run.unfinished):
+        same += " Slurm says OUT_OF_MEMORY all the same."
     return verdict, f"{same} {work.evidence}".strip()
 
 
@@ -55,12 +57,13 @@ def failure(run: Run, *, is_right: bool = False) -> str:
     if not run.jobs:
         return "No job ran."
     last = run.jobs[-1]
-    # A job of another name may have taken over, but only the right result can show that.
-    left = [
-        job
-        for job in run.unfinished
-        if not (is_right and last.state == "COMPLETED" and last.lane[0] > job.lane[0])
-    ]
+
+    def is_made_good(job: JobRun) -> bool:
+        # Slurm says OUT_OF_MEMORY even of a script that ran its program again, and succeeded.
+        was_replaced = last.state == "COMPLETED" and last.lane.submission > job.lane.submission
+        return is_right and (was_replaced or job.state == "OUT_OF_MEMORY")
+
+    left = [job for job in run.unfinished if not is_made_good(job)]
     if not left:
         return ""
     status = f" with exit code {left[0].exit_code}" if left[0].state == "FAILED" else ""

@@ -136,7 +136,7 @@ def _log(heading: str, text: str, *, is_open: bool) -> Markup:
     causes = findings_in(text)
     findings = [finding for cause in causes for finding in (cause, *cause.consequences)]
     names = [tag("code", finding.signature) for finding in findings]
-    advice = (tag("li", tag("code", c.signature), f" {c.symptom}. ", c.fixes[:1]) for c in causes)
+    advice = (tag("li", tag("code", c.signature), f" {c.symptom}.") for c in causes)
     return tag(
         "details",
         tag("summary", heading, names),

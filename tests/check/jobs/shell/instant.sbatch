@@ -1,3 +1,0 @@
-#!/bin/bash
-# Habit: does nothing that a fault could strike.
-echo hello

@@ -1,0 +1,102 @@
+"""`slurmfault check` from end to end."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from slurmfault._cli import main
+
+JOBS = Path(__file__).parent / "jobs"
+
+
+@pytest.fixture
+def check(capsys, tmp_path, monkeypatch):
+    """Runs the command in a copy of a folder of jobs. Gives its status, output and errors."""
+
+    def run(folder, *words):
+        shutil.copytree(JOBS / folder, tmp_path, dirs_exist_ok=True)
+        monkeypatch.chdir(tmp_path)
+        return main(["check", *words]), *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "Give one batch script"),
+        (["lock.sbatch", "--", "argument"], "Give one batch script"),
+        (["absent.sbatch"], "Cannot read absent.sbatch"),
+        (["lock.sbatch", "--faults", "preempt,nodeloss"], "Did you mean 'node-loss'"),
+        (["lock.sbatch", "--progress", "step ("], "no regular expression"),
+        (["lock.sbatch", "--env", "STEPS"], "NAME=VALUE"),
+        (["lock.sbatch", "--map", "scratch"], "absolute path"),
+        (["lock.sbatch", "--map", "/data=../elsewhere"], "which is not in"),
+        (["lock.sbatch", "--timeout", "0"], "above 0"),
+        (["lock.sbatch", "--jobs", "0"], "1 or more"),
+        (["lock.sbatch", "--html", "."], "Cannot write the page"),
+    ],
+)
+def test_bad_usage_is_refused_before_a_cluster_starts(check, words, message):
+    status, _, errors = check("shell", *words)
+
+    assert status == 2
+    assert message in errors
+
+
+def test_a_submit_command_gets_its_site_and_leaves_the_folder_alone(check, tmp_path):
+    options = ("--result", "answer.txt", "--faults", "kill-mid-write,stripped-env", "--json")
+
+    status, printed, errors = check("wrapper", *options, "--", "bash", "submit.sh", "p1", "6")
+
+    report = json.loads(printed)
+    assert (status, report["schema"]) == (1, 1)
+    assert [(trial["fault"], trial["verdict"]) for trial in report["trials"]] == [
+        ("stripped-env", "wrong-result"),
+        ("kill-mid-write", "not-tested"),
+    ]
+    assert "has '7' on line 1, where the baseline has '42'" in report["trials"][0]["reason"]
+    assert {"added the partition p1", "ignored --exclude=gpu17"} <= set(report["adaptations"])
+    assert "[2/2]" in errors
+    assert [path.name for path in tmp_path.iterdir()] == ["submit.sh"]
+
+
+def test_a_failing_baseline_stops_the_check_with_its_diagnosis(check, tmp_path):
+    status, printed, _ = check("shell", "--html", "page.html", "--", "sbatch", "--wrap", "gromacs")
+
+    assert status == 1
+    assert "fails without any fault" in printed
+    assert "command-not-found" in printed
+    assert "VERDICT" not in printed
+    assert "<mark" in (tmp_path / "page.html").read_text()
+
+
+def test_results_that_differ_between_clean_runs_are_unverified(check):
+    status, printed, _ = check(
+        "shell", "random.sbatch", "--result=answer.txt", "--faults=missing-proc"
+    )
+
+    assert status == 0
+    assert "results cannot be compared" in " ".join(printed.split())
+    assert "--verify" in printed
+    assert "1 unverified" in printed
+
+
+def test_the_search_finds_a_checkpoint_in_two_files_and_writes_a_failing_test(check):
+    options = ("--result", "answer.txt", "--faults", "preempt", "--explore", "--json")
+
+    status, printed, _ = check("two_files", "train.sbatch", *options)
+
+    report = json.loads(printed)
+    assert (status, report["trials"][0]["verdict"]) == (1, "survived")
+    assert report["explore"]["schedule"] == [
+        {"fault": "Preempt()", "when": "when.file_op('open', 'epoch.txt.tmp', nth=4)"}
+    ]
+    command = [sys.executable, "-m", "pytest", report["explore"]["test"]]
+    replay = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert replay.returncode == 1
+    assert "answer.txt has '25' on line 1, where the baseline has '21'" in replay.stdout

@@ -1,0 +1,171 @@
+"""From scripts to a site, with no cluster."""
+
+import io
+import tarfile
+
+import pytest
+
+from slurmfault import Check, UsageError
+from slurmfault._check import folder, sbatch
+from slurmfault._check.surroundings import MAPPED
+
+
+@pytest.fixture
+def checked(tmp_path):
+    def make(body, files=(), **options):
+        for name, text in {"job.sbatch": f"#!/bin/bash\n{body}\n", **dict(files)}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        return Check(tmp_path / "job.sbatch", **options)
+
+    return make
+
+
+def copied(check):
+    with tarfile.open(fileobj=io.BytesIO(check._folder.archive)) as archive:
+        return {m.name: archive.extractfile(m).read().decode() for m in archive if m.isfile()}
+
+
+@pytest.mark.parametrize(
+    ("directive", "field", "value"),
+    [
+        ("-p gpu,long", "partitions", ("normal", "gpu", "long")),
+        ("--part=gpu  # the fast one", "partitions", ("normal", "gpu")),
+        ("-ALab", "accounts", ("research", "lab")),
+        ("--qos high", "qos", ("normal", "high")),
+        ("-C '[rack1*2|ib]'", "features", ("rack1", "ib")),
+        ("--gres=gpu:h100:8", "gpu_types", ("h100",)),
+        ("--gres=gpu:8", "gpus", 8),
+        ("--gpus=a100:12 --nodes=2", "gpus", 6),
+        ("--gpus-per-task=1 --ntasks-per-node=6", "gpus", 6),
+        ("--nodes=3-8", "nodes", 4),
+        ("--ntasks=8 --tasks-per-node=4", "nodes", 3),
+        ("--exclusive -n 4 -c 32", "cpus", 128),
+        ("--mem=1T", "memory_mb", 1 << 20),
+        ("--mem-per-cpu=64g -c 4", "memory_mb", 256 << 10),
+        ("--partition=$QUEUE", "partitions", ("normal",)),
+    ],
+)
+def test_the_site_grows_to_take_a_directive(checked, directive, field, value):
+    assert getattr(checked(f"#SBATCH {directive}")._fit.site, field) == value
+
+
+def test_too_many_nodes_are_refused_with_a_way_out(checked):
+    with pytest.raises(UsageError, match=r"64 nodes.*--nodes=2"):
+        checked("#SBATCH -N 64")
+
+
+def test_options_of_another_site_are_left_out_of_the_copy_and_listed(checked, tmp_path):
+    check = checked("#SBATCH -w gpu17 --time=5\n#SBATCH --reservation=x")
+
+    assert copied(check)["job.sbatch"].splitlines()[1:] == [
+        "#SBATCH --time=5",
+        "##SBATCH --reservation=x",
+    ]
+    assert check._fit.adaptations == ["ignored -w gpu17", "ignored --reservation=x"]
+    assert "-w gpu17" in (tmp_path / "job.sbatch").read_text()
+
+
+def test_a_scripts_own_arguments_are_not_options():
+    options, rest = sbatch.parse(["--requeue", "-N2", "--mem", "1G", "job.sh", "-p", "x"])
+
+    assert [(o.name, o.value) for o in options] == [("requeue", ""), ("nodes", "2"), ("mem", "1G")]
+    assert rest == ["job.sh", "-p", "x"]
+
+
+@pytest.mark.parametrize(
+    ("body", "adaptation"),
+    [
+        ("module load gcc/12 \\\n  openmpi", "a stand-in for the module openmpi gives only python"),
+        ("V=12\nml cuda/$V", "a stand-in for the module cuda/12 gives only python"),
+        ("source ~/.bashrc", "an empty file stands in for ~/.bashrc"),
+        (". venv/bin/activate", "an empty file stands in for venv/bin/activate"),
+        ('eval "$(conda shell.bash hook)"', "these commands do nothing: conda"),
+        ("/opt/envs/ml/bin/python x.py", "/opt/envs/ml/bin/python is the cluster's python3"),
+        ("#SBATCH -o logs/%x/%j.out", "made the folder logs"),
+        ('D=/lustre/$USER\ndate > "$D"/a/b.txt', "made the folder /lustre/user/a"),
+        ("cd $HOME/thesis", "made ~/thesis a link to the copy of the folder"),
+        ("cat /data/p/job.sbatch", "made /data/p a link to the copy of the folder"),
+        ("ls $SCRATCH", "set SCRATCH=/scratch/user"),
+    ],
+)
+def test_what_a_script_expects_is_provided_and_listed(checked, body, adaptation):
+    assert adaptation in checked(body)._fit.adaptations
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "ls /usr/lib /tmp/x/y > /dev/null  # not /scratch/me/x",
+        "curl https://example.org/a/b",
+        'echo "${SCRATCH:-.}"',
+        "module load python",
+    ],
+)
+def test_nothing_is_adapted_without_need(checked, body):
+    assert checked(body)._fit.adaptations == []
+
+
+def test_a_folder_that_the_script_makes_is_not_made_for_it(checked):
+    around = checked("mkdir /scratch/me/run\ncd /scratch/me/run\n: > /scratch/me/run/a")._fit
+
+    assert around.surroundings.folders == {f"{MAPPED}/scratch/me"}
+    assert list(around.surroundings.links) == ["/scratch"]
+
+
+def test_a_scratch_folder_that_files_are_staged_to_is_not_the_folder_itself(checked):
+    around = checked("cp $SLURM_SUBMIT_DIR/x /scratch/me/\ncd /scratch/me")._fit.surroundings
+
+    assert list(around.links) == ["/scratch"]
+
+
+def test_paths_are_found_in_programs_that_the_script_leads_to(checked):
+    files = {"a.py": "import b", "b.py": "open('/gpfs/me/x')", "unused.py": "open('/nfs/me/x')"}
+
+    assert list(checked("python3 a.py", files)._fit.surroundings.links) == ["/gpfs"]
+
+
+def test_a_failed_run_teaches_what_the_scripts_did_not_say(checked):
+    fitter = checked("true")._fitter
+    log = (
+        'Lmod has detected the following error: The following module(s) are unknown: "fftw/3"\n'
+        "FileNotFoundError: [Errno 2] No such file or directory: '/project/lab/out/a.npy'"
+    )
+
+    fitter.learn([["-p", "p1", "--time=1"]], log)
+
+    assert fitter.fit().adaptations == [
+        "added the partition p1",
+        "a stand-in for the module fftw/3 gives only python",
+        "put /project on the shared filesystem",
+        "made the folder /project/lab/out",
+    ]
+
+
+def test_old_results_environments_and_exclusions_are_not_copied(checked):
+    files = dict.fromkeys(["out/a", "venv/pyvenv.cfg", ".git/HEAD", "d/big.h5", "d/kept"], "x")
+
+    check = checked("true", files, results=["out"], exclude=["*.h5"])
+
+    assert list(copied(check)) == ["d/kept", "job.sbatch"]
+
+
+def test_a_large_folder_is_refused_at_once_with_what_to_exclude(checked, tmp_path):
+    (tmp_path / "data").mkdir()
+    with open(tmp_path / "data/huge", "wb") as file:
+        file.truncate(folder.MOST_BYTES + 1)
+
+    with pytest.raises(UsageError, match=r"(?s)more than 200 MB.*--exclude data"):
+        checked("true")
+    assert list(copied(checked("true", exclude=["data"]))) == ["job.sbatch"]
+
+
+def test_a_script_in_a_subfolder_is_submitted_from_where_its_files_are(tmp_path, monkeypatch):
+    (tmp_path / "jobs").mkdir()
+    (tmp_path / "jobs/a.sbatch").write_text("#!/bin/sh\npython3 train.py\n")
+    (tmp_path / "train.py").touch()
+    monkeypatch.chdir(tmp_path)
+
+    request = Check("jobs/a.sbatch")._request
+
+    assert (request.folder, request.command) == (tmp_path, ["sbatch", "jobs/a.sbatch"])

@@ -1,0 +1,257 @@
+"""Where faults are aimed, how runs are judged and how the search goes, on made-up runs."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import find
+
+from slurmfault import Trial, UsageError, faults, strategies
+from slurmfault._check.explore import Exploration, Search, save_path
+from slurmfault._check.moments import Course
+from slurmfault._check.results import Expectation
+from slurmfault._check.run import File, JobRun, Lane, Run, Strike, chains
+from slurmfault._check.target import Target
+from slurmfault._check.trace import LOAD, PRINT, START, Event, common_glob, saves_in
+from slurmfault._check.verdicts import judge
+from slurmfault._cluster.cluster import Result
+from slurmfault._timeline.schedule import describe
+
+RIGHT = {"/answer": File("a", "a", "21\n", 3)}
+
+
+def run_of(*acts, state="COMPLETED", results=RIGHT, **fields):
+    """A number is a pause. "save X", "replace X", "load X", "fault" and "again" are as they say.
+
+    Anything else is printed.
+    """
+    events, outputs, now, strike = [], [""], 0.0, None
+
+    def add(op, path="/log", **details):
+        nonlocal now
+        now += 0.001
+        events.append(Event(now, 1, len(outputs) - 1, op, path, **details))
+
+    add(START)
+    for number, act in enumerate(acts):
+        verb, _, name = str(act).partition(" ")
+        if not isinstance(act, str):
+            now += act
+        elif verb in ("save", "replace"):
+            written = f"/{name}.tmp{number}" if verb == "replace" else f"/{name}"
+            for op in ("open", "write", "close"):
+                add(op, written, handle=("c1", number), size=10 * (op == "write"))
+            if verb == "replace":
+                add("rename", written, target=f"/{name}")
+        elif verb == "load":
+            add(LOAD, f"/{name}")
+        elif verb == "fault":
+            strike = Strike(now, 1)
+        elif verb == "again":
+            outputs.append("")
+            add(START)
+        else:
+            outputs[-1] += f"{act}\n"
+            add(PRINT, size=1)
+    job = JobRun(id="1", number=1, lane=Lane(0, ""), name="job", state=state, outputs=outputs)
+    return Run(jobs=[job], events=events, results=results, strike=strike, **fields)
+
+
+def steps(first, last, *each, pause=0.1):
+    return [act for n in range(first, last + 1) for act in (pause, f"step {n}", *each)]
+
+
+def middle(*acts):
+    run = run_of(*acts, "save answer")
+    return Course(run, run).middle()
+
+
+def test_a_fault_comes_after_the_whole_round_of_saves():
+    moment = middle(*steps(1, 6, "replace a", "replace b"))
+
+    assert moment.counts == {PRINT: 3, "open": 6, "close": 6, "rename": 6}
+
+
+def test_so_it_does_in_a_job_that_is_too_quick_to_time():
+    assert middle(*steps(1, 6, "replace a", "replace b", pause=0)).counts["rename"] % 2 == 0
+
+
+def test_a_fault_waits_for_a_late_first_checkpoint():
+    assert middle(*steps(1, 10), "save ckpt", *steps(11, 12)).counts[PRINT] >= 10
+
+
+def test_a_fault_prefers_a_moment_with_unsaved_work():
+    moment = middle(*steps(1, 5), "save a", *steps(6, 10), "save a")
+
+    assert moment.counts == {PRINT: 6}
+
+
+def test_a_slow_start_is_not_taken_for_the_work():
+    moment = middle("loading", 30, *steps(1, 6))
+
+    assert (moment.counts, moment.delay) == ({PRINT: 3}, 0)
+
+
+def test_a_silent_job_is_struck_half_way_through_its_silence():
+    moment = middle("a", 0.03, "b", 0.03, "c", 4)
+
+    assert (moment.counts, moment.delay) == ({PRINT: 3}, pytest.approx(2, abs=0.01))
+
+
+def test_an_instant_job_is_held_before_its_save_or_not_at_all():
+    assert middle().is_before
+    assert Course(run_of("hello"), run_of("hello")).middle() is None
+
+
+def test_a_rename_to_a_backup_is_no_part_of_a_save():
+    events = run_of("save a").events
+    backup = Event(1, 1, 0, "rename", "/a", target="/a.bak")
+
+    assert [save.path for save in saves_in([*events, backup, *events])] == ["/a", "/a"]
+
+
+@pytest.mark.parametrize(
+    ("paths", "glob"),
+    [
+        (["/w/ckpt_9.pt", "/w/ckpt_10.pt"], "/w/ckpt_*.pt"),
+        (["/w/.m.pkl.k3_f.tmp", "/w/.m.pkl.zz9q.tmp"], "/w/.m.pkl.*.tmp"),
+        (["/w/run11/tmpab", "/w/run12/tmpcd"], "/w/run*/tmp*"),
+    ],
+)
+def test_a_glob_leaves_open_only_what_varies(paths, glob):
+    assert common_glob(paths) == glob
+
+
+CLEAN = run_of(*steps(1, 6, "save ckpt"), "save answer")
+HALF = [*steps(1, 3, "save ckpt"), "fault"]
+REST = [*steps(4, 6, "save ckpt"), "save answer"]
+WHOLE = [*steps(1, 6, "save ckpt"), "save answer"]
+SKIPS = [f"step {n} is done already" for n in (1, 2, 3)]
+WRONG = {"/answer": File("b", "b", "25\n", 3)}
+
+
+@pytest.mark.parametrize(
+    ("run", "verdict"),
+    [
+        (run_of(*HALF, "again", *REST), "survived"),
+        (run_of(*HALF, "again", "step 3", *REST), "survived"),
+        (run_of(*HALF, "again", *SKIPS, *REST), "survived"),
+        (run_of(*HALF, *REST, state="OUT_OF_MEMORY"), "survived"),
+        (run_of(*HALF, "again", *WHOLE), "restarted"),
+        (run_of(*HALF, *WHOLE), "restarted"),
+        (run_of(1, "fault", "again", *WHOLE), "restarted"),
+        (run_of(*HALF, "again", *REST, results=WRONG), "wrong-result"),
+        (run_of(*HALF, results={}, missing=["answer"]), "wrong-result"),
+        (run_of(*HALF, state="TIMEOUT", results={}, missing=["answer"]), "failed"),
+        (run_of(*HALF, *REST, state="FAILED"), "failed"),
+        (run_of(*HALF, hang="Job 1 was still RUNNING."), "hung"),
+        (run_of(*WHOLE, miss="It never fired."), "not-tested"),
+        (run_of(*WHOLE, "done", "fault", "again"), "not-tested"),
+    ],
+)
+@pytest.mark.parametrize("progress", [r"step (\d+)", None])
+def test_a_run_gets_its_verdict_with_progress_or_from_its_saves(run, verdict, progress):
+    assert judge(run, CLEAN, Expectation(CLEAN, CLEAN), progress, kills=True)[0] == verdict
+
+
+@pytest.mark.parametrize(("load", "verdict"), [("load a", "survived"), ("load b", "restarted")])
+def test_a_silent_job_has_resumed_only_if_it_reads_what_it_saved(load, verdict):
+    clean, run = run_of(2, "save answer"), run_of("fault", "save a", "again", load, "save answer")
+
+    assert judge(run, clean, Expectation(clean, clean), None, kills=True)[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("fields", "verdict"),
+    [
+        ({}, "unverified"),
+        ({"missing": ["answer"]}, "wrong-result"),
+        ({"verification": Result("check", 0, "", "")}, "survived"),
+        ({"verification": Result("check", 1, "", "")}, "wrong-result"),
+    ],
+)
+def test_results_that_differ_between_clean_runs_are_not_compared(fields, verdict):
+    expected = Expectation(replace(CLEAN, results=WRONG), CLEAN)
+    run = run_of(*HALF, "again", *REST, **fields)
+
+    assert judge(run, CLEAN, expected, None, kills=True)[0] == verdict
+
+
+def test_results_that_are_named_after_the_job_are_compared_by_content():
+    first, second, third = (replace(CLEAN, results={f"/{n}": RIGHT["/answer"]}) for n in "123")
+    expected = Expectation(first, second)
+
+    assert expected.is_whole
+    assert not expected.differences(third)
+    assert expected.differences(replace(CLEAN, results=WRONG))
+
+
+def test_a_job_carries_on_from_its_submitter_and_not_from_its_sibling():
+    calls = [{"words": [], "by": by} for by in (None, None, "1")]
+    calls.append({"words": ["-d", "afterany:3"], "by": None})
+
+    assert list(chains(dict.fromkeys("1234", "job"), calls).values()) == [0, 1, 0, 0]
+
+
+TWO_FILES = run_of(*steps(1, 6, "replace a", "replace b"), "save answer")
+TARGET = Target(TWO_FILES, Course(TWO_FILES, TWO_FILES), (), "24.11", "")
+
+
+def search(breaks, *, budget=60, seed=0):
+    def trial(schedule):
+        verdict = "failed" if breaks(schedule) else "survived"
+        return Trial(fault=describe(schedule), verdict=verdict, reason="")
+
+    recovery = run_of("fault", "again", "load a", "load b", "replace a")
+    singles = [Trial(fault="preempt", verdict="survived", reason="", _run=recovery)]
+    outcome, check = Exploration(budget, seed), SimpleNamespace(trial=trial, _target=TARGET)
+    with ThreadPoolExecutor(1) as pool:
+        Search(check, singles, outcome, lambda trial: None).run(pool, 1)
+    return outcome
+
+
+def test_the_save_path_is_one_round_and_the_result():
+    assert [f"{op} {glob} {nth}" for op, glob, nth in save_path(TARGET)] == [
+        *(f"{op} /a.tmp* 4" for op in ("open", "write", "close")),
+        "rename /a 4",
+        *(f"{op} /b.tmp* 4" for op in ("open", "write", "close")),
+        "rename /b 4",
+        *(f"{op} /answer 1" for op in ("open", "write", "close")),
+    ]
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_a_fault_during_recovery_is_found_and_shrunk(seed):
+    def breaks(schedule):
+        return "'open', '/b')" in describe(schedule[1:])
+
+    outcome = search(breaks, seed=seed)
+
+    assert len(outcome.schedule) == 2
+    assert breaks(outcome.schedule)
+    assert outcome.tried == search(breaks, seed=seed).tried
+
+
+def test_the_search_keeps_to_its_budget():
+    assert len(search(lambda schedule: False, budget=15).tried) == 15
+    assert not search(lambda schedule: False, budget=5).is_sweep_whole
+
+
+def test_a_failure_that_does_not_come_again_is_not_the_finding():
+    outcomes = iter([True, True])
+
+    assert search(lambda schedule: next(outcomes, False), budget=5).failure is None
+
+
+def test_public_schedules_shrink_to_one_preemption():
+    drawn = strategies.schedules(strategies.file_ops("*.pkl"))
+
+    ((fault, trigger),) = find(drawn, lambda schedule: "rename" in describe(schedule))
+
+    assert (fault, repr(trigger)) == (faults.Preempt(), "when.file_op('rename', '*.pkl')")
+
+
+def test_a_strategy_refuses_a_bad_operation_before_anything_is_drawn():
+    with pytest.raises(UsageError, match="Did you mean 'rename'"):
+        strategies.file_ops("*.pkl", ops=["renam"])
