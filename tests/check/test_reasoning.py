@@ -11,7 +11,7 @@ from slurmfault import Trial, UsageError, faults, strategies
 from slurmfault._check.explore import Exploration, Search, save_path
 from slurmfault._check.moments import Course
 from slurmfault._check.results import Expectation
-from slurmfault._check.run import File, JobRun, Lane, Run, Strike, chains
+from slurmfault._check.run import Chain, File, JobRun, Lane, Run, Strike, chains
 from slurmfault._check.target import Target
 from slurmfault._check.trace import LOAD, PRINT, START, Event, common_glob, saves_in
 from slurmfault._check.verdicts import judge
@@ -54,7 +54,9 @@ def run_of(*acts, state="COMPLETED", results=RIGHT, **fields):
         else:
             outputs[-1] += f"{act}\n"
             add(PRINT, size=1)
-    job = JobRun(id="1", number=1, lane=Lane(0, ""), name="job", state=state, outputs=outputs)
+    job = JobRun(
+        id="1", number=1, lane=Lane(0, ""), chain=Chain("job", 0), state=state, outputs=outputs
+    )
     return Run(jobs=[job], events=events, results=results, strike=strike, **fields)
 
 
@@ -191,7 +193,9 @@ def test_a_job_carries_on_from_its_submitter_and_not_from_its_sibling():
     calls = [{"words": [], "by": by} for by in (None, None, "1")]
     calls.append({"words": ["-d", "afterany:3"], "by": None})
 
-    assert list(chains(dict.fromkeys("1234", "job"), calls).values()) == [0, 1, 0, 0]
+    found = chains(dict.fromkeys("1234", "job") | {"3": "slurm_script"}, calls)
+
+    assert list(found.values()) == [Chain("job", number) for number in (0, 1, 0, 0)]
 
 
 TWO_FILES = run_of(*steps(1, 6, "replace a", "replace b"), "save answer")

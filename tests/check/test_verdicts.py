@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from slurmfault import Check
+from slurmfault._cluster import capabilities
 
 JOBS = Path(__file__).parent / "jobs"
 STEPS = {"results": ["answer.txt"], "progress": r"step (\d+)"}
@@ -23,7 +24,7 @@ HABITS = [
     (
         "python/hides_errors.sbatch",
         STEPS,
-        {"stale-handle": "wrong-result", "disk-full": "wrong-result", "oom": "failed"},
+        {"stale-handle": "wrong-result", "disk-full": "wrong-result"},
     ),
     ("python/on_signal.sbatch", STEPS, {"preempt": "survived", "node-loss": "restarted"}),
     (
@@ -65,3 +66,5 @@ def test_verify_judges_a_result_that_differs_from_run_to_run():
     verify = 'test "$(head -n 1 answer.txt)" = 36'
     with Check(JOBS / "shell/random.sbatch", verify=verify, **STEPS) as check:
         assert check.trial("missing-proc").verdict == "survived"
+        is_enforced = not capabilities.WHY_MISSING["memory"](check._slurm)
+        assert check.trial("oom").verdict == ("failed" if is_enforced else "not-tested")

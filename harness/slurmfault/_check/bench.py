@@ -11,7 +11,7 @@ from pathlib import Path
 from slurmfault._check import results, sbatch
 from slurmfault._check.fit import DEFAULT_TIME_LIMIT, Fit
 from slurmfault._check.request import Request
-from slurmfault._check.run import JobRun, Lane, Run, Strike, chains
+from slurmfault._check.run import Chain, JobRun, Lane, Run, Strike, chains
 from slurmfault._check.trace import Recorder
 from slurmfault._cluster import evidence
 from slurmfault._cluster.cluster import Cluster, Result
@@ -209,7 +209,7 @@ def _describe(setting: Setting, run: Run) -> None:
         run.miss = next(misses, "The job ended without coming to the fault's moment.")
 
 
-def _job_run(job: Job, submission: int, chain: int) -> JobRun | None:
+def _job_run(job: Job, submission: int, chain: Chain) -> JobRun | None:
     attempts = job.attempts
     if not attempts:
         return None
@@ -217,7 +217,6 @@ def _job_run(job: Job, submission: int, chain: int) -> JobRun | None:
         id=job.id,
         number=attempts[0]._first_seen.number,
         lane=Lane(submission, job.id.partition("_")[2]),
-        name=job.name,
         chain=chain,
         state=job.state,
         exit_code=job.exit_code,

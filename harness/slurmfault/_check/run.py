@@ -17,6 +17,14 @@ class Lane(NamedTuple):
     task: str
 
 
+class Chain(NamedTuple):
+    """A job, and those that carry on its work."""
+
+    name: str
+    number: int
+    """Tells apart the jobs of one name that have nothing to do with each other."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class JobRun:
     """A job or an array task that started."""
@@ -24,37 +32,36 @@ class JobRun:
     id: str
     number: int
     lane: Lane
-    name: str
-    chain: int = 0
-    """Tells apart the jobs of one name that have nothing to do with each other."""
+    chain: Chain
     state: str
     exit_code: int | None = None
     outputs: Sequence[str] = ()
     """Of each attempt."""
 
     @property
-    def work(self) -> tuple[str, int, str]:
+    def work(self) -> tuple[Chain, str]:
         """The same for a job and the ones that it submits to carry on."""
-        return self.name, self.chain, self.lane.task
+        return self.chain, self.lane.task
 
 
-def chains(names: Mapping[str, str], submissions: Sequence[Mapping[str, Any]]) -> dict[str, int]:
-    """`JobRun.chain` by job id, given each job's name and the record of each call of sbatch.
+def chains(names: Mapping[str, str], calls: Sequence[Mapping[str, Any]]) -> dict[str, Chain]:
+    """Each job's chain, given the jobs' names by id, and the record of each call of sbatch.
 
     A job carries on from one of its own name that submitted it, or that it waited for.
     """
-    if len(names) != len(submissions):  # one was refused, so the two cannot be paired
-        return dict.fromkeys(names, 0)
-    found: dict[str, int] = {}
-    for (job, name), submission in zip(names.items(), submissions, strict=True):
-        earlier = [chain for other, chain in found.items() if names[other] == name]
-        waits = any(option.name == "dependency" for option in parse(submission["words"])[0])
-        if names.get(submission["by"]) == name and submission["by"] in found:
-            found[job] = found[submission["by"]]
-        elif earlier and (waits or submission["by"]):
+    if len(names) != len(calls):  # one was refused, so the two cannot be paired
+        return {job: Chain(name, 0) for job, name in names.items()}
+    found: dict[str, Chain] = {}
+    for (job, name), call in zip(names.items(), calls, strict=True):
+        parent = found.get(call["by"])
+        earlier = [chain for chain in found.values() if chain.name == name]
+        waits = any(option.name == "dependency" for option in parse(call["words"])[0])
+        if parent and name in (parent.name, "slurm_script"):  # the latter is from `sbatch "$0"`
+            found[job] = parent
+        elif earlier and (waits or parent):
             found[job] = earlier[-1]
         else:
-            found[job] = len(set(earlier))
+            found[job] = Chain(name, len(set(earlier)))
     return found
 
 
