@@ -43,6 +43,7 @@ _HANDLERS: dict[str, Callable[..., Any]] = {
         parking.park,
         parking.unpark,
         parking.await_signal,
+        parking.await_death,
         parking.freeze,
         parking.thaw,
         resources.fill_disk,

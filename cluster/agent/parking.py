@@ -15,6 +15,7 @@ import time
 from typing import Callable
 
 from agent import channel, mount, processes
+from agent.sharedfs.callers import is_doomed
 
 _PTRACE_SEIZE = 0x4206
 _PTRACE_INTERRUPT = 0x4207
@@ -103,7 +104,23 @@ def await_signal(job: int, timeout: float) -> channel.Message:
     while pids and time.monotonic() < deadline and not any(map(_was_reached, pids)):
         time.sleep(0.005)
     masks = [_pending(pid) for pid in pids]
-    return {"signals": [s.name for s in signal.Signals if any(m >> (s - 1) & 1 for m in masks)]}
+    names = [s.name for s in signal.Signals if any(mask >> (s - 1) & 1 for mask in masks)]
+    return {"signals": names, "condemned": _condemned(pids)}
+
+
+def _condemned(pids: set[int]) -> list[int]:
+    """The threads that Slurm is about to kill, having signalled only their step's task to death."""
+    dying = {processes.cgroup(pid, "freezer") for pid in pids if _pending(pid) and is_doomed(pid)}
+    spared = (pid for pid in pids if not _pending(pid))
+    return [
+        t for p in spared if processes.cgroup(p, "freezer") in dying for t in processes.threads(p)
+    ]
+
+
+def await_death(thread: int, timeout: float) -> None:
+    deadline = time.monotonic() + timeout
+    while processes.is_alive(thread) and time.monotonic() < deadline:
+        time.sleep(0.005)
 
 
 def bystanders() -> list[int]:

@@ -51,6 +51,8 @@ class Pause:
     def __init__(self, hosts: Hosts) -> None:
         self._hosts = hosts
         self._jobs: set[int] = set()
+        self.condemned: set[tuple[str, int]] = set()
+        """By host, the threads that Slurm will kill as soon as the pause is over."""
 
     def __enter__(self) -> "Pause":
         return self
@@ -161,7 +163,9 @@ class Stage:
             for node in job.nodes
         ]
         for node, reply in zip(job.nodes, asked, strict=True):
-            for name in self.hosts[node].result(reply)["signals"]:
+            seen = self.hosts[node].result(reply)
+            self._pause.condemned.update((node, thread) for thread in seen["condemned"])
+            for name in seen["signals"]:
                 self.scene.journal.note("signal", name, job=job.number, host=node)
 
     def watch_attempt(self, deadline: Deadline) -> Iterator[Record]:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
+from slurmfault._deadline import Deadline
 from slurmfault._hosts.host import Message
 from slurmfault._slurm.records import submitted_id
 from slurmfault._timeline.calls import LOG_OPENS, Call, CommandWatch, FileWatch, Watch
@@ -168,6 +169,10 @@ class Timeline:
                     trigger._prepare(call)
                     due.pop(0)
                     injection._advance(pause, cue)
+            # A shell's child gets no SIGTERM. Let go, it would race with the SIGKILL that follows.
+            thread = call.details.get("pid")
+            if not call.answered and (call.host.name, thread) in pause.condemned:
+                call.host.call("await_death", thread=thread, timeout=Deadline(3).seconds)
         finally:
             for injection, _ in due:  # only after an error
                 injection._finish_change()
