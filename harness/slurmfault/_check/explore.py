@@ -57,8 +57,8 @@ class Exploration:
     failure: Trial | None = None
 
 
-class _BudgetSpent(BaseException):
-    """Not an `Exception`, which Hypothesis would take for a failure to shrink."""
+class _Over(BaseException):
+    """The budget is spent, or the failure is minimal. Hypothesis would shrink an `Exception`."""
 
 
 class Search:
@@ -76,7 +76,7 @@ class Search:
         self._outcome = outcome
         self._show = show
         self._known: dict[str, Trial] = {}
-        self._is_steady: dict[str, bool] = {}
+        self._unsteady: set[str] = set()
         verdicts = {trial.fault: trial.verdict for trial in singles}
         kinds = [name for name in (*_INTERRUPTIONS, *_ERRNOS) if name in verdicts]
         kinds = [name for name in kinds or _INTERRUPTIONS if verdicts.get(name) not in BAD]
@@ -95,9 +95,9 @@ class Search:
         if not (self._interruptions or self._errnos):
             outcome.skipped = "A single fault breaks the job already. Fix that first."
             return
-        with contextlib.suppress(_BudgetSpent):
+        with contextlib.suppress(_Over):
             self._sweep(points, pool, width)
-            if not outcome.failure and self._interruptions:
+            if self._interruptions:
                 self._combine(points)
 
     def _sweep(self, points: Sequence[Point], pool: Executor, width: int) -> None:
@@ -111,8 +111,8 @@ class Search:
             size = max(1, min(width, self._outcome.budget - len(self._known)))
             batch, steps = [[step] for step in steps[:size]], steps[size:]
             list(pool.map(self._trial, batch))
-            if any(map(self._breaks, batch)):
-                return
+            for schedule in batch:
+                self._breaks(schedule)
         self._outcome.is_sweep_whole = True
 
     def _combine(self, points: Sequence[Point]) -> None:
@@ -135,32 +135,33 @@ class Search:
         drawn = st.builds(lambda step, rest: [step, *rest], first, later)
         chance = random.Random(self._outcome.seed)
         with contextlib.suppress(hypothesis.errors.NoSuchExample):
-            found = hypothesis.find(drawn, self._breaks, settings=settings, random=chance)
-            self._breaks(found[1:])  # the strategy itself cannot shrink its first step away
+            hypothesis.find(drawn, self._breaks, settings=settings, random=chance)
 
     def _trial(self, schedule: list[Step]) -> Trial:
         name = describe(schedule)
         if name not in self._known:
             if len(self._known) >= self._outcome.budget:
-                raise _BudgetSpent
+                raise _Over
             self._known[name] = self._check.trial(schedule)
             self._outcome.tried.append(self._known[name])
             self._show(self._known[name])
         return self._known[name]
 
     def _breaks(self, schedule: list[Step]) -> bool:
-        """Whether it does so each time. If so, and it is no longer than the best, it is kept."""
+        """Whether it does. One that is shorter than the best, and breaks it each time, is kept."""
         trial, outcome = self._trial(schedule), self._outcome
-        if trial.verdict not in BAD:
+        if trial.verdict not in BAD or trial.fault in self._unsteady:
             return False
         fired = schedule[: len(schedule) - len(trial._run.unfired if trial._run else ())]
-        if trial.fault not in self._is_steady:
-            again = (self._check.trial(fired) for _ in range(CONFIRMATIONS))
-            self._is_steady[trial.fault] = all(each.verdict == trial.verdict for each in again)
-        is_smallest = not outcome.failure or len(fired) <= len(outcome.schedule)
-        if self._is_steady[trial.fault] and is_smallest:
-            outcome.schedule, outcome.failure = fired, trial
-        return self._is_steady[trial.fault]
+        if outcome.failure and len(fired) >= len(outcome.schedule):
+            return True
+        if any(self._check.trial(fired).verdict != trial.verdict for _ in range(CONFIRMATIONS)):
+            self._unsteady.add(trial.fault)
+            return False
+        outcome.schedule, outcome.failure = fired, trial
+        if len(fired) <= 2:  # two are drawn only after every single step has been tried
+            raise _Over
+        return True
 
 
 def save_path(target: Target) -> list[Point]:

@@ -1,3 +1,3 @@
 #!/bin/bash
 # Habit: spreads one checkpoint over two files, each of which is replaced atomically.
-exec python3 -u train.py
+python3 -u train.py
