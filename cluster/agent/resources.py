@@ -31,13 +31,14 @@ _sizes: dict[str, dict[str, int]] = {}
 _resizing = threading.Lock()
 
 # Joins the victim's memory cgroup, and takes memory until the kernel has killed the victim.
+# It keeps that memory unmapped, where the kernel's choice of a victim does not count it.
 _NEIGHBOUR = """
-import sys
+import os, sys
 procs, victim = sys.argv[1:]
 open(procs, "w").write("0")
-status, taken = open(f"/proc/{victim}/status", "rb", 0), []
-while len(taken) < 16384 and b"VmRSS" in status.read():
-    taken.append(b"x" * 65536)
+status, taken = open(f"/proc/{victim}/status", "rb", 0), os.memfd_create("taken")
+while os.fstat(taken).st_size < 1 << 30 and b"VmRSS" in status.read():
+    os.write(taken, b"x" * 65536)
     status.seek(0)
 """
 
@@ -160,8 +161,13 @@ def squeeze_memory(key: str, job: int, free: int) -> channel.Message:
         usage, ceiling = step / "memory.usage_in_bytes", step / "memory.limit_in_bytes"
     _undoers[key].append(partial(ceiling.write_text, ceiling.read_text()))
     Path(f"/proc/{victim}/oom_score_adj").write_text("1000")
-    ceiling.write_text(str(int(usage.read_text()) + max(free, 1 << 20)))
+    used = int(usage.read_text())
     if not free:
+        # The victim's score gains the limit, which must lift even a shell above the neighbour.
+        most = ceiling.read_text().strip()
+        ceiling.write_text(str(min(used + (32 << 20), sys.maxsize if most == "max" else int(most))))
         neighbour = [sys.executable, "-S", "-c", _NEIGHBOUR, str(leaf / "cgroup.procs")]
         subprocess.run([*neighbour, str(victim)], capture_output=True)
+    with contextlib.suppress(*(() if free else (OSError,))):  # the step may have died with it
+        ceiling.write_text(str(used + max(free, 1 << 20)))
     return {"found": True, "confined": True}
