@@ -20,7 +20,8 @@ def chart(evidence: Evidence) -> Markup | None:
         return None
     began = min((e["seconds"] for e in entries if e["kind"] != "armed"), default=0)
     entries = [{**entry, "seconds": entry["seconds"] - began} for entry in entries]
-    span = max(entries[-1]["seconds"], 0.1) * 1.02
+    _date_faults(entries)
+    span = max(*(entry["seconds"] for entry in entries), 0.1) * 1.02
     numbers = {job["number"] for job in evidence["jobs"]}
     rows = []
     for job in evidence["jobs"]:
@@ -30,6 +31,18 @@ def chart(evidence: Evidence) -> Markup | None:
         rows.append(_row("cluster", elsewhere))
     legend = (tag("span", tag("i", class_=f"mark {kind}"), name) for kind, name in _MARKS.items())
     return tag("figure", rows, _axis(span), tag("figcaption", legend), class_="chart")
+
+
+def _date_faults(entries: Sequence[Entry]) -> None:
+    """Show a fault at its trigger. Its job is paused from then until the fault is in force."""
+    triggered = {}
+    for entry in entries:
+        if entry["kind"] == "trigger":
+            triggered[entry["job"]] = entry["seconds"]
+        elif entry["kind"] == "fault":
+            entry["seconds"] = triggered.pop(entry["job"], entry["seconds"])
+        elif entry["kind"] == "heal":
+            triggered.clear()
 
 
 def _row(label: str, content: Sequence[Markup], kind: str = "track") -> Markup:
