@@ -101,7 +101,7 @@ class Inodes:
         root.fd = fd
         self.by_id = {root.id: root}
         self._by_inode = {root.inode: root}
-        self.named: set[Place] = set()  # the names that the kernel has cached
+        self.named: dict[Place, Node] = {}  # the names that the kernel has cached
         self._ids = itertools.count(root.id + 1)
         self._pinned: OrderedDict[Node, None] = OrderedDict()
 
@@ -123,7 +123,7 @@ class Inodes:
         elif node.places[:1] != (place,):
             self.add_place(node, place)
         self.by_id[node.id] = node
-        self.named.add(node.places[0])
+        self.named[node.places[0]] = node
         node.lookups += 1
         node.remember(status)
         return node
@@ -157,7 +157,9 @@ class Inodes:
         node.lookups -= lookups
         if node.lookups <= 0:
             del self.by_id[number]
-            self.named.difference_update(node.places)
+            for place in node.places:
+                if self.named.get(place) is node:  # this can come after the name has been reused
+                    del self.named[place]
             if self._by_inode.get(node.inode) is node:
                 del self._by_inode[node.inode]
             self.unpin(node)

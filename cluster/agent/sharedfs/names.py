@@ -36,7 +36,7 @@ class Names:
         if status is not None:
             return host.caches.entry(host.inodes.adopt(place, status))
         if place in host.inodes.named:  # the kernel will drop the name, and ask once more
-            host.inodes.named.remove(place)
+            del host.inodes.named[place]
             raise wire.error(errno.ENOENT)
         return host.holds.gate(self._watched_miss(request, place), lambda: self._miss(place))
 
@@ -211,7 +211,7 @@ class Names:
             remove(directory)
             if status is not None:
                 self._host.capacity.unlinked(status)
-        self._host.inodes.named.discard(place)
+        self._host.inodes.named.pop(place, None)
         return b""
 
     def _rename(self, old: Place, new: Place, flags: int) -> bytes:
@@ -231,11 +231,12 @@ class Names:
         else:
             self._remove(new, rename)
         if not flags & linux.RENAME_EXCHANGE:
-            host.inodes.named.discard(old)
+            host.inodes.named.pop(old, None)
         if moved is not None:
-            host.inodes.named.add(new)
+            host.inodes.named[new] = moved
             host.inodes.add_place(moved, new, instead_of=old)
         if displaced is not None and flags & linux.RENAME_EXCHANGE:
+            host.inodes.named[old] = displaced
             host.inodes.add_place(displaced, old, instead_of=new)
         if moved is not None and (moved.handles or moved.kind == stat.S_IFDIR):
             host.caches.expose_to_watches()
