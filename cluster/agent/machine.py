@@ -13,6 +13,9 @@ from typing import Callable
 
 from agent import channel, daemons, files, mount, parking, paths, processes
 
+_BETWEEN_JUMPS = 2.9
+_last_jump = -_BETWEEN_JUMPS
+
 
 def _kill_all(find: Callable[[], list[int]], timeout: float) -> list[int]:
     """Kill until none is found, which outruns a fork bomb. Returns those that would not die."""
@@ -57,7 +60,10 @@ def scrub(timeout: float) -> channel.Message:
 
 def move_clock(seconds: int, target: int) -> channel.Message:
     """Move every host's clock on to `target`, and by at least `seconds`."""
-    # slurmctld starts its work on the full second, and a message in flight would time out.
+    global _last_jump
+    # Each jump makes slurmctld ping the nodes, and it must have noted their last answers by then.
+    time.sleep(max(0, _last_jump + _BETWEEN_JUMPS - time.monotonic()))
+    # It starts its work on the full second, and a message in flight would time out.
     if not 0.4 <= (fraction := time.time() % 1) <= 0.9:
         time.sleep((0.4 - fraction) % 1)
     with open(paths.CLOCK, "r+b") as file, mmap.mmap(file.fileno(), 8) as word:
@@ -66,4 +72,5 @@ def move_clock(seconds: int, target: int) -> channel.Message:
         step = max(seconds, target - before)
         offset.value += step
         del offset
+    _last_jump = time.monotonic()
     return {"moved": step, "now": before + step}

@@ -26,7 +26,7 @@ def test_wrong_signature(fault_cluster):
 
 def test_leaves_a_mess(fault_cluster):
     run(fault_cluster, "touch /tmp/x /dev/shm/x ~/x; mkdir d; ln -s /etc/passwd d/link")
-    fault_cluster.run("setsid sleep 600 & touch /tmp/x; sbatch -a 1-200 --wrap 'sleep 600'")
+    fault_cluster.run("setsid sleep 600 & touch /tmp/x; sbatch -a 1-100%5 --wrap 'sleep 600'")
     fault_cluster.inject(faults.Drain("c2"))
     fault_cluster.inject(faults.FileHang(path="hung"), required=False)
     fault_cluster.inject(faults.Banner("squeue", "hello"), required=False)
@@ -46,7 +46,8 @@ def test_finds_it_gone(fault_cluster):
 """
 
 
-def test_no_empty_pass_no_leak_and_evidence_for_every_test(pytester):
+def test_no_empty_pass_no_leak_and_evidence_for_every_test(pytester, monkeypatch):
+    monkeypatch.setenv("SLURMFAULT_SLOWDOWN", "5")  # or a slow reset ends in a new cluster
     pytester.makepyfile(test_suite=SUITE)
 
     result = pytester.runpytest_subprocess("--junitxml=out.xml", "--slurmfault-artifacts=kept")

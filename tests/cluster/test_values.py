@@ -54,7 +54,7 @@ def test_an_override_replaces_a_shortened_timer_whatever_its_case():
 def test_one_setting_stretches_the_timers(monkeypatch):
     monkeypatch.setenv("SLURMFAULT_SLOWDOWN", "5")
 
-    assert "SlurmdTimeout=30\n" in config.files(Site(), "24.11", 2)["slurm.conf"]
+    assert "SlurmdTimeout=60\n" in config.files(Site(), "24.11", 2)["slurm.conf"]
 
 
 def test_faults_and_sites_are_values():

@@ -21,7 +21,9 @@ def _timers() -> dict[str, Timer]:
         return Timer(name, min(stock, math.ceil(seconds * slowdown())), stock)
 
     timers = (
-        stretched("SlurmdTimeout", 6, 300),
+        # Nodes are pinged every third of this, and slurmctld takes up to 2 s to note an answer.
+        # After the clock has jumped, a ping that came sooner would find every node long dead.
+        stretched("SlurmdTimeout", 12, 300),
         stretched("MessageTimeout", 5, 10),
         stretched("KillWait", 3, 30),
         # A requeued job waits this long before it may start again. Slurm allows no less.
