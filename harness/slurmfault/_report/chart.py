@@ -90,6 +90,6 @@ def _axis(span: float) -> Markup:
     step = next(step for step in steps if span / step <= _MOST_TICKS)
     ticks = [
         tag("span", f"{index * step:g} s", style=f"left:{index * step / span:.2%}")
-        for index in range(int(span / step) + 1)
+        for index in range(int(0.95 * span / step) + 1)  # a label at the edge would overflow
     ]
     return _row("", ticks, "axis")
