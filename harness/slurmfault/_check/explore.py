@@ -4,7 +4,7 @@ import contextlib
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import hypothesis
@@ -158,7 +158,7 @@ class Search:
         if any(self._check.trial(fired).verdict != trial.verdict for _ in range(CONFIRMATIONS)):
             self._unsteady.add(trial.fault)
             return False
-        outcome.schedule, outcome.failure = fired, trial
+        outcome.schedule, outcome.failure = fired, replace(trial, fault=describe(fired))
         if len(fired) <= 2:  # two are drawn only after every single step has been tried
             raise _Over
         return True
