@@ -30,7 +30,7 @@ from slurmfault._validate import require_one_of
 
 _MOST_FITTINGS = 6
 # Slurm takes about 20 s to miss a node and to start its job again.
-_RECOVERY_SECONDS = 45
+_RECOVERY_SECONDS = 60
 
 
 class BaselineFailed(SlurmfaultError):
