@@ -46,9 +46,7 @@ def write_checkout(path):
 def write_command(path, slurm, slowdown, arguments):
     pytest = ["python3", "-m", "pytest", "--slurmfault-artifacts=../evidence", *arguments]
     path.write_text(
-        f"export SLURMFAULT_SLURM={slurm} SLURMFAULT_SLOWDOWN={slowdown}\n"
-        "python3 -m slurmfault doctor\n"
-        f"{shlex.join(pytest)}\n"
+        f"export SLURMFAULT_SLURM={slurm} SLURMFAULT_SLOWDOWN={slowdown}\n{shlex.join(pytest)}\n"
     )
 
 
