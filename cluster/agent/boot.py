@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import resource
 import shutil
 import stat
 import threading
@@ -12,6 +13,9 @@ from pathlib import Path
 
 from agent import channel, mount, network, paths, processes, shims
 from agent.commands import system
+
+# As in Slurm's own systemd units.
+_MOST_OPEN_FILES = 131072
 
 
 def prepare(
@@ -34,6 +38,7 @@ def prepare(
     shutil.chown(key, "munge")
     _prepare_volume(uid)
     mount.start(name, capacity)
+    _cap_open_files()
     shims.listen()
     network.learn(addresses)
     unified = (paths.CGROUPS / "cgroup.controllers").exists()
@@ -54,6 +59,12 @@ def configure(config: dict[str, str]) -> None:
         Path("/etc/slurm", file).write_text(text)
     tracker = re.search(r"(?im)^ProctrackType=(.*)", config["slurm.conf"])
     processes.jobs_have_cgroups = bool(tracker and "cgroup" in tracker[1])
+
+
+def _cap_open_files() -> None:
+    """Docker under systemd may allow a billion, and slurmd closes each for `--export=LIST`."""
+    soft, hard = (min(n, _MOST_OPEN_FILES) for n in resource.getrlimit(resource.RLIMIT_NOFILE))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
 def _add_user(uid: int) -> None:
