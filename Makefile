@@ -2,7 +2,7 @@
 BIN := .venv/bin
 ENGINE := scripts/with-engine.sh
 # Tests mostly wait for Slurm, so there can be more workers than cores.
-WORKERS := 3
+WORKERS := 4
 CORE := huge_env stale_nfs_handle oom_kill stripped_path missing_proc
 PYTEST := $(ENGINE) $(BIN)/pytest -n $(WORKERS) --dist worksteal
 export PYTHON

@@ -75,8 +75,9 @@ def _settings(site: Site, slurm: str, cgroup: int) -> dict[str, tuple[str, str]]
         lines += ["ProctrackType=proctrack/cgroup", "TaskPlugin=task/cgroup"]
     else:
         lines += ["ProctrackType=proctrack/linuxproc", "TaskPlugin=task/none"]
-    if slurm < "25.05":  # for the login shell that `--export=LIST` starts; later releases allow 120
-        lines.append(f"GetEnvTimeout={math.ceil(2 * slowdown())}")
+    if slurm < "25.05":
+        # The login shell of `--export=LIST` gets 2 s, too few on a busy host. Later releases: 120.
+        lines.append("GetEnvTimeout=120")
     mode = "SUSPEND,GANG" if site.preempt_mode == "suspend" else site.preempt_mode.upper()
     lines += ["PreemptType=preempt/partition_prio", f"PreemptMode={mode}"]
     if site.preempt_signal:
