@@ -1,8 +1,7 @@
 # Every target sets up what it needs. SLURM=22.05 picks a version; ARGS go to pytest.
 BIN := .venv/bin
 ENGINE := scripts/with-engine.sh
-# Tests mostly wait for Slurm, so there can be more workers than cores.
-WORKERS := 4
+WORKERS := 3
 CORE := huge_env stale_nfs_handle oom_kill stripped_path missing_proc
 PYTEST := $(ENGINE) $(BIN)/pytest -n $(WORKERS) --dist worksteal
 export PYTHON
@@ -12,8 +11,9 @@ endif
 
 .PHONY: scenarios core test test-cgroup-v2 matrix soak bench lint image cluster-up cluster-down shell status
 
+# These mostly wait for Slurm, so there can be many more workers than cores.
 scenarios: image
-	$(PYTEST) scenarios -v -m "not third_party" $(ARGS)
+	$(ENGINE) $(BIN)/pytest -n 6 --maxschedchunk 1 scenarios -v -m "not third_party" $(ARGS)
 
 core: image
 	$(PYTEST) $(addprefix scenarios/,$(CORE)) $(ARGS)

@@ -3,21 +3,13 @@
 ARG SUITE=trixie
 FROM slurmfault-base:${SUITE}
 
-ARG SUITE
-ARG SLURM=24.11
-ARG ACCEPT_EXPIRED_INDEX=0
+# Some storage drivers read the whole image after each step, so few steps follow the packages.
 LABEL slurmfault=image
-COPY setup/packages.sh /tmp/
-RUN sh /tmp/packages.sh
-
-COPY setup /tmp/setup
-COPY native /tmp/native
-COPY config /tmp/config
-RUN sh /tmp/setup/site.sh && sh /tmp/setup/accounting.sh && rm -rf /tmp/*
-
-COPY agent /opt/slurmfault/agent
-COPY lib /opt/slurmfault/lib
-RUN python3 -m compileall -q /opt/slurmfault
-
 WORKDIR /opt/slurmfault
 ENTRYPOINT ["tini", "--", "env", "SLURMFAULT_REAL_CLOCK=1", "python3", "-S", "-m", "agent"]
+COPY setup/packages.sh /tmp/
+ARG SUITE SLURM=24.11 ACCEPT_EXPIRED_INDEX=0
+RUN sh /tmp/packages.sh
+
+COPY . .
+RUN sh setup/site.sh && sh setup/accounting.sh && python3 -m compileall -q .
