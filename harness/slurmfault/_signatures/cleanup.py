@@ -47,12 +47,12 @@ def skeleton_of_rows(text: bytes) -> bytes:
 def without_escapes(text: bytes) -> bytes:
     if b"\x1b" not in text:
         return text
-    # A coloured log repeats a few codes, and replace is several times faster than the pattern.
+    # A coloured log repeats a few codes, and splitting at them beats both the pattern and replace.
     colours = set(_COLOUR.findall(text, 0, _SAMPLED_FOR_COLOURS))
     if len(colours) <= _FEW_COLOURS:
         stripped = text
         for colour in colours:
-            stripped = stripped.replace(colour, b"")
+            stripped = b"".join(stripped.split(colour))
         if b"\x1b" not in stripped:
             return stripped
     return _ESCAPE.sub(b"", text)
