@@ -29,7 +29,8 @@ _DAEMONS = {
         "/run/mysqld/mysqld.sock",
         True,
     ),
-    "slurmdbd": _Daemon("slurmdbd -D", "root", 6819),
+    # The variable lets its client library do without TLS; see mariadb.cnf.
+    "slurmdbd": _Daemon("env MARIADB_TLS_DISABLE_PEER_VERIFICATION=1 slurmdbd -D", "root", 6819),
     "slurmctld": _Daemon("slurmctld -D", "root", 6817),
     "slurmd": _Daemon("slurmd -D", "root", 6818),
 }

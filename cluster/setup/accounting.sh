@@ -19,11 +19,12 @@ useradd --no-create-home --home-dir /shared/home --shell /bin/bash user
 printf '%s\n' ClusterName=linux SlurmctldHost=localhost AccountingStorageHost=localhost \
     AccountingStorageType=accounting_storage/slurmdbd > /etc/slurm/slurm.conf
 
+export MARIADB_TLS_DISABLE_PEER_VERIFICATION=1  # see mariadb.cnf
 options=--defaults-file=/etc/mysql/slurmfault.cnf
 mariadb-install-db "$options" --skip-test-db > /run/slurmfault/log/install.log
 mariadbd "$options" > /run/slurmfault/log/mariadbd.log 2>&1 &
 database=$!
-await mariadb -e 'CREATE DATABASE slurm_acct_db'
+await mariadb --skip-ssl -e 'CREATE DATABASE slurm_acct_db'
 setpriv --reuid munge --regid munge --clear-groups munged --foreground --force 2> /dev/null &
 munge=$!
 await munge -n
@@ -36,7 +37,7 @@ sacctmgr -i add user user account=research
 
 kill "$dbd" "$munge"
 wait "$dbd" "$munge" || true
-mariadb-admin shutdown
+mariadb-admin --skip-ssl shutdown
 wait "$database"
 mv /run/slurmfault/mysql /var/lib/slurmfault-mysql
 # Each cluster gets a key and a user id of its own.

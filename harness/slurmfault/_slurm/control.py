@@ -105,7 +105,9 @@ class Control:
     def forget_history(self) -> None:
         """Take all jobs out of accounting. sacctmgr cannot purge anything under an hour old."""
         statements = "DELETE FROM linux_job_table; DELETE FROM linux_step_table"
-        done = self._hosts.controller.run(["mariadb", "slurm_acct_db", "-e", statements])
+        done = self._hosts.controller.run(
+            ["mariadb", "--skip-ssl", "slurm_acct_db", "-e", statements]
+        )
         if done.returncode != 0:
             raise CommandFailed(f"mariadb failed: {done.stderr.strip()}")
 
