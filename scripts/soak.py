@@ -30,11 +30,13 @@ def run_round(number: int, *, loaded: bool) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=20)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--first", type=int, default=1, help="a round's number fixes its order")
+    options = parser.parse_args()
+    rounds, last = options.rounds, options.first + options.rounds - 1
     failed = []
-    for number in range(1, rounds + 1):
+    for number in range(options.first, last + 1):
         loaded = number % 3 == 1
-        print(f"Round {number} of {rounds}{', under load' if loaded else ''}", flush=True)
+        print(f"Round {number} of {last}{', under load' if loaded else ''}", flush=True)
         if not run_round(number, loaded=loaded):
             failed.append(number)
     print(f"{rounds - len(failed)} of {rounds} rounds passed. Failed: {failed or 'none'}.")
