@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from slurmfault._hosts import base_image
-
 CHECKOUT = Path(__file__).parents[2]
 
 
@@ -61,12 +59,6 @@ def test_a_forbidden_socket_names_the_group(tmp_path):
     assert "usermod -aG docker" in result.stderr
 
 
-def test_an_expired_index_names_the_setting():
-    error = base_image.failure("Building", "E: Release file for x is expired (invalid since 9d).")
-
-    assert "SLURMFAULT_ACCEPT_EXPIRED_INDEX=1" in str(error)
-
-
 def test_list_gives_every_scenario_a_summary():
     listed = json.loads(slurmfault("list", "--json").stdout)
 
@@ -96,7 +88,8 @@ def test_a_kept_cluster_can_be_entered_and_down_spares_an_owned_one(pytester, fa
     assert fault_cluster.run("true").returncode == 0
 
 
-def test_reproduce_works_from_a_git_url_outside_the_checkout(tmp_path):
+@pytest.mark.slurmfault_needs("memory")
+def test_reproduce_works_from_a_git_url_outside_the_checkout(tmp_path, fault_cluster):
     """pip builds a wheel from the URL, so this covers both ways of installing."""
     source, installed = tmp_path / "source", tmp_path / "installed"
     git = ["git", f"--git-dir={source}", f"--work-tree={CHECKOUT}", "-c", "user.name=test"]
@@ -107,7 +100,7 @@ def test_reproduce_works_from_a_git_url_outside_the_checkout(tmp_path):
     subprocess.run([*pip, f"git+file://{source}"], check=True)
 
     result = subprocess.run(
-        [installed / "bin/slurmfault", "reproduce", "oom_kill"],
+        [installed / "bin/slurmfault", "reproduce", "oom_kill", "--slurm", fault_cluster.slurm],
         cwd=tmp_path,
         env={**os.environ, "PYTHONPATH": str(installed)},
         capture_output=True,

@@ -1,25 +1,13 @@
 """Clusters start within their bounds, and end without leaving anything."""
 
-import signal
-import subprocess
-import sys
 import tracemalloc
 
 import pytest
-from docker.errors import NotFound
 
-from slurmfault import Cluster, FaultNeverFired, Site, SlurmfaultError, faults, when
+from slurmfault import Cluster, FaultNeverFired, HostError, Site, SlurmfaultError, faults, when
+from slurmfault._cluster import boot
 from slurmfault._hosts import engine, inventory
 from slurmfault._hosts.hosts import Hosts
-
-OWNER = """
-import signal, slurmfault
-with slurmfault.Cluster() as cluster:
-    cluster.inject(slurmfault.faults.FileHang(op="mkdir"))
-    cluster.run("sbatch --wrap 'mkdir hung'; mkdir hung &")
-    print(cluster._scene.hosts.name, flush=True)
-    signal.pause()
-"""
 
 
 @pytest.fixture
@@ -46,28 +34,6 @@ def test_hosts_are_confined(fault_cluster, client):
     assert "Network is unreachable" in fault_cluster.run(": > /dev/tcp/198.18.9.9/9").stderr
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
-def test_a_cluster_ends_with_its_owner(client, ending):
-    with subprocess.Popen(
-        [sys.executable, "-c", OWNER], stdout=subprocess.PIPE, text=True
-    ) as owner:
-        try:
-            name = owner.stdout.readline().strip()
-            running = containers(client, name)
-        finally:
-            owner.send_signal(ending)
-    assert len(running) == 4
-    for container in running:
-        try:
-            container.wait(timeout=60)
-        except NotFound:
-            continue
-
-    assert containers(client, name) == []
-    inventory.sweep(client)
-    assert not exists(client, name)
-
-
 def test_a_failed_start_shows_the_daemons_words_and_leaves_nothing(client, monkeypatch):
     names = []
     remove = Hosts.remove
@@ -78,6 +44,25 @@ def test_a_failed_start_shows_the_daemons_words_and_leaves_nothing(client, monke
 
     (name,) = names
     assert not exists(client, name)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"Devices": []}, "modprobe -a fuse"),
+        ({"CapAdd": ["NET_ADMIN"]}, "grants SYS_ADMIN"),
+        # Without this, the kernel refuses the same requests as it does without the modules.
+        ({"CapAdd": ["SYS_ADMIN"]}, "modprobe -a fuse veth bridge nf_tables"),
+        ({"Devices": [{"PathOnHost": "/dev/fuse-gone"}]}, "has no /dev/fuse"),
+    ],
+    ids=["no-fuse", "no-sys-admin", "no-firewall", "no-device-on-the-host"],
+)
+def test_a_host_that_lacks_something_gets_the_remedy(monkeypatch, change, words):
+    usual = Hosts._host_config
+    monkeypatch.setattr(Hosts, "_host_config", lambda *arguments: usual(*arguments) | change)
+
+    with pytest.raises(HostError, match=words):
+        Cluster(Site(nodes=1)).__enter__()
 
 
 def test_without_pytest_jobs_outlive_the_cluster_and_faults_are_verified(client, fault_cluster):
@@ -116,6 +101,19 @@ def test_local_scratch_is_bounded(fault_cluster):
 
     assert int(result.stdout) <= 2**30
     assert result.stderr.count("Permission denied") == 2
+
+
+def test_a_job_fills_the_shared_disk_and_the_next_test_has_room(monkeypatch):
+    monkeypatch.setenv("SLURMFAULT_SLOWDOWN", "5")  # or a slow reset ends in a new cluster
+    monkeypatch.setattr(boot, "SHARED_CAPACITY", 256 << 20)
+    with Cluster(Site(nodes=1, accounting=False)) as cluster:
+        for _ in range(2):
+            job = cluster.run("srun dd if=/dev/zero of=big bs=1M count=1024; stat -c %s big")
+
+            assert "No space left on device" in job.stderr
+            assert 200 << 20 < int(job.stdout) <= 272 << 20
+            assert cluster._reset()
+            assert cluster.run("ls").stdout == ""
 
 
 def test_a_gigabyte_of_output_does_not_reach_pytests_memory(fault_cluster):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from slurmfault import _settings
 from slurmfault._errors import HostError
-from slurmfault._hosts import base_image, engine, images
+from slurmfault._hosts import base_image, images, inventory
 
 HERE = Path(__file__).parent
 CHECKOUT = HERE.parents[1]
@@ -103,7 +103,7 @@ def _export(client, tag, disk):
     # Uncompressed, to spare an emulated processor. /.dockerenv would mislead systemd.
     command = ["sqfstar", "-quiet", "-no-progress", "-noI", "-noD", "-noF", partial, ".dockerenv"]
     container = client.containers.create(
-        tag, "true", labels={engine.LABEL: "export"}, network_disabled=True
+        tag, "true", labels=inventory.helper_labels(), network_disabled=True
     )
     try:
         with subprocess.Popen(command, stdin=subprocess.PIPE) as writer:

@@ -1,14 +1,16 @@
 """What is installed again and what is reused, on the real engine."""
 
+import contextlib
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+from docker.errors import NotFound
 
 from slurmfault import Site, UsageError
-from slurmfault._hosts import engine, images, software
+from slurmfault._hosts import engine, images, inventory, software
 from slurmfault._hosts.software import tree, volumes
 
 
@@ -119,3 +121,25 @@ software.install(engine.connect(), {image!r}, Site(pip=[{wheel!r}]))
     volume = volume_of(pip=[wheel])
 
     assert own_cache.volumes() == [volume] != [half_filled]
+
+
+def test_a_killed_installs_container_stops_and_is_swept(client, make_wheel, own_cache, image):
+    killed_while_compiling = f"""
+import os
+from docker.models.containers import Container
+from slurmfault import Site
+from slurmfault._hosts import engine, software
+software.volumes.Volumes(engine.connect(), {image!r}, print)  # its own container ends in time
+software.volumes._COMPILE = "import time; time.sleep(600)"
+Container.wait = lambda self: (print(self.id, flush=True), os.kill(os.getpid(), 9))
+software.install(engine.connect(), {image!r}, Site(pip=[{str(make_wheel("tool"))!r}]))
+"""
+    owner = subprocess.run([sys.executable, "-c", killed_while_compiling], capture_output=True)
+    container = owner.stdout.decode().strip()
+    assert owner.returncode == -9, owner.stderr
+
+    with contextlib.suppress(NotFound):  # another worker has swept already
+        client.api.wait(container, timeout=60)
+    inventory.sweep(client)
+
+    assert client.api.containers(all=True, filters={"id": container}) == []

@@ -6,9 +6,11 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
 import docker
 from docker.errors import APIError
+from filelock import FileLock
 
 from slurmfault import _settings
 from slurmfault._errors import HostError
@@ -17,6 +19,7 @@ from slurmfault._hosts.engine import LABEL
 Progress = Callable[[str], None]
 
 REPOSITORY = "slurmfault-base"
+CACHE = "mmdebstrap"
 
 
 def ensure(client: docker.DockerClient, suite: str, progress: Progress) -> None:
@@ -28,10 +31,12 @@ def ensure(client: docker.DockerClient, suite: str, progress: Progress) -> None:
         return
     except APIError:
         progress(f"no registry answers; bootstrapping Debian {suite} with mmdebstrap")
-    with tempfile.TemporaryDirectory(prefix="slurmfault-") as scratch:
-        archive = _bootstrap(suite, Path(scratch), progress)
-        client.api.import_image(
-            str(archive), repository=REPOSITORY, tag=suite, changes=[f"LABEL {LABEL}=image"]
+    # The archive has no name, so that a run that is killed leaves none behind.
+    with tempfile.TemporaryFile() as archive:
+        _bootstrap(suite, archive, progress)
+        archive.seek(0)
+        client.api.import_image_from_data(
+            archive, repository=REPOSITORY, tag=suite, changes=[f"LABEL {LABEL}=image"]
         )
 
 
@@ -43,27 +48,30 @@ def failure(what: str, output: str) -> HostError:
             "The Debian mirror's index has expired. If it is frozen on purpose, set "
             f"{_settings.ACCEPT_EXPIRED_INDEX}=1; signatures are still checked."
         )
+    elif "offers Slurm" in output:
+        remedy = "Upgrade slurmfault, use a snapshot of that mirror, or choose another version."
+    elif "No space left" in output:
+        remedy = "Free some space. `slurmfault clean` removes old images and software."
     else:
         remedy = "The build needs a Debian mirror; check the network and proxy settings."
     return HostError("\n  ".join([f"{what} failed:", *lines, remedy]))
 
 
-def _bootstrap(suite: str, scratch: Path, progress: Progress) -> Path:
-    archive = scratch / "root.tar"
+def _bootstrap(suite: str, archive: IO[bytes], progress: Progress) -> None:
     command = [
-        _mmdebstrap(scratch, progress),
+        _mmdebstrap(progress),
         "--variant=apt",
+        "--format=tar",
         # The image's own build brings the packages up to date where it can.
         "--setup-hook=sed -i /bullseye-security/d $1/etc/apt/sources.list",
     ]
     if _settings.accepts_expired_index():
         command.append('--aptopt=Acquire::Check-Valid-Until "false"')
-    _run(f"Bootstrapping Debian {suite}", [*command, suite, str(archive)], scratch)
-    return archive
+    _run(f"Bootstrapping Debian {suite}", [*command, suite, "-"], Path("/"), output=archive)
 
 
-def _mmdebstrap(scratch: Path, progress: Progress) -> str:
-    """The host's own, or else a copy unpacked for this once, which installs nothing."""
+def _mmdebstrap(progress: Progress) -> str:
+    """The host's own, or else a copy unpacked in the cache, which installs nothing."""
     if installed := shutil.which("mmdebstrap"):
         return installed
     if os.geteuid() != 0 or not shutil.which("apt-get"):
@@ -72,7 +80,17 @@ def _mmdebstrap(scratch: Path, progress: Progress) -> str:
             "  Run `sudo apt-get install mmdebstrap debian-archive-keyring uidmap`, "
             "or give the engine access to a registry."
         )
-    progress("fetching mmdebstrap")
+    folder = _settings.cache_directory() / CACHE
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "tool").exists():
+            progress("fetching mmdebstrap")
+            shutil.rmtree(folder, ignore_errors=True)
+            _fetch_mmdebstrap(folder / "scratch").rename(folder / "tool")
+            shutil.rmtree(folder / "scratch")
+    return str(folder / "tool/usr/bin/mmdebstrap")
+
+
+def _fetch_mmdebstrap(scratch: Path) -> Path:
     (scratch / "lists/partial").mkdir(parents=True)
     apt = ["apt-get", "-o", f"Dir::State::Lists={scratch}/lists", "-o", "Dir::Cache::pkgcache="]
     # An unrelated source may be out of reach; the download says whether that matters.
@@ -80,18 +98,14 @@ def _mmdebstrap(scratch: Path, progress: Progress) -> str:
     _run("Fetching mmdebstrap", [*apt, "download", "mmdebstrap"], scratch)
     (package,) = scratch.glob("mmdebstrap_*.deb")
     _run("Unpacking mmdebstrap", ["dpkg", "-x", str(package), "tool"], scratch)
-    return str(scratch / "tool/usr/bin/mmdebstrap")
+    return scratch / "tool"
 
 
-def _run(what: str, command: list[str], directory: Path) -> None:
+def _run(
+    what: str, command: list[str], directory: Path, output: IO[bytes] | int = subprocess.DEVNULL
+) -> None:
     done = subprocess.run(
-        command,
-        cwd=directory,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
+        command, cwd=directory, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE
     )
     if done.returncode:
-        raise failure(what, done.stdout)
+        raise failure(what, done.stderr.decode(errors="replace"))

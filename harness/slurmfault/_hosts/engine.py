@@ -1,8 +1,10 @@
 """Reach the Docker engine, or say why not and what to do."""
 
 import os
+import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import docker
 import requests
@@ -59,6 +61,16 @@ def connect() -> docker.DockerClient:
             "  Start it (`sudo systemctl start docker`), install it "
             "(`sudo apt-get install docker.io`), or set DOCKER_HOST to one that runs."
         ) from None
+
+
+def hang_up(attached: Any) -> None:
+    """Close what the SDK's attach_socket gave."""
+    connection = getattr(attached, "_sock", attached)
+    with suppress(OSError, AttributeError):  # over SSH there is no shutdown
+        connection.shutdown(socket.SHUT_RDWR)
+    connection.close()
+    # From the outside in: Python 3.13 prints a traceback for a response whose file is closed.
+    getattr(attached, "_response", attached).close()
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import socket
 import struct
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +12,7 @@ from typing import Any
 
 from slurmfault._deadline import PATIENCE, Deadline
 from slurmfault._errors import SlurmfaultError
+from slurmfault._hosts import engine
 
 Message = dict[str, Any]
 
@@ -104,11 +104,7 @@ class Host:
         )
 
     def disconnect(self) -> None:
-        with contextlib.suppress(OSError, AttributeError):  # over SSH there is no shutdown
-            self._socket.shutdown(socket.SHUT_RDWR)
-        self._socket.close()
-        # From the outside in: Python 3.13 prints a traceback for a response whose file is closed.
-        getattr(self._attached, "_response", self._attached).close()
+        engine.hang_up(self._attached)
 
     def _receive(self, size: int) -> bytes:
         received = bytearray()

@@ -6,16 +6,18 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import docker
 from docker.errors import APIError, NotFound
 
-from slurmfault._errors import UsageError
+from slurmfault._errors import HostError, UsageError
 from slurmfault._hosts import engine
 from slurmfault._hosts.engine import LABEL
 
 # The version of this set of labels. It also tells a cluster's parts from images and caches.
 _FORMAT = f"{LABEL}.cluster-format"
+_HELPER_OF = f"{LABEL}.helper-of"
 _CONFLICT = 409
 # How long an owner on another machine may take to start its first container.
 _REMOTE_START_SECONDS = 600
@@ -38,13 +40,39 @@ def _pid_space() -> str:
     return socket.gethostname()
 
 
+def _owner() -> str:
+    return f"{_pid_space()}:{os.getpid()}"
+
+
+def _has_died(owner: str) -> bool | None:
+    """None if its process is on another machine."""
+    space, _, pid = owner.rpartition(":")
+    if space != _pid_space():
+        return None
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return True
+    except PermissionError:  # alive, and another user's
+        pass
+    # Where PID 1 reaps no orphans, as in many CI containers, a killed worker stays a zombie.
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
+    return False
+
+
+def helper_labels() -> dict[str, str]:
+    """For a container that is no part of a cluster, and is of no use once this process ends."""
+    return {LABEL: "helper", _HELPER_OF: _owner()}
+
+
 def labels(name: str, *, slurm: str, detached: bool) -> dict[str, str]:
     return {
         LABEL: name,
         _FORMAT: "1",
         f"{LABEL}.slurm": slurm,
         f"{LABEL}.detached": str(int(detached)),
-        f"{LABEL}.owner": f"{_pid_space()}:{os.getpid()}",
+        f"{LABEL}.owner": _owner(),
         f"{LABEL}.created": str(int(time.time())),
     }
 
@@ -85,40 +113,38 @@ def detached(client: docker.DockerClient, name: str | None = None) -> list[Found
 def _is_abandoned(cluster: Found) -> bool:
     if cluster.detached and cluster.running:
         return False
-    space, _, pid = cluster.owner.rpartition(":")
-    if space != _pid_space():
-        return not cluster.running and time.time() - cluster.created > _REMOTE_START_SECONDS
-    try:
-        os.kill(int(pid), 0)
-    except ProcessLookupError:
-        return True
-    except PermissionError:  # alive, and another user's
-        pass
-    return False
+    if (has_died := _has_died(cluster.owner)) is not None:
+        return has_died
+    return not cluster.running and time.time() - cluster.created > _REMOTE_START_SECONDS
 
 
 def sweep(client: docker.DockerClient) -> None:
-    """Remove what runs that died have left."""
+    """Remove what runs that died have left. What the engine will not give up waits for the next."""
     for cluster in filter(_is_abandoned, clusters(client)):
-        remove(client, cluster.name)
+        with contextlib.suppress(HostError):
+            remove(client, cluster.name)
+    with engine.explained("list containers"):
+        for helper in client.api.containers(all=True, filters={"label": _HELPER_OF}):
+            if _has_died(helper["Labels"][_HELPER_OF]):
+                with contextlib.suppress(APIError):
+                    remove_container(client, helper["Id"])
+
+
+def remove_container(client: docker.DockerClient, container: str) -> None:
+    """Return once it is gone, even if the engine or another run's sweep was removing it first."""
+    with contextlib.suppress(NotFound):
+        try:
+            client.api.remove_container(container, force=True)
+        except APIError as error:
+            if error.status_code != _CONFLICT:
+                raise
+            client.api.wait(container, condition="removed")
 
 
 def remove(client: docker.DockerClient, name: str) -> None:
-    """Safe while the engine, or another run's sweep, is removing the same cluster."""
-    api, parts = client.api, {"label": f"{LABEL}={name}"}
-
-    def remove_container(container: str) -> None:
-        with contextlib.suppress(NotFound):
-            try:
-                api.remove_container(container, force=True)
-            except APIError as error:
-                if error.status_code != _CONFLICT:
-                    raise
-                api.wait(container, condition="removed")
-
     with engine.explained(f"remove {name}"):
-        found = api.containers(all=True, filters=dict(parts))
+        found = client.api.containers(all=True, filters={"label": f"{LABEL}={name}"})
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(remove_container, (container["Id"] for container in found)))
+            list(pool.map(lambda container: remove_container(client, container["Id"]), found))
         with contextlib.suppress(NotFound):
-            api.remove_volume(name)
+            client.api.remove_volume(name)

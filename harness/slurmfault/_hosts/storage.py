@@ -32,4 +32,6 @@ def free(client: engine.Client, *, current_images: bool) -> Iterator[str]:
             with contextlib.suppress(APIError):
                 api.remove_volume(volume["Name"])
                 yield volume["Name"]
-    shutil.rmtree(_settings.cache_directory() / "software", ignore_errors=True)
+    # A checkout's `make test-cgroup-v2` keeps copies of the images in "guest".
+    for folder in ("software", *((base_image.CACHE, "guest") if current_images else ())):
+        shutil.rmtree(_settings.cache_directory() / folder, ignore_errors=True)

@@ -14,7 +14,7 @@ from docker.errors import APIError, NotFound
 from docker.models.containers import Container
 
 from slurmfault._errors import SlurmfaultError
-from slurmfault._hosts import engine
+from slurmfault._hosts import engine, inventory
 from slurmfault._hosts.base_image import Progress
 from slurmfault._hosts.software import store, tree
 from slurmfault._hosts.software.layout import IMAGE_PYTHON, Target
@@ -22,6 +22,11 @@ from slurmfault._hosts.software.layout import IMAGE_PYTHON, Target
 _LABELS = {engine.LABEL: "software"}
 _ENTRY_LABEL = f"{engine.LABEL}.software"
 
+# As with an agent, the end of its input means that its owner has gone.
+_END_WITH_THE_OWNER = """
+import os, threading
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
+"""
 _DESCRIBE = """
 import json, os, platform
 python = ".".join(platform.python_version_tuple()[:2])
@@ -107,9 +112,9 @@ class Volumes:
     def _remove_unfinished(self, entry: Path) -> None:
         """Remove what an interrupted install of this entry left. The caller holds its lock."""
         ours: dict[str, Any] = {"label": label_of(entry)}
-        for container in self._client.containers.list(all=True, filters=ours, ignore_removed=True):
+        for container in self._client.api.containers(all=True, filters=ours):
             with contextlib.suppress(APIError):
-                container.remove(force=True)
+                inventory.remove_container(self._client, container["Id"])
         finished = {filled.volume for filled in map(self._recorded, entry.glob("*.json")) if filled}
         for volume in self._client.volumes.list(filters=ours):
             if volume.name not in finished:
@@ -120,16 +125,20 @@ class Volumes:
         with store.entry("images", store.key(self._image)) as entry:
             record = entry / "target.json"
             if not record.exists():
-                with self._container(IMAGE_PYTHON, _DESCRIBE, labels=_LABELS) as container:
+                with self._container(IMAGE_PYTHON, _DESCRIBE, labels={}) as container:
                     _write_record(record, json.loads(_run(container, IMAGE_PYTHON)))
             return Target(**json.loads(record.read_text()))
 
     @contextlib.contextmanager
-    def _container(self, python: str, code: str, **options: Any) -> Iterator[Container]:
+    def _container(
+        self, python: str, code: str, labels: dict[str, str], **options: Any
+    ) -> Iterator[Container]:
         """Give a container, not yet started, that would run `code`."""
         container = self._client.containers.create(
             self._image,
-            entrypoint=[python, "-c", code],
+            entrypoint=[python, "-c", _END_WITH_THE_OWNER + code],
+            labels=labels | inventory.helper_labels(),
+            stdin_open=True,
             network_disabled=True,
             mem_limit="2g",
             **options,
@@ -150,8 +159,13 @@ def _owner(entry: Path) -> str:
 
 
 def _run(container: Container, python: str) -> bytes:
-    container.start()
-    if status := container.wait()["StatusCode"]:
+    lifeline = container.attach_socket(params={"stdin": 1, "stream": 1})
+    try:
+        container.start()
+        status = container.wait()["StatusCode"]
+    finally:
+        engine.hang_up(lifeline)
+    if status:
         output = container.logs(tail=20).decode(errors="replace")
         raise SlurmfaultError(f"{python} ended with status {status} in the image:\n{output}")
     return container.logs(stderr=False)
