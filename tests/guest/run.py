@@ -19,6 +19,8 @@ from slurmfault._errors import HostError, SlurmfaultError
 from slurmfault._hosts import engine, images
 
 EMULATED_SLOWDOWN = 10
+# QEMU 7.2 can leave garbage in the flags after CMPXCHG16B, and Linux then dies of a double fault.
+EMULATED_CPU = "Nehalem,-cx16"
 BLANK_DISKS = {"var.raw": 8 << 30, "swap.raw": 1 << 30}
 KERNEL_ARGUMENTS = (
     "root=/dev/vda ro console=ttyS0 panic=-1 systemd.hostname=guest "
@@ -63,17 +65,8 @@ def boot(share, system, image, *, kvm):
     (share / "system.raw").symlink_to(system)
     (share / "image.raw").symlink_to(image)
 
-    command = [
-        "nice",
-        "-n",
-        "5",
-        "qemu-system-x86_64",
-        "-nodefaults",
-        "-display",
-        "none",
-        "-no-reboot",
-    ]
-    command += ["-accel", "kvm", "-cpu", "host"] if kvm else ["-accel", "tcg", "-cpu", "Nehalem"]
+    command = ["nice", "-n5", "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"]
+    command += ["-accel", "kvm", "-cpu", "host"] if kvm else ["-accel", "tcg", "-cpu", EMULATED_CPU]
     command += ["-smp", "2", "-m", "4096", "-nic", "none", "-device", "virtio-rng"]
     command += ["-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", KERNEL_ARGUMENTS]
     for name in ("system.raw", "image.raw"):
