@@ -9,11 +9,11 @@ ifdef SLURM
 export SLURMFAULT_SLURM := $(SLURM)
 endif
 
-.PHONY: scenarios core test test-cgroup-v2 matrix soak bench lint image cluster-up cluster-down shell status
+.PHONY: scenarios core test heavy test-cgroup-v2 matrix soak bench lint image cluster-up cluster-down shell status
 
 # These mostly wait for Slurm, so there can be many more workers than cores.
 scenarios: image
-	$(ENGINE) $(BIN)/pytest -n 6 --maxschedchunk 1 scenarios -v -m "not third_party" $(ARGS)
+	$(ENGINE) $(BIN)/pytest -n 6 --maxschedchunk 1 scenarios -v -m "not third_party and not heavy" $(ARGS)
 
 core: image
 	$(PYTEST) $(addprefix scenarios/,$(CORE)) $(ARGS)
@@ -21,6 +21,10 @@ core: image
 test: lint image
 	scripts/test-tools.sh
 	$(PYTEST) tests scenarios $(ARGS)
+
+# pyproject.toml leaves these out of every other run.
+heavy: image
+	$(PYTEST) tests scenarios -m heavy $(ARGS)
 
 matrix: .venv/installed
 	$(ENGINE) $(BIN)/python scripts/matrix.py -n $(WORKERS) $(ARGS)

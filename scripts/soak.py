@@ -16,7 +16,8 @@ BUSY = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
 
 def run_round(number: int, *, loaded: bool) -> bool:
     evidence = f"artifacts/soak/round-{number}"
-    command = [sys.executable, "-m", "pytest", "scenarios", "-q", "-n2", "-m", "not third_party"]
+    marks = "not third_party and not heavy"
+    command = [sys.executable, "-m", "pytest", "scenarios", "-q", "-n2", "-m", marks]
     command += ["--random-order-bucket=global", f"--random-order-seed={number}"]
     with contextlib.ExitStack() as stack:
         for _ in range((os.cpu_count() or 1) if loaded else 0):
