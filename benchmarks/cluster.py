@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from slurmfault import Cluster, Site
 from slurmfault._hosts import engine, images
+from slurmfault._site import releases
 
 ROUNDS = 5
 JOB = "#!/bin/sh\n"
@@ -15,7 +16,7 @@ until [ "$(squeue -h -t all -j $id -o %T)" = COMPLETED ]; do :; done
 """
 
 client = engine.connect()
-image = images.ensure(client, images.choose_slurm(None))
+image = images.ensure(client, releases.choose(None))
 
 
 def timed(work):

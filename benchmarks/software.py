@@ -6,8 +6,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from slurmfault import Site
-from slurmfault._hosts import engine, images, software
+from slurmfault import Site, _software
+from slurmfault._hosts import engine, images
+from slurmfault._site import releases
 
 ROUNDS = 7
 BACKENDS = {"setuptools": "setuptools.build_meta", "hatchling": "hatchling.build"}
@@ -31,7 +32,7 @@ def measure(client: engine.Client, image: str, backend: str, directory: Path) ->
 
     def seconds_to_install() -> float:
         start = time.perf_counter()
-        volumes.update(software.install(client, image, Site(pip=[directory])).volumes)
+        volumes.update(_software.install(client, image, Site(pip=[directory])).volumes)
         return time.perf_counter() - start
 
     module = make_project(directory, backend)
@@ -53,7 +54,7 @@ def measure(client: engine.Client, image: str, backend: str, directory: Path) ->
 
 def main() -> None:
     client = engine.connect()
-    image = images.ensure(client, images.choose_slurm(None))
+    image = images.ensure(client, releases.choose(None))
     os.environ.setdefault("UV_CACHE_DIR", os.path.expanduser("~/.cache/uv"))
     for backend in BACKENDS:
         with tempfile.TemporaryDirectory() as scratch:

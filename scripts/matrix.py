@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from xml.etree import ElementTree
 
-from slurmfault._hosts.images import SUITES
+from slurmfault._site.releases import RELEASES
 
 PAGE = Path("docs/versions.md")
 RESULTS = Path("artifacts/matrix")
@@ -43,7 +43,7 @@ def main() -> int:
         subprocess.call(
             [*pytest, f"--slurmfault-slurm={slurm}", f"--junitxml={RESULTS}/{slurm}.xml"]
         )
-        for slurm in SUITES
+        for slurm in RELEASES
     ]
     write_table()
     return max(statuses)

@@ -6,10 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from slurmfault import faults, mitigations, scenario, strategies, when
-    from slurmfault._check.check import Check
-    from slurmfault._check.verdicts import Trial
-    from slurmfault._cluster.cluster import Cluster, Result
-    from slurmfault._errors import (
+    from slurmfault._base.errors import (
         DeadlineExceeded,
         FaultNeverFired,
         HostError,
@@ -17,9 +14,12 @@ if TYPE_CHECKING:
         SubmissionRefused,
         UsageError,
     )
+    from slurmfault._check.check import Check
+    from slurmfault._check.verdicts import Trial
+    from slurmfault._cluster.cluster import Cluster, Result
     from slurmfault._signatures.diagnosis import Diagnosis, diagnose
     from slurmfault._signatures.findings import Finding
-    from slurmfault._site import Site
+    from slurmfault._site.site import Site
     from slurmfault._slurm.job import Attempt, Job
     from slurmfault._timeline.injection import Injection
 
@@ -56,15 +56,15 @@ _HOMES = {
     "Injection": "_timeline.injection",
     "Job": "_slurm.job",
     "Result": "_cluster.cluster",
-    "Site": "_site",
-    "DeadlineExceeded": "_errors",
+    "Site": "_site.site",
+    "DeadlineExceeded": "_base.errors",
     "Diagnosis": "_signatures.diagnosis",
-    "FaultNeverFired": "_errors",
+    "FaultNeverFired": "_base.errors",
     "Finding": "_signatures.findings",
-    "HostError": "_errors",
-    "SlurmfaultError": "_errors",
-    "SubmissionRefused": "_errors",
-    "UsageError": "_errors",
+    "HostError": "_base.errors",
+    "SlurmfaultError": "_base.errors",
+    "SubmissionRefused": "_base.errors",
+    "UsageError": "_base.errors",
     "diagnose": "_signatures.diagnosis",
 }
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar, overload
 
 import pytest
 
+from slurmfault._base.validate import require_one_of
 from slurmfault._signatures import signature_ids
-from slurmfault._validate import require_one_of
 
 __all__ = ["control", "mitigation", "non_fix", "reproduces"]
 

@@ -10,13 +10,13 @@ from functools import partial
 from hypothesis import strategies as st
 
 from slurmfault import when
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_count
 from slurmfault._cluster.cluster import Cluster
-from slurmfault._errors import UsageError
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.injection import Injection
 from slurmfault._timeline.schedule import Step, inject_in_turn
 from slurmfault._timeline.trigger import Trigger
-from slurmfault._validate import require_count
 from slurmfault.faults import NodeLoss, Preempt
 
 __all__ = ["file_ops", "inject", "interruptions", "schedules"]

@@ -8,9 +8,9 @@ import itertools
 from collections.abc import Callable
 from functools import partial
 
+from slurmfault._base.validate import require_count, require_one_of, require_text
 from slurmfault._timeline.calls import COMMANDS, FILE_OPERATIONS, Call, CommandWatch, FileWatch
 from slurmfault._timeline.trigger import Counter, Trigger
-from slurmfault._validate import require_count, require_one_of, require_text
 
 __all__ = ["after", "before", "file_op", "output", "writing"]
 

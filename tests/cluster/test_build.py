@@ -10,6 +10,7 @@ from docker.errors import NotFound
 
 from slurmfault import HostError
 from slurmfault._hosts import base_image, engine, images
+from slurmfault._site import releases
 
 BUILDS_FOR_EVER = """
 import io, signal, sys
@@ -34,9 +35,9 @@ def containers_that_run(client, text):
 
 
 def test_another_slurm_than_the_one_asked_for_is_refused(client, monkeypatch):
-    slurm = images.choose_slurm(None)
+    slurm = releases.choose(None)
     images.ensure(client, slurm)
-    monkeypatch.setitem(images.SUITES, "19.05", images.SUITES[slurm])
+    monkeypatch.setitem(releases.RELEASES, "19.05", releases.RELEASES[slurm])
 
     with pytest.raises(HostError, match=rf"(?s)offers Slurm {slurm}.*not 19\.05.*another version"):
         images.ensure(client, "19.05")
@@ -46,7 +47,7 @@ def test_another_slurm_than_the_one_asked_for_is_refused(client, monkeypatch):
 
 @pytest.mark.parametrize(("ending", "status"), [(2, 130), (9, -9)], ids=["ctrl-c", "kill"])
 def test_a_build_ends_with_its_owner(client, tmp_path, monkeypatch, ending, status):
-    base, name = images.ensure(client, images.choose_slurm(None)), secrets.token_hex(6)
+    base, name = images.ensure(client, releases.choose(None)), secrets.token_hex(6)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # for a lock of its own
     command = [sys.executable, "-c", BUILDS_FOR_EVER, base, name]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as owner:

@@ -1,6 +1,7 @@
 """The `slurmfault_needs` mark, on whichever cgroup version this host has."""
 
-from slurmfault._hosts import engine, images
+from slurmfault._hosts import engine
+from slurmfault._site import releases
 
 SUITE = """
 import pytest
@@ -22,7 +23,7 @@ def test_a_test_runs_where_memory_is_enforced_and_is_skipped_elsewhere(pytester)
     result = pytester.runpytest_subprocess("-rs")
 
     assert "Did you mean 'memory'" in result.stdout.str()
-    if (images.choose_slurm(None), cgroup) == ("20.11", 2):
+    if (releases.choose(None), cgroup) == ("20.11", 2):
         result.assert_outcomes(skipped=1, errors=1)
         result.stdout.fnmatch_lines(["*test_suite.py*needs memory: Slurm 20.11 cannot enforce*"])
     else:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from slurmfault._hosts import engine, images
+from slurmfault._site import releases
 
 SCRIPT = Path(__file__).parents[2] / "scripts/private-engine.sh"
 
@@ -23,7 +24,7 @@ def address(tmp_path_factory):
     """A second engine that has the cluster's image."""
     folder = tmp_path_factory.mktemp("engine")
     first = engine.connect()
-    tag = images.ensure(first, images.choose_slurm(None))
+    tag = images.ensure(first, releases.choose(None))
     command = [SCRIPT, folder, "sh", "-c", "echo $DOCKER_HOST; cat"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         address = holder.stdout.readline().decode().strip()

@@ -11,8 +11,8 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from slurmfault import _settings
-from slurmfault._errors import HostError
+from slurmfault._base import settings
+from slurmfault._base.errors import HostError
 from slurmfault._hosts import base_image, images, inventory
 
 HERE = Path(__file__).parent
@@ -22,7 +22,7 @@ GUEST_PYTHON = "3.13"
 
 
 def cache():
-    folder = _settings.cache_directory() / "guest"
+    folder = settings.cache_directory() / "guest"
     folder.mkdir(exist_ok=True)
     return folder
 
@@ -48,7 +48,7 @@ def write_hollow_image(client, tag, path):
     """Write, for `docker load`, an image with the name and settings of `tag` and no files."""
     real = client.api.inspect_image(tag)
     layer = bytes(2 * tarfile.BLOCKSIZE)
-    settings = {
+    image_settings = {
         "architecture": real["Architecture"],
         "os": real["Os"],
         "config": real["Config"],
@@ -57,7 +57,7 @@ def write_hollow_image(client, tag, path):
     manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"]}]
     members = {
         "layer.tar": layer,
-        "config.json": json.dumps(settings).encode(),
+        "config.json": json.dumps(image_settings).encode(),
         "manifest.json": json.dumps(manifest).encode(),
     }
     with tarfile.open(path, "w") as archive:
@@ -83,7 +83,7 @@ def _build_system(client):
 
         tag = f"{images.REPOSITORY}:guest"
         arguments = {name: os.environ[name] for name in os.environ if name.endswith("_proxy")}
-        arguments["ACCEPT_EXPIRED_INDEX"] = str(int(_settings.accepts_expired_index()))
+        arguments["ACCEPT_EXPIRED_INDEX"] = str(int(settings.accepts_expired_index()))
         output = ""
         for report in client.api.build(
             context, tag=tag, buildargs=arguments, rm=True, forcerm=True, decode=True

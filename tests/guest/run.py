@@ -14,9 +14,10 @@ from pathlib import Path
 import disks
 from filelock import FileLock
 
-from slurmfault import _settings
-from slurmfault._errors import HostError, SlurmfaultError
+from slurmfault._base import settings
+from slurmfault._base.errors import HostError, SlurmfaultError
 from slurmfault._hosts import engine, images
+from slurmfault._site import releases
 
 EMULATED_SLOWDOWN = 10
 # QEMU 7.2 can leave garbage in the flags after CMPXCHG16B, and Linux then dies of a double fault.
@@ -89,11 +90,11 @@ def boot(share, system, image, *, kvm):
 def main(arguments):
     if platform.machine() != "x86_64":
         raise HostError("The guest runs the host's own images, and needs an x86-64 host.")
-    slurm = images.choose_slurm(None)
+    slurm = releases.choose(None)
     kvm = has_kvm()
     slowdown = 1 if kvm else EMULATED_SLOWDOWN
     if os.environ.get("SLURMFAULT_SLOWDOWN"):
-        slowdown = _settings.slowdown()
+        slowdown = settings.slowdown()
 
     client = engine.connect()
     tag = images.ensure(client, slurm)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import slurmfault
-from slurmfault._settings import data_directory
+from slurmfault._base.settings import data_directory
 from slurmfault._signatures import signature_ids
 from slurmfault._signatures.catalog import ANY, built_in
 from slurmfault._signatures.page import page

@@ -15,7 +15,7 @@ import zipfile
 import pytest
 
 from slurmfault._hosts import engine
-from slurmfault._hosts.software import volumes
+from slurmfault._software import volumes
 
 
 @pytest.fixture

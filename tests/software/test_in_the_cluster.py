@@ -40,7 +40,7 @@ def test_default_packages_and_modules(make_wheel, conda_channel, monkeypatch):
 
 def test_the_next_cluster_has_the_edited_project(project, make_wheel, monkeypatch):
     links = make_wheel("helper").parent
-    monkeypatch.setattr("slurmfault._settings.pytest_root", project)
+    monkeypatch.setattr("slurmfault._base.settings.pytest_root", project)
     site = Site(nodes=1, accounting=False, pip=[".[fast]", "--no-index", f"-f {links}"])
 
     with Cluster(site) as cluster:

@@ -5,14 +5,14 @@ import zipfile
 import pytest
 
 from slurmfault import UsageError
-from slurmfault._hosts.software import projects
-from slurmfault._hosts.software.pip_settings import PipSettings
-from slurmfault._hosts.software.requirements import LocalProject
+from slurmfault._software import projects
+from slurmfault._software.pip_settings import PipSettings
+from slurmfault._software.requirements import LocalProject
 
 
 @pytest.fixture
 def build(project, tmp_path, monkeypatch):
-    monkeypatch.setattr("slurmfault._settings.cache_directory", lambda: tmp_path / "cache")
+    monkeypatch.setattr("slurmfault._base.settings.cache_directory", lambda: tmp_path / "cache")
     return lambda: projects.build(LocalProject(project, "", ""), PipSettings(project), tmp_path)
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from slurmfault import UsageError
-from slurmfault._hosts.software import requirements
-from slurmfault._hosts.software.requirements import LocalProject
+from slurmfault._software import requirements
+from slurmfault._software.requirements import LocalProject
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 import pytest
 
 from slurmfault import UsageError
-from slurmfault._hosts.software import conda, pip
-from slurmfault._hosts.software.layout import Target
-from slurmfault._hosts.software.pip_settings import PipSettings
+from slurmfault._software import conda, pip
+from slurmfault._software.layout import Target
+from slurmfault._software.pip_settings import PipSettings
 
 pytestmark = pytest.mark.usefixtures("no_user_settings")
 

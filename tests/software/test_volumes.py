@@ -9,9 +9,10 @@ from dataclasses import replace
 import pytest
 from docker.errors import NotFound
 
-from slurmfault import Site, UsageError
-from slurmfault._hosts import engine, images, inventory, software
-from slurmfault._hosts.software import tree, volumes
+from slurmfault import Site, UsageError, _software
+from slurmfault._hosts import engine, images, inventory
+from slurmfault._site import releases
+from slurmfault._software import tree, volumes
 
 
 @pytest.fixture(scope="module")
@@ -21,13 +22,13 @@ def client():
 
 @pytest.fixture(scope="module")
 def image(client):
-    return images.ensure(client, images.choose_slurm(None))
+    return images.ensure(client, releases.choose(None))
 
 
 @pytest.fixture
 def volume_of(client, image, own_cache):
     def install(**fields):
-        (volume,) = software.install(client, image, Site(**fields)).volumes
+        (volume,) = _software.install(client, image, Site(**fields)).volumes
         return volume
 
     return install
@@ -111,9 +112,10 @@ def test_a_killed_installs_volume_is_removed_and_not_used(volume_of, make_wheel,
     killed_before_the_last_step = f"""
 import os
 from slurmfault import Site
-from slurmfault._hosts import engine, software
-software.tree.pack = lambda *arguments: os.kill(os.getpid(), 9)
-software.install(engine.connect(), {image!r}, Site(pip=[{wheel!r}]))
+from slurmfault._hosts import engine
+from slurmfault import _software
+_software.tree.pack = lambda *arguments: os.kill(os.getpid(), 9)
+_software.install(engine.connect(), {image!r}, Site(pip=[{wheel!r}]))
 """
     assert subprocess.run([sys.executable, "-c", killed_before_the_last_step]).returncode == -9
     (half_filled,) = own_cache.volumes()
@@ -128,11 +130,12 @@ def test_a_killed_installs_container_stops_and_is_swept(client, make_wheel, own_
 import os
 from docker.models.containers import Container
 from slurmfault import Site
-from slurmfault._hosts import engine, software
-software.volumes.Volumes(engine.connect(), {image!r}, print)  # its own container ends in time
-software.volumes._COMPILE = "import time; time.sleep(600)"
+from slurmfault._hosts import engine
+from slurmfault import _software
+_software.volumes.Volumes(engine.connect(), {image!r}, print)  # its own container ends in time
+_software.volumes._COMPILE = "import time; time.sleep(600)"
 Container.wait = lambda self: (print(self.id, flush=True), os.kill(os.getpid(), 9))
-software.install(engine.connect(), {image!r}, Site(pip=[{str(make_wheel("tool"))!r}]))
+_software.install(engine.connect(), {image!r}, Site(pip=[{str(make_wheel("tool"))!r}]))
 """
     owner = subprocess.run([sys.executable, "-c", killed_while_compiling], capture_output=True)
     container = owner.stdout.decode().strip()

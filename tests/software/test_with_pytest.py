@@ -74,7 +74,7 @@ def test_an_unknown_key_is_named_with_the_nearest(project):
 def test_a_cluster_takes_the_defaults_that_it_is_not_given(project, monkeypatch):
     add_defaults(project, 'slurm = "22.05"\ncpus = 8')
     monkeypatch.chdir(project)
-    monkeypatch.setattr("slurmfault._settings.pytest_root", None)
+    monkeypatch.setattr("slurmfault._base.settings.pytest_root", None)
     monkeypatch.delenv("SLURMFAULT_SLURM", raising=False)
 
     assert (Cluster().site, Cluster().slurm) == (Site(cpus=8), "22.05")
@@ -93,7 +93,7 @@ def test_a_cluster_takes_the_defaults_that_it_is_not_given(project, monkeypatch)
 )
 def test_a_bad_default_is_refused(project, monkeypatch, text, complaint):
     add_defaults(project, text)
-    monkeypatch.setattr("slurmfault._settings.pytest_root", project)
+    monkeypatch.setattr("slurmfault._base.settings.pytest_root", project)
 
     with pytest.raises(UsageError, match=complaint):
         Cluster()

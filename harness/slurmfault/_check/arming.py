@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from slurmfault import faults
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import SlurmfaultError
 from slurmfault._check.bench import Setting
 from slurmfault._check.moments import Moment
-from slurmfault._deadline import Deadline
-from slurmfault._errors import SlurmfaultError
 from slurmfault._slurm.job import Job
 from slurmfault._timeline.calls import Call, FileWatch
 from slurmfault._timeline.fault import Fault, Interception

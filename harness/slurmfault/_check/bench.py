@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import DeadlineExceeded, SlurmfaultError, UsageError
 from slurmfault._check import results, sbatch
 from slurmfault._check.fit import DEFAULT_TIME_LIMIT, Fit
 from slurmfault._check.request import Request
@@ -15,8 +17,6 @@ from slurmfault._check.run import Chain, JobRun, Lane, Run, Strike, chains
 from slurmfault._check.trace import Recorder
 from slurmfault._cluster import evidence
 from slurmfault._cluster.cluster import Cluster, Result
-from slurmfault._deadline import Deadline
-from slurmfault._errors import DeadlineExceeded, SlurmfaultError, UsageError
 from slurmfault._hosts.hosts import USER, WORK
 from slurmfault._slurm.job import Job
 from slurmfault._slurm.records import Record

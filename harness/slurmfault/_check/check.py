@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from slurmfault._base.errors import SlurmfaultError, UsageError
+from slurmfault._base.validate import require_one_of
 from slurmfault._check import time_limit, trials, verdicts
 from slurmfault._check.bench import Bench, Setting
 from slurmfault._check.fit import Fitter
@@ -21,12 +23,10 @@ from slurmfault._check.target import Plan, Target, Untestable
 from slurmfault._check.trace import saves_in
 from slurmfault._check.trials import KINDS, Kind
 from slurmfault._check.verdicts import Trial
-from slurmfault._errors import SlurmfaultError, UsageError
-from slurmfault._hosts import images
+from slurmfault._site import releases
 from slurmfault._slurm.job import last_lines
 from slurmfault._timeline import schedule as schedules
 from slurmfault._timeline.schedule import Step
-from slurmfault._validate import require_one_of
 
 _MOST_FITTINGS = 6
 # Slurm takes about 20 s to miss a node and to start its job again.
@@ -88,7 +88,7 @@ class Check:
             exclude=exclude,
             timeout=timeout,
         )
-        self._slurm = images.choose_slurm(slurm)
+        self._slurm = releases.choose(slurm)
         self._folder = Folder(self._request)
         self._fitter = Fitter(self._request, self._folder)
         self._fit = self._fitter.fit()

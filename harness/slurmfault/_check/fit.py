@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from slurmfault import _defaults
 from slurmfault._check import resources, sbatch
 from slurmfault._check.folder import Folder, ignoring
 from slurmfault._check.mentions import Mentions, submissions_in
 from slurmfault._check.request import Request
 from slurmfault._check.surroundings import Surroundings, surroundings_for
-from slurmfault._site import Site
+from slurmfault._site import defaults
+from slurmfault._site.site import Site
 
 #: Given to a job that asks for no limit, so that there is one to reach.
 DEFAULT_TIME_LIMIT = "2-00:00:00"
@@ -26,7 +26,7 @@ class Fitter:
     def __init__(self, request: Request, folder: Folder) -> None:
         self._request = request
         self._folder = folder
-        site = _defaults.site()
+        site = defaults.site()
         self._base = replace(
             site, pip=[*site.pip, *request.pip], conda=[*site.conda, *request.conda]
         )

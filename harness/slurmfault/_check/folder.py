@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from slurmfault._base.errors import UsageError
 from slurmfault._check import sbatch
 from slurmfault._check.request import Request
-from slurmfault._errors import UsageError
 from slurmfault._timeline.calls import glob_pattern
 
 MOST_BYTES = 200 << 20

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from slurmfault._base.errors import UsageError
 from slurmfault._check.check import Check
 from slurmfault._check.request import Request
-from slurmfault._errors import UsageError
 from slurmfault._timeline.schedule import Step
 
 _TEST = '''\

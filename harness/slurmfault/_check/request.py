@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from slurmfault._errors import UsageError
-from slurmfault._validate import require_seconds, require_text
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_seconds, require_text
 
 StrPath = str | os.PathLike[str]
 

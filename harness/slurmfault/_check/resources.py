@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from slurmfault._errors import UsageError
-from slurmfault._site import Site
+from slurmfault._base.errors import UsageError
+from slurmfault._site.site import Site
 
 Submission = Mapping[str, str]
 """sbatch's options, by their long names."""

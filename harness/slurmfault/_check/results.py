@@ -3,11 +3,11 @@
 import json
 from collections.abc import Sequence
 
+from slurmfault._base.errors import SlurmfaultError
 from slurmfault._check.mentions import absolute
 from slurmfault._check.run import File, Run
 from slurmfault._check.surroundings import shown
 from slurmfault._cluster.cluster import Cluster
-from slurmfault._errors import SlurmfaultError
 from slurmfault._hosts.hosts import LOGIN, USER
 
 # Runs in the cluster. A folder stands for its files, and as in a shell, dot files are passed over.

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from slurmfault._errors import SlurmfaultError
+from slurmfault._base.errors import SlurmfaultError
 
 _COMMANDS: dict[str, str] = {
     "check": "run your own job script under each fault, and say what it survives",

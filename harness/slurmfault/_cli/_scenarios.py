@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from slurmfault._settings import data_directory
+from slurmfault._base.settings import data_directory
 
 
 @dataclass(frozen=True)

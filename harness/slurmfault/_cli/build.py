@@ -4,6 +4,7 @@ import argparse
 
 from slurmfault._cli._common import add_slurm_option
 from slurmfault._hosts import engine, images
+from slurmfault._site import releases
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,6 +13,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    slurm = images.choose_slurm(args.slurm)
+    slurm = releases.choose(args.slurm)
     print(images.tag(slurm) if args.tag_only else images.ensure(engine.connect(), slurm))
     return 0

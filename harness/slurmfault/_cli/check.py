@@ -8,6 +8,9 @@ from pathlib import Path
 
 from hypothesis.configuration import set_hypothesis_home_dir
 
+from slurmfault._base.errors import UsageError
+from slurmfault._base.settings import cache_directory
+from slurmfault._base.validate import require_count, require_one_of
 from slurmfault._check import reproducer
 from slurmfault._check.check import BaselineFailed, Check
 from slurmfault._check.explore import Exploration, Search
@@ -15,12 +18,9 @@ from slurmfault._check.report import Report
 from slurmfault._check.trials import KINDS
 from slurmfault._check.verdicts import Trial
 from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
-from slurmfault._errors import UsageError
 from slurmfault._hosts.images import to_stderr
 from slurmfault._report import page
-from slurmfault._settings import cache_directory
 from slurmfault._signatures.cleanup import printable
-from slurmfault._validate import require_count, require_one_of
 
 _MOST_AT_ONCE = 5
 

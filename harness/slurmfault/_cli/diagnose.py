@@ -5,7 +5,7 @@ import os
 import sys
 from dataclasses import asdict
 
-from slurmfault._errors import UsageError
+from slurmfault._base.errors import UsageError
 from slurmfault._signatures.cleanup import printable
 from slurmfault._signatures.diagnosis import Diagnosis, diagnose
 from slurmfault._signatures.findings import Finding

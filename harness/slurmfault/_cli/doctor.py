@@ -7,12 +7,13 @@ import platform
 from collections.abc import Iterator
 from typing import Any
 
+from slurmfault._base.errors import HostError, SlurmfaultError
 from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
 from slurmfault._cluster import capabilities
 from slurmfault._cluster.cluster import Cluster
-from slurmfault._errors import HostError, SlurmfaultError
 from slurmfault._hosts import engine, images
-from slurmfault._site import Site
+from slurmfault._site import releases
+from slurmfault._site.site import Site
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     checks = []
-    for check in _checks(images.choose_slurm(args.slurm)):
+    for check in _checks(releases.choose(args.slurm)):
         checks.append(check)
         if not args.json:
             print(

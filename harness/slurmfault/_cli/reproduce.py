@@ -8,13 +8,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+from slurmfault._base.errors import HostError, SlurmfaultError
+from slurmfault._base.validate import require_one_of
 from slurmfault._cli import _scenarios
 from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
 from slurmfault._cluster.evidence import Evidence
-from slurmfault._errors import HostError, SlurmfaultError
 from slurmfault._hosts import engine, images
 from slurmfault._report import terminal
-from slurmfault._validate import require_one_of
+from slurmfault._site import releases
 
 _HEADINGS = {
     "control": "Control",
@@ -36,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     scenarios = _scenarios.by_name()
     require_one_of("scenario", args.name, scenarios)
-    scenario, slurm = scenarios[args.name], images.choose_slurm(args.slurm)
+    scenario, slurm = scenarios[args.name], releases.choose(args.slurm)
     images.ensure(engine.connect(), slurm)
     images.to_stderr(f"running {args.name} on Slurm {slurm}")
     with tempfile.TemporaryDirectory(prefix="slurmfault-") as scratch:

@@ -5,10 +5,10 @@ import os
 import shutil
 import sys
 
-from slurmfault._errors import HostError, UsageError
+from slurmfault._base.errors import HostError, UsageError
+from slurmfault._base.validate import require_one_of
 from slurmfault._hosts import engine, inventory
 from slurmfault._hosts.hosts import LOGIN, USER, WORK
-from slurmfault._validate import require_one_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

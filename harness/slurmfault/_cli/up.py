@@ -3,11 +3,11 @@
 import argparse
 import dataclasses
 
-from slurmfault import _defaults
+from slurmfault._base.errors import UsageError
 from slurmfault._cli._common import add_slurm_option
 from slurmfault._cluster.cluster import Cluster
-from slurmfault._errors import UsageError
 from slurmfault._hosts import engine, inventory
+from slurmfault._site import defaults
 
 _HINT = "`slurmfault shell` logs in, and `slurmfault down` removes it."
 
@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    site = _defaults.site()
+    site = defaults.site()
     if args.nodes is not None:
         site = dataclasses.replace(site, nodes=args.nodes)
     cluster = Cluster(site, slurm=args.slurm)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from slurmfault._errors import UsageError
+from slurmfault._base.errors import UsageError
 
 
 def of_paths(paths: Iterable[Path]) -> bytes:

@@ -5,12 +5,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from slurmfault._deadline import Deadline
-from slurmfault._errors import HostError, SlurmfaultError
-from slurmfault._hosts import engine, images, inventory, software
+from slurmfault import _software
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import HostError, SlurmfaultError
+from slurmfault._hosts import engine, images, inventory
 from slurmfault._hosts.host import AgentError, Host
 from slurmfault._hosts.hosts import CONTROLLER, LOGIN, Hosts
-from slurmfault._site import Site
+from slurmfault._site.site import Site
 from slurmfault._slurm import config
 from slurmfault._slurm.control import Control
 from slurmfault._slurm.records import FINAL_STATES
@@ -24,7 +25,7 @@ _KERNEL_MODULES = "fuse veth bridge nf_tables nft_reject_inet"
 def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached: bool) -> None:
     """Return once every node is idle."""
     image = images.ensure(client, slurm)
-    installed = software.install(client, image, site)
+    installed = _software.install(client, image, site)
     inventory.sweep(client)
     # The kernel counts a user's processes over all containers, so each cluster has its own user.
     identity = {"uid": 20_000 + secrets.randbelow(40_000), "munge_key": secrets.token_hex(64)}

@@ -3,14 +3,14 @@
 import functools
 
 from slurmfault._hosts import engine
-from slurmfault._slurm import config
+from slurmfault._site.releases import RELEASES
 
 
 @functools.cache
 def _why_no_memory_limits(slurm: str) -> str | None:
     with engine.explained("describe itself"):
         cgroup = int(engine.connect().info().get("CgroupVersion", 1))
-    if config.uses_cgroups(slurm, cgroup):
+    if RELEASES[slurm].uses_cgroups(cgroup):
         return None
     return (
         f"Slurm {slurm} cannot enforce memory limits on a cgroup v2 host. "

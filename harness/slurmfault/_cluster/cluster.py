@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 
-from slurmfault import _defaults
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import DeadlineExceeded, SlurmfaultError, SubmissionRefused, UsageError
+from slurmfault._base.validate import require_one_of, require_seconds, require_text
 from slurmfault._cluster import archives, boot
-from slurmfault._deadline import Deadline
-from slurmfault._errors import DeadlineExceeded, SlurmfaultError, SubmissionRefused, UsageError
 from slurmfault._hosts import engine, images
 from slurmfault._hosts.host import AgentError
 from slurmfault._hosts.hosts import LOGIN, USER, WORK, Hosts
 from slurmfault._signatures import signatures_in
-from slurmfault._site import Site, node_names
+from slurmfault._site import defaults, releases
+from slurmfault._site.site import Site, node_names
 from slurmfault._slurm.control import Control
 from slurmfault._slurm.job import Job, last_lines
 from slurmfault._slurm.records import submitted_id
@@ -28,7 +29,6 @@ from slurmfault._timeline.journal import Journal
 from slurmfault._timeline.stage import Scene
 from slurmfault._timeline.timeline import Timeline
 from slurmfault._timeline.trigger import Trigger
-from slurmfault._validate import require_one_of, require_seconds, require_text
 
 StrPath = str | os.PathLike[str]
 
@@ -60,8 +60,8 @@ class Cluster:
     def __init__(self, site: Site | None = None, *, slurm: str | None = None) -> None:
         if not isinstance(site, Site | None):
             raise UsageError(f"site must be a slurmfault.Site, not {site!r}.")
-        self._site = site or _defaults.site()
-        self._slurm = images.choose_slurm(slurm)
+        self._site = site or defaults.site()
+        self._slurm = releases.choose(slurm)
         self._uploads_from = Path()
         self._results: list[Result] = []
         self._current: Timeline | None = None

@@ -12,8 +12,8 @@ import docker
 from docker.errors import APIError
 from filelock import FileLock
 
-from slurmfault import _settings
-from slurmfault._errors import HostError
+from slurmfault._base import settings
+from slurmfault._base.errors import HostError
 from slurmfault._hosts.engine import LABEL
 
 Progress = Callable[[str], None]
@@ -46,7 +46,7 @@ def failure(what: str, output: str) -> HostError:
     if "is expired" in output:
         remedy = (
             "The Debian mirror's index has expired. If it is frozen on purpose, set "
-            f"{_settings.ACCEPT_EXPIRED_INDEX}=1; signatures are still checked."
+            f"{settings.ACCEPT_EXPIRED_INDEX}=1; signatures are still checked."
         )
     elif "offers Slurm" in output:
         remedy = "Upgrade slurmfault, use a snapshot of that mirror, or choose another version."
@@ -65,7 +65,7 @@ def _bootstrap(suite: str, archive: IO[bytes], progress: Progress) -> None:
         # The image's own build brings the packages up to date where it can.
         "--setup-hook=sed -i /bullseye-security/d $1/etc/apt/sources.list",
     ]
-    if _settings.accepts_expired_index():
+    if settings.accepts_expired_index():
         command.append('--aptopt=Acquire::Check-Valid-Until "false"')
     _run(f"Bootstrapping Debian {suite}", [*command, suite, "-"], Path("/"), output=archive)
 
@@ -80,7 +80,7 @@ def _mmdebstrap(progress: Progress) -> str:
             "  Run `sudo apt-get install mmdebstrap debian-archive-keyring uidmap`, "
             "or give the engine access to a registry."
         )
-    folder = _settings.cache_directory() / CACHE
+    folder = settings.cache_directory() / CACHE
     with FileLock(f"{folder}.lock"):
         if not (folder / "tool").exists():
             progress("fetching mmdebstrap")

@@ -11,7 +11,7 @@ import requests
 from docker.context import ContextAPI
 from docker.errors import APIError, DockerException
 
-from slurmfault._errors import HostError, SlurmfaultError
+from slurmfault._base.errors import HostError, SlurmfaultError
 
 # On every image, container and volume of ours. A cluster's parts have its name as value.
 LABEL = "slurmfault"

@@ -10,8 +10,8 @@ from concurrent import futures
 from dataclasses import dataclass
 from typing import Any
 
-from slurmfault._deadline import PATIENCE, Deadline
-from slurmfault._errors import SlurmfaultError
+from slurmfault._base.deadline import PATIENCE, Deadline
+from slurmfault._base.errors import SlurmfaultError
 from slurmfault._hosts import engine
 
 Message = dict[str, Any]

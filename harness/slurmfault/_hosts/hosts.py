@@ -9,10 +9,10 @@ from typing import Any
 import docker
 from docker.types import LogConfig, Mount, Ulimit
 
-from slurmfault._errors import UsageError
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_one_of
 from slurmfault._hosts import engine, inventory
 from slurmfault._hosts.host import Host, Message
-from slurmfault._validate import require_one_of
 
 CONTROLLER = "slurmctld"
 LOGIN = "login"

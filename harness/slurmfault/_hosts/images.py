@@ -12,23 +12,15 @@ from pathlib import Path
 import docker
 from filelock import FileLock, Timeout
 
-from slurmfault import _defaults, _settings
+from slurmfault._base import settings
 from slurmfault._hosts import base_image, engine
 from slurmfault._hosts.base_image import Progress
-from slurmfault._validate import require_one_of
+from slurmfault._site.releases import RELEASES
 
 REPOSITORY = "slurmfault"
-DEFAULT_SLURM = "24.11"
-SUITES = {"20.11": "bullseye", "22.05": "bookworm", "24.11": "trixie", "26.05": "forky"}
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
 _MILESTONE = re.compile(r"Step \d+/\d+ : RUN|Need to get |Setting up slurmctld")
-
-
-def choose_slurm(asked: str | None) -> str:
-    version = asked or os.environ.get("SLURMFAULT_SLURM") or [*_defaults.slurm(), DEFAULT_SLURM][0]
-    require_one_of("Slurm version", version, SUITES)
-    return version
 
 
 def to_stderr(message: str) -> None:
@@ -39,7 +31,7 @@ def to_stderr(message: str) -> None:
 def _context() -> bytes:
     """The build context. It has no dates or owners, so equal inputs give equal bytes."""
     package = Path(__file__).parents[1]
-    sources = {"": _settings.data_directory("cluster")}
+    sources = {"": settings.data_directory("cluster")}
     sources["lib/slurmfault/mitigations/"] = package / "mitigations"
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as archive:
@@ -54,7 +46,7 @@ def _context() -> bytes:
 
 
 def tag(slurm: str) -> str:
-    digest = hashlib.sha256(SUITES[slurm].encode() + _context()).hexdigest()
+    digest = hashlib.sha256(RELEASES[slurm].suite.encode() + _context()).hexdigest()
     return f"{REPOSITORY}:{slurm}-{digest[:12]}"
 
 
@@ -66,7 +58,7 @@ def ensure(client: docker.DockerClient, slurm: str, progress: Progress = to_stde
     """Return the image's tag, after building it if need be."""
     with engine.explained("build the image"):
         if not is_built(client, slurm):
-            lock = FileLock(_settings.cache_directory() / f"image-{slurm}.lock")
+            lock = FileLock(settings.cache_directory() / f"image-{slurm}.lock")
             try:
                 lock.acquire(blocking=False)
             except Timeout:
@@ -82,12 +74,12 @@ def ensure(client: docker.DockerClient, slurm: str, progress: Progress = to_stde
 
 def _build(client: docker.DockerClient, slurm: str, progress: Progress) -> None:
     progress(f"building {tag(slurm)}; the first build takes a minute or two")
-    base_image.ensure(client, SUITES[slurm], progress)
+    base_image.ensure(client, RELEASES[slurm].suite, progress)
     arguments = {name: os.environ[name] for name in _PROXY_VARIABLES if name in os.environ}
     arguments |= {
-        "SUITE": SUITES[slurm],
+        "SUITE": RELEASES[slurm].suite,
         "SLURM": slurm,
-        "ACCEPT_EXPIRED_INDEX": str(int(_settings.accepts_expired_index())),
+        "ACCEPT_EXPIRED_INDEX": str(int(settings.accepts_expired_index())),
     }
     output = ""
     for report in client.api.build(

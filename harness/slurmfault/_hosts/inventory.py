@@ -11,7 +11,7 @@ from pathlib import Path
 import docker
 from docker.errors import APIError, NotFound
 
-from slurmfault._errors import HostError, UsageError
+from slurmfault._base.errors import HostError, UsageError
 from slurmfault._hosts import engine
 from slurmfault._hosts.engine import LABEL
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from docker.errors import APIError
 
-from slurmfault import _settings
+from slurmfault._base import settings
 from slurmfault._hosts import base_image, engine, images, inventory
+from slurmfault._site import releases
 
 _REPOSITORIES = (images.REPOSITORY, base_image.REPOSITORY)
 
@@ -16,7 +17,7 @@ def free(client: engine.Client, *, current_images: bool) -> Iterator[str]:
     """Yield the name of each thing as it is removed."""
     inventory.sweep(client)
     api = client.api
-    spared = set() if current_images else {images.tag(slurm) for slurm in images.SUITES}
+    spared = set() if current_images else {images.tag(slurm) for slurm in releases.RELEASES}
     ours = f"{engine.LABEL}=image"
     with engine.explained("free space"):
         found = api.images(images.REPOSITORY, filters={"label": ours})
@@ -34,4 +35,4 @@ def free(client: engine.Client, *, current_images: bool) -> Iterator[str]:
                 yield volume["Name"]
     # A checkout's `make test-cgroup-v2` keeps copies of the images in "guest".
     for folder in ("software", *((base_image.CACHE, "guest") if current_images else ())):
-        shutil.rmtree(_settings.cache_directory() / folder, ignore_errors=True)
+        shutil.rmtree(settings.cache_directory() / folder, ignore_errors=True)

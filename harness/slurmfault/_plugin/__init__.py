@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from slurmfault import _settings
+from slurmfault._base import settings
 
 if TYPE_CHECKING:
     from slurmfault._cluster.cluster import Cluster
@@ -51,7 +51,7 @@ def pytest_configure(config: pytest.Config) -> None:
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
     patch = pytest.MonkeyPatch()
-    patch.setattr(_settings, "pytest_root", config.rootpath)
+    patch.setattr(settings, "pytest_root", config.rootpath)
     config.add_cleanup(patch.undo)
     has_options = config.getoption("slurmfault_slurm") or config.getoption("slurmfault_artifacts")
     if has_options or _has_defaults(config):

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from slurmfault._base.errors import SlurmfaultError, UsageError
 from slurmfault._cluster import evidence
 from slurmfault._cluster.cluster import Cluster
-from slurmfault._errors import SlurmfaultError, UsageError
 from slurmfault._report import page
 
 _CLUSTER = pytest.StashKey[Cluster]()

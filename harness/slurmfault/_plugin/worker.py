@@ -10,14 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from slurmfault import _defaults
+from slurmfault import _software
+from slurmfault._base.errors import HostError, SlurmfaultError, UsageError
+from slurmfault._base.validate import require_one_of
 from slurmfault._cluster import capabilities, evidence
 from slurmfault._cluster.cluster import Cluster
-from slurmfault._errors import HostError, SlurmfaultError, UsageError
-from slurmfault._hosts import engine, images, software
+from slurmfault._hosts import engine, images
 from slurmfault._report import terminal
-from slurmfault._site import Site, environments
-from slurmfault._validate import require_one_of
+from slurmfault._site import defaults, releases
+from slurmfault._site.site import Site, environments
 
 
 class Worker:
@@ -32,9 +33,9 @@ class Worker:
         artifacts = config.getoption("slurmfault_artifacts")
         self._artifacts = config.invocation_params.dir / artifacts if artifacts else None
         try:
-            asked = asked or ",".join(_defaults.slurm())
-            self._default_site = _defaults.site()
-            self.versions = list({images.choose_slurm(v.strip()): 0 for v in asked.split(",")})
+            asked = asked or ",".join(defaults.slurm())
+            self._default_site = defaults.site()
+            self.versions = list({releases.choose(v.strip()): 0 for v in asked.split(",")})
             if self._artifacts:
                 self._artifacts.mkdir(parents=True, exist_ok=True)
         except UsageError as error:
@@ -63,7 +64,7 @@ class Worker:
         try:
             with self._uncaptured():
                 for site in sites.values():
-                    software.install(engine.connect(), images.tag(version), site)
+                    _software.install(engine.connect(), images.tag(version), site)
         except SlurmfaultError as error:
             return error
         return None

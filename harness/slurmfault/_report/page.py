@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from slurmfault._base.errors import UsageError
 from slurmfault._cluster.evidence import Evidence
-from slurmfault._errors import UsageError
 from slurmfault._report.chart import chart
 from slurmfault._report.markup import Markup, tag
 from slurmfault._signatures import findings_in

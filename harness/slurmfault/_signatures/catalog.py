@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from slurmfault._errors import UsageError
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_one_of, require_text
 from slurmfault._signatures.cleanup import skeleton
 from slurmfault._signatures.rules import Rule, pattern
-from slurmfault._validate import require_one_of, require_text
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from slurmfault._errors import UsageError
+from slurmfault._base.errors import UsageError
 from slurmfault._signatures import findings_in_script
 from slurmfault._signatures.catalog import with_site_entries
 from slurmfault._signatures.findings import Finding, findings_in_text, findings_of

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from slurmfault._settings import data_directory, slowdown
-from slurmfault._site import Site
+from slurmfault._base.settings import data_directory, slowdown
+from slurmfault._site.releases import RELEASES
+from slurmfault._site.site import Site
 
 # Hidden and for root alone. Its jobs outrank all others, and are the harness's own.
 PREEMPTOR_PARTITION = "slurmfault-preemptor"
@@ -48,20 +49,13 @@ def gpu_count(site: Site) -> int:
     return site.gpus * max(1, len(site.gpu_types))
 
 
-def uses_cgroups(slurm: str, cgroup: int) -> bool:
-    """Slurm's plugin for cgroup v2 came with 22.05."""
-    return cgroup == 1 or slurm >= "22.05"
-
-
 def files(site: Site, slurm: str, cgroup: int) -> dict[str, str]:
     """The contents of /etc/slurm, for a host with that cgroup version."""
     lines = [f"{key}={value}" for key, value in _settings(site, slurm, cgroup).values()]
     lines += [_node_line(site), *_partition_lines(site)]
     cgroups = ["ConstrainRAMSpace=yes", "ConstrainSwapSpace=yes"]
-    if cgroup == 2 and uses_cgroups(slurm, cgroup):
-        cgroups.append("IgnoreSystemd=yes")
-        if slurm >= "26.05":
-            cgroups.append("CgroupJobIdPaths=yes")  # the agent finds a job by its cgroup's name
+    if cgroup == 2 and RELEASES[slurm].uses_cgroups(cgroup):
+        cgroups += ["IgnoreSystemd=yes", *RELEASES[slurm].cgroup_v2_settings]
     contents = {"slurm.conf": lines, "cgroup.conf": cgroups, "gres.conf": _gres_lines(site)}
     return {name: "".join(f"{line}\n" for line in text) for name, text in contents.items()}
 
@@ -71,21 +65,15 @@ def _settings(site: Site, slurm: str, cgroup: int) -> dict[str, tuple[str, str]]
     template = (data_directory("cluster") / "config/slurm.conf").read_text().splitlines()
     lines = [line for line in template if not line.startswith("#")]
     lines += [f"{timer.name}={timer.seconds}" for timer in _timers().values()]
-    if uses_cgroups(slurm, cgroup):
+    if RELEASES[slurm].uses_cgroups(cgroup):
         lines += ["ProctrackType=proctrack/cgroup", "TaskPlugin=task/cgroup"]
     else:
         lines += ["ProctrackType=proctrack/linuxproc", "TaskPlugin=task/none"]
-    if slurm < "25.05":
-        # The login shell of `--export=LIST` gets 2 s, too few on a busy host. Later releases: 120.
-        lines.append("GetEnvTimeout=120")
+    lines += RELEASES[slurm].settings
     mode = "SUSPEND,GANG" if site.preempt_mode == "suspend" else site.preempt_mode.upper()
     lines += ["PreemptType=preempt/partition_prio", f"PreemptMode={mode}"]
     if site.preempt_signal:
-        lines.append(
-            "PreemptParameters=send_user_signal"
-            if slurm >= "23.02"
-            else "SlurmctldParameters=preempt_send_user_signal"
-        )
+        lines.append(RELEASES[slurm].preempt_signal)
     if site.accounting:
         lines += [
             "AccountingStorageType=accounting_storage/slurmdbd",

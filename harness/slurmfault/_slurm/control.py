@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
-from slurmfault._deadline import Deadline
-from slurmfault._errors import SlurmfaultError
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import SlurmfaultError
 from slurmfault._hosts.hosts import USER, Hosts
-from slurmfault._site import Site
+from slurmfault._site.site import Site
 from slurmfault._slurm import records
 from slurmfault._slurm.config import PREEMPTOR_PARTITION
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
-from slurmfault._deadline import Deadline
-from slurmfault._errors import DeadlineExceeded, UsageError
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import DeadlineExceeded, UsageError
+from slurmfault._base.validate import require_one_of, require_seconds, require_text
 from slurmfault._signatures import signatures_in
 from slurmfault._slurm.records import FINAL_STATES, Record
 from slurmfault._slurm.tracker import Tracker
-from slurmfault._validate import require_one_of, require_seconds, require_text
 
 _STATES = sorted({"PENDING", "RUNNING", "SUSPENDED", "COMPLETING", "REQUEUE_HOLD", *FINAL_STATES})
 

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from slurmfault._deadline import Deadline
-from slurmfault._errors import UsageError
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import UsageError
 from slurmfault._hosts.host import AgentError
 from slurmfault._hosts.hosts import VOLUME, Hosts
 from slurmfault._slurm import records

@@ -3,14 +3,14 @@
 import threading
 from collections.abc import Callable
 
-from slurmfault._deadline import Deadline
-from slurmfault._errors import DeadlineExceeded, FaultNeverFired
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import DeadlineExceeded, FaultNeverFired
+from slurmfault._base.validate import require_seconds
 from slurmfault._slurm.job import Job, last_lines
 from slurmfault._timeline.calls import Call, Watch
 from slurmfault._timeline.fault import Fault, Interception
 from slurmfault._timeline.stage import Cue, Pause, Scene, Stage
 from slurmfault._timeline.trigger import Trigger
-from slurmfault._validate import require_seconds
 
 _HITS_NOTED = 20
 

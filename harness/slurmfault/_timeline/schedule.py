@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable
 
-from slurmfault._errors import UsageError
+from slurmfault._base.errors import UsageError
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.injection import Injection
 from slurmfault._timeline.trigger import Counter, Trigger

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
-from slurmfault._deadline import Deadline
-from slurmfault._errors import FaultNeverFired, UsageError
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import FaultNeverFired, UsageError
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._slurm.control import Control
 from slurmfault._slurm.records import Record

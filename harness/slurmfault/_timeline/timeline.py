@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from slurmfault._deadline import Deadline
+from slurmfault._base.deadline import Deadline
 from slurmfault._hosts.host import Message
 from slurmfault._slurm.records import submitted_id
 from slurmfault._timeline.calls import LOG_OPENS, Call, CommandWatch, FileWatch, Watch

@@ -3,11 +3,11 @@
 import itertools
 from dataclasses import KW_ONLY, dataclass
 
-from slurmfault._errors import UsageError
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_count, require_one_of, require_seconds, require_text
 from slurmfault._timeline.calls import COMMANDS, Call, CommandWatch
 from slurmfault._timeline.fault import Fault, Interception, selects
 from slurmfault._timeline.stage import Stage
-from slurmfault._validate import require_count, require_one_of, require_seconds, require_text
 
 
 @dataclass(frozen=True, repr=False)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import partial
 
-from slurmfault._deadline import Deadline
-from slurmfault._errors import UsageError
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_one_of
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.stage import Stage
-from slurmfault._validate import require_one_of
 
 
 @dataclass(frozen=True, repr=False)

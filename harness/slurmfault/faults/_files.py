@@ -5,17 +5,17 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from slurmfault._errors import UsageError
-from slurmfault._timeline.calls import FILE_OPERATIONS, Call, FileWatch
-from slurmfault._timeline.fault import Fault, Interception, selects
-from slurmfault._timeline.stage import Stage
-from slurmfault._validate import (
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import (
     require_count,
     require_flag,
     require_one_of,
     require_seconds,
     require_text,
 )
+from slurmfault._timeline.calls import FILE_OPERATIONS, Call, FileWatch
+from slurmfault._timeline.fault import Fault, Interception, selects
+from slurmfault._timeline.stage import Stage
 from slurmfault.faults._errnos import ERRNOS
 
 

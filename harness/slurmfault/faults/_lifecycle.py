@@ -3,11 +3,11 @@
 import threading
 from dataclasses import dataclass
 
-from slurmfault._deadline import PATIENCE, Deadline
-from slurmfault._errors import UsageError
+from slurmfault._base.deadline import PATIENCE, Deadline
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_flag, require_seconds
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.stage import Stage
-from slurmfault._validate import require_flag, require_seconds
 
 # slurmctld looks at time limits only when this long has passed since it last did.
 _CHECK_INTERVAL = 30

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
-from slurmfault._deadline import Deadline
-from slurmfault._errors import UsageError
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_flag, require_one_of, require_text
 from slurmfault._hosts.hosts import CONTROLLER
 from slurmfault._timeline.calls import FileWatch
 from slurmfault._timeline.fault import Fault, Interception
 from slurmfault._timeline.stage import Stage
-from slurmfault._validate import require_flag, require_one_of, require_text
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,12 +5,12 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
-from slurmfault._deadline import Deadline
-from slurmfault._errors import HostError, UsageError
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import HostError, UsageError
+from slurmfault._base.validate import require_count, require_one_of, require_text
 from slurmfault._hosts.host import Message
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.stage import Stage
-from slurmfault._validate import require_count, require_one_of, require_text
 
 # Linux's numbers, whatever machine runs the test.
 _SIGNALS = {

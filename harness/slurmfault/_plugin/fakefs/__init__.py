@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from slurmfault._errors import FaultNeverFired, UsageError
+from slurmfault._base.errors import FaultNeverFired, UsageError
+from slurmfault._base.validate import require_flag
 from slurmfault._hosts.hosts import WORK
 from slurmfault._plugin.fakefs.calls import intercepted
 from slurmfault._timeline.calls import glob_pattern
 from slurmfault._timeline.fault import selects
-from slurmfault._validate import require_flag
 from slurmfault.faults import FileError
 
 __all__ = ["FaultFs", "faulty_filesystem"]

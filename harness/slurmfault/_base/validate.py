@@ -4,7 +4,7 @@ import difflib
 import math
 from collections.abc import Iterable
 
-from slurmfault._errors import UsageError
+from slurmfault._base.errors import UsageError
 
 _MOST_CHOICES_LISTED = 24
 

@@ -4,10 +4,10 @@ import dataclasses
 import sys
 from typing import Any
 
-from slurmfault import _settings
-from slurmfault._errors import UsageError
-from slurmfault._site import Site
-from slurmfault._validate import require_one_of
+from slurmfault._base import settings
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_one_of
+from slurmfault._site.site import Site
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -26,7 +26,7 @@ def slurm() -> list[str]:
 
 
 def _read() -> tuple[Site, list[str]]:
-    path = _settings.project_root() / "pyproject.toml"
+    path = settings.project_root() / "pyproject.toml"
     try:
         table = (
             tomllib.loads(path.read_text(encoding="utf-8")).get("tool", {}).get("slurmfault", {})

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from slurmfault._errors import UsageError
+from slurmfault._base.errors import UsageError
 
 if sys.version_info >= (3, 11):
     import tomllib

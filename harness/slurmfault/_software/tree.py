@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from slurmfault._hosts.software import conda, pip
-from slurmfault._hosts.software.layout import IMAGE_PYTHON, MITIGATIONS, Layout, Target
-from slurmfault._hosts.software.pip_settings import PipSettings
-from slurmfault._hosts.software.projects import Wheel
-from slurmfault._hosts.software.requirements import Requirements
+from slurmfault._software import conda, pip
+from slurmfault._software.layout import IMAGE_PYTHON, MITIGATIONS, Layout, Target
+from slurmfault._software.pip_settings import PipSettings
+from slurmfault._software.projects import Wheel
+from slurmfault._software.requirements import Requirements
 
 
 @dataclass(frozen=True)

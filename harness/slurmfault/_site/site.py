@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from slurmfault._errors import UsageError
-from slurmfault._software import DEFAULT, Environment, Modules, checked_packages
-from slurmfault._validate import require_count, require_flag, require_one_of
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_count, require_flag, require_one_of
+from slurmfault._site.packages import DEFAULT, Environment, Modules, checked_packages
 
 # These go into slurm.conf and onto sacctmgr's command line, neither of which can quote.
 _NAME = re.compile(r"\w[\w.+-]*", re.ASCII)

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
 
-from slurmfault._hosts.software import pip, store
-from slurmfault._hosts.software.pip_settings import PipSettings
-from slurmfault._hosts.software.requirements import LocalProject
+from slurmfault._software import pip, store
+from slurmfault._software.pip_settings import PipSettings
+from slurmfault._software.requirements import LocalProject
 
 _SOURCE = "source.json"
 _TEST = re.compile(r"(test_.*|.*_test|conftest)\.py")

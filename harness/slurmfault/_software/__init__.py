@@ -9,17 +9,17 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from slurmfault import _settings
-from slurmfault._errors import HostError, SlurmfaultError
+from slurmfault._base import settings
+from slurmfault._base.errors import HostError, SlurmfaultError
 from slurmfault._hosts import engine, images
 from slurmfault._hosts.host import Host
-from slurmfault._hosts.software import layout, projects, requirements, tree
-from slurmfault._hosts.software.conda import CondaSettings
-from slurmfault._hosts.software.layout import Layout
-from slurmfault._hosts.software.pip_settings import PipSettings
-from slurmfault._hosts.software.volumes import Volumes
-from slurmfault._site import Site, environments
-from slurmfault._software import DEFAULT, Environment
+from slurmfault._site.packages import DEFAULT, Environment
+from slurmfault._site.site import Site, environments
+from slurmfault._software import layout, projects, requirements, tree
+from slurmfault._software.conda import CondaSettings
+from slurmfault._software.layout import Layout
+from slurmfault._software.pip_settings import PipSettings
+from slurmfault._software.volumes import Volumes
 
 __all__ = ["Installed", "install"]
 
@@ -84,15 +84,17 @@ def _install(volumes: Volumes, site: Site, scratch: Path) -> Installed:
 
 
 def _recipe(environment: Environment, wheel_directory: Path) -> tree.Recipe:
-    root = _settings.project_root()
-    settings = PipSettings(root)
+    root = settings.project_root()
+    pip_settings = PipSettings(root)
     wanted = requirements.read(environment.pip, root)
     return tree.Recipe(
         layout=Layout(environment.name),
         conda_specs=environment.conda,
         requirements=wanted,
-        wheels=tuple(projects.build(each, settings, wheel_directory) for each in wanted.projects),
-        pip_settings=settings,
+        wheels=tuple(
+            projects.build(each, pip_settings, wheel_directory) for each in wanted.projects
+        ),
+        pip_settings=pip_settings,
         conda_settings=CondaSettings(),
     )
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
-from slurmfault._errors import UsageError
-from slurmfault._hosts.software import store
+from slurmfault._base.errors import UsageError
+from slurmfault._software import store
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _OPTION = re.compile(

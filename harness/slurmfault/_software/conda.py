@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from slurmfault._errors import UsageError
+from slurmfault._base.errors import UsageError
 
 # The C library beside the oldest Slurm. Solving for it lets one install serve every version.
 GLIBC = "2.31"

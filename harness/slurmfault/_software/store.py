@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from slurmfault import _settings
+from slurmfault._base import settings
 
 # Raise this when the same inputs must give a different tree, volume or record.
 _FORMAT = 1
@@ -31,7 +31,7 @@ def file_digest(path: Path) -> str:
 @contextlib.contextmanager
 def entry(kind: str, name: str) -> Iterator[Path]:
     """Give a cache entry's directory, which no other process uses meanwhile."""
-    directory = _settings.cache_directory() / "software" / f"v{_FORMAT}" / kind / name
+    directory = settings.cache_directory() / "software" / f"v{_FORMAT}" / kind / name
     directory.mkdir(parents=True, exist_ok=True)
     with FileLock(directory / "lock"):
         yield directory

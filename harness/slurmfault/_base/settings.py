@@ -4,7 +4,7 @@ import math
 import os
 from pathlib import Path
 
-from slurmfault._errors import UsageError
+from slurmfault._base.errors import UsageError
 
 ACCEPT_EXPIRED_INDEX = "SLURMFAULT_ACCEPT_EXPIRED_INDEX"
 
@@ -46,6 +46,6 @@ def cache_directory() -> Path:
 
 def data_directory(name: str) -> Path:
     """`cluster` or `scenarios`: inside an installed wheel, or at the top of a checkout."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     packaged = package / "_data" / name
     return packaged if packaged.is_dir() else package.parent.parent / name

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from slurmfault._errors import UsageError
-from slurmfault._hosts.software.layout import Target
-from slurmfault._hosts.software.pip_settings import PipSettings
+from slurmfault._base.errors import UsageError
+from slurmfault._software.layout import Target
+from slurmfault._software.pip_settings import PipSettings
 
 # The second form is what an installer writes for a Python whose path is long or has a space.
 _SHEBANG = re.compile(rb"#![^\n]*python[^\n]*\n|#!/bin/sh\n'''exec' [^\n]*\n' '''\n")

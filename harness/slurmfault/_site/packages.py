@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from slurmfault._errors import UsageError
-from slurmfault._validate import require_one_of, require_text
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_one_of, require_text
 
 #: The environment that `Site.pip` and `Site.conda` make.
 DEFAULT = "default"

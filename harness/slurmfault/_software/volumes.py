@@ -13,11 +13,11 @@ from docker import DockerClient
 from docker.errors import APIError, NotFound
 from docker.models.containers import Container
 
-from slurmfault._errors import SlurmfaultError
+from slurmfault._base.errors import SlurmfaultError
 from slurmfault._hosts import engine, inventory
 from slurmfault._hosts.base_image import Progress
-from slurmfault._hosts.software import store, tree
-from slurmfault._hosts.software.layout import IMAGE_PYTHON, Target
+from slurmfault._software import store, tree
+from slurmfault._software.layout import IMAGE_PYTHON, Target
 
 _LABELS = {engine.LABEL: "software"}
 _ENTRY_LABEL = f"{engine.LABEL}.software"

@@ -2,7 +2,7 @@
 
 import time
 
-from slurmfault._settings import slowdown
+from slurmfault._base.settings import slowdown
 
 # For the harness's own steps, none of which should take more than a few seconds.
 PATIENCE = 60.0

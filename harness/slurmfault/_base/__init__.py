@@ -1,0 +1,1 @@
+"""What every layer uses: errors, deadlines, settings and argument checks."""

@@ -1,0 +1,62 @@
+"""The Slurm releases that a cluster can run, and every difference between them that matters."""
+
+import os
+from dataclasses import dataclass
+
+from slurmfault._base.validate import require_one_of
+from slurmfault._site import defaults
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release:
+    """The defaults describe the newest Slurm, so a new release needs only a name and a suite."""
+
+    name: str
+    suite: str
+    """The Debian suite that packages it."""
+    supports_cgroup_v2: bool = True
+    cgroup_v2_settings: tuple[str, ...] = ()
+    """Lines that cgroup.conf needs on such a host."""
+    settings: tuple[str, ...] = ()
+    """Lines that slurm.conf needs."""
+    preempt_signal: str = "PreemptParameters=send_user_signal"
+    """The line that makes preemption send the job's own --signal."""
+
+    def uses_cgroups(self, cgroup: int) -> bool:
+        """Whether it can confine jobs on a host with that cgroup version."""
+        return cgroup == 1 or self.supports_cgroup_v2
+
+
+# Before 25.05 the login shell of `--export=LIST` gets 2 s, which is too few on a busy host.
+_PATIENT_LOGIN = ("GetEnvTimeout=120",)
+_OLD_PREEMPT_SIGNAL = "SlurmctldParameters=preempt_send_user_signal"
+
+RELEASES = {
+    release.name: release
+    for release in (
+        Release(
+            name="20.11",
+            suite="bullseye",
+            supports_cgroup_v2=False,
+            settings=_PATIENT_LOGIN,
+            preempt_signal=_OLD_PREEMPT_SIGNAL,
+        ),
+        Release(
+            name="22.05",
+            suite="bookworm",
+            settings=_PATIENT_LOGIN,
+            preempt_signal=_OLD_PREEMPT_SIGNAL,
+        ),
+        Release(name="24.11", suite="trixie", settings=_PATIENT_LOGIN),
+        # The agent finds a job by the name of its cgroup.
+        Release(name="26.05", suite="forky", cgroup_v2_settings=("CgroupJobIdPaths=yes",)),
+    )
+}
+DEFAULT = "24.11"
+
+
+def choose(asked: str | None) -> str:
+    """The name of the release to use: the one asked for, the environment's, or the project's."""
+    name = asked or os.environ.get("SLURMFAULT_SLURM") or [*defaults.slurm(), DEFAULT][0]
+    require_one_of("Slurm version", name, RELEASES)
+    return name
