@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from slurmfault._base.text import printable
 from slurmfault._check.check import BaselineFailed, Check
 from slurmfault._check.explore import CONFIRMATIONS, Exploration
 from slurmfault._check.run import Run
@@ -13,7 +14,6 @@ from slurmfault._check.trials import KINDS
 from slurmfault._check.verdicts import BAD, VERDICTS, Trial, findings_of
 from slurmfault._report.page import Case, Page
 from slurmfault._signatures import findings_in_script, render_findings
-from slurmfault._signatures.cleanup import printable
 from slurmfault._signatures.findings import Finding
 from slurmfault._slurm.job import last_lines
 from slurmfault._timeline.schedule import describe

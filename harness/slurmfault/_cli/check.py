@@ -10,6 +10,7 @@ from hypothesis.configuration import set_hypothesis_home_dir
 
 from slurmfault._base.errors import UsageError
 from slurmfault._base.settings import cache_directory
+from slurmfault._base.text import printable
 from slurmfault._base.validate import require_count, require_one_of
 from slurmfault._check import reproducer
 from slurmfault._check.check import BaselineFailed, Check
@@ -20,7 +21,6 @@ from slurmfault._check.verdicts import Trial
 from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
 from slurmfault._hosts.images import to_stderr
 from slurmfault._report import page
-from slurmfault._signatures.cleanup import printable
 
 _MOST_AT_ONCE = 5
 

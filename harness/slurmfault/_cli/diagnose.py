@@ -6,7 +6,7 @@ import sys
 from dataclasses import asdict
 
 from slurmfault._base.errors import UsageError
-from slurmfault._signatures.cleanup import printable
+from slurmfault._base.text import printable
 from slurmfault._signatures.diagnosis import Diagnosis, diagnose
 from slurmfault._signatures.findings import Finding
 from slurmfault._signatures.render import WHAT_TO_COLLECT, describe, table, task_of

@@ -13,6 +13,7 @@ import docker
 from filelock import FileLock, Timeout
 
 from slurmfault._base import settings
+from slurmfault._base.text import without_escapes
 from slurmfault._hosts import base_image, engine
 from slurmfault._hosts.base_image import Progress
 from slurmfault._site.releases import RELEASES
@@ -91,7 +92,7 @@ def _build(client: docker.DockerClient, slurm: str, progress: Progress) -> None:
         forcerm=True,
         decode=True,
     ):
-        text = re.sub(r"\x1b\[\d*m", "", report.get("stream", ""))
+        text = without_escapes(report.get("stream", ""))
         output += text
         if "error" in report:
             raise base_image.failure(f"Building the Slurm {slurm} image", output + report["error"])

@@ -1,12 +1,9 @@
 """Build HTML in which a string is always text."""
 
 import html
-import re
 from collections.abc import Iterable
 
-# Colour codes go. Any other control character, or one that reorders text, leaves a mark.
-_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
-_UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from slurmfault._base.text import for_terminal
 
 
 class Markup(str):
@@ -33,4 +30,4 @@ def _joined(content: Content) -> str:
 
 
 def _escaped(text: str) -> str:
-    return html.escape(_UNSHOWABLE.sub("\ufffd", _COLOUR.sub("", text)))
+    return html.escape(for_terminal(text))

@@ -2,6 +2,7 @@
 
 import re
 
+from slurmfault._base.text import for_terminal
 from slurmfault._cluster.evidence import Evidence
 from slurmfault._slurm.job import last_lines
 from slurmfault._timeline.journal import Entry
@@ -9,11 +10,6 @@ from slurmfault._timeline.journal import Entry
 _MOST_JOBS = 6
 _MOST_COMMANDS = 4
 _MOST_ENTRIES = 60
-
-
-def _harmless(text: str) -> str:
-    """A log must not drive the terminal."""
-    return re.sub(r"\x1b\[[\d;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
 
 def jobs(evidence: Evidence, *, lines: int = 20) -> str:
@@ -35,7 +31,7 @@ def jobs(evidence: Evidence, *, lines: int = 20) -> str:
         if result["returncode"] or not re.fullmatch(r"(Submitted batch job \d+\n)?", printed):
             status = "killed" if result["returncode"] == -1 else f"exit {result['returncode']}"
             parts.append(f"$ {result['command'][:200]}  ({status}){last_lines(printed, lines)}")
-    return _harmless("\n".join(parts)) or "no job was submitted"
+    return for_terminal("\n".join(parts)) or "no job was submitted"
 
 
 def timeline(evidence: Evidence) -> str:
@@ -46,4 +42,4 @@ def timeline(evidence: Evidence) -> str:
         f"{t['name']}={t['seconds']} (stock {t['stock']})" for t in evidence["shortened_timers"]
     )
     lines.append(f"Slurm {evidence['slurm']}, with shortened timers: {', '.join(timers) or 'none'}")
-    return _harmless("\n".join(lines))
+    return for_terminal("\n".join(lines))

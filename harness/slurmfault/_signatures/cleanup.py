@@ -6,13 +6,6 @@ _LOWER_CASE = bytes(range(256)).lower()
 _NOISE = bytes(code for code in range(256) if not bytes([code]).isalnum())
 _NOISE_WITHIN_ROWS = _NOISE.replace(b"\n", b"")
 
-# A code that was cut short has no final letter, and must not take the next word's first.
-_ESCAPE = re.compile(
-    rb"\x1b(?:\[[0-9;?]*(?:[mK]|[A-Zhl](?![a-z]))?|\][^\x07\x1b\r\n]*(?:\x07|\x1b\\)|\(B)"
-)
-_COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
-_SAMPLED_FOR_COLOURS = 8192
-_FEW_COLOURS = 8
 _SPELT_ESCAPE = r"\^\[|\\0?33|\\x1[bB]|\\u001[bB]|\\e|#033|<0x1b>|ESC|[\u241b\ufffd\u2190?]"
 _BROKEN_COLOUR = re.compile(rf"(?:{_SPELT_ESCAPE})\[[0-9;]*[mK]|\[[0-9][0-9;]*m(?!\]|s\]|in\])")
 # Some forums print the escape as a plain "e". Elsewhere, an "e" before a code ends a word.
@@ -44,20 +37,6 @@ def skeleton_of_rows(text: bytes) -> bytes:
     return text.translate(_LOWER_CASE, _NOISE_WITHIN_ROWS)
 
 
-def without_escapes(text: bytes) -> bytes:
-    if b"\x1b" not in text:
-        return text
-    # A coloured log repeats a few codes, and splitting at them beats both the pattern and replace.
-    colours = set(_COLOUR.findall(text, 0, _SAMPLED_FOR_COLOURS))
-    if len(colours) <= _FEW_COLOURS:
-        stripped = text
-        for colour in colours:
-            stripped = b"".join(stripped.split(colour))
-        if b"\x1b" not in stripped:
-            return stripped
-    return _ESCAPE.sub(b"", text)
-
-
 def plain(row: bytes) -> str:
     """Decode a row as UTF-8, or Latin-1 where it is not, and drop broken colour codes."""
     text = row.decode("utf-8", "surrogateescape")
@@ -76,13 +55,3 @@ def bare(row: bytes) -> str:
     if not text.isascii():
         text = text.translate(_AS_ASCII)
     return _PREFIX.sub("", text, count=1).rstrip(" \t|\u2502")
-
-
-def printable(text: str) -> str:
-    """Replace whatever a terminal would obey, or could not encode, by a visible mark."""
-    if text.isprintable():
-        return text
-    return "".join(
-        character if character.isprintable() else " " if character.isspace() else "\ufffd"
-        for character in text
-    )

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from slurmfault._signatures.cleanup import printable
+from slurmfault._base.text import printable
 from slurmfault._signatures.findings import Finding
 
 _WIDTH = 100

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice
 
-from slurmfault._signatures.cleanup import bare, plain, printable
+from slurmfault._base.text import printable
+from slurmfault._signatures.cleanup import bare, plain
 from slurmfault._signatures.source import LONGEST_ROW
 
 ROWS_BEFORE = 14

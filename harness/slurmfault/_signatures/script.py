@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+from slurmfault._base.text import printable, without_escapes
 from slurmfault._signatures.catalog import built_in, topic
-from slurmfault._signatures.cleanup import plain, printable, without_escapes
+from slurmfault._signatures.cleanup import plain
 from slurmfault._signatures.findings import Finding, finding
 from slurmfault._signatures.matcher import Evidence
 

@@ -10,7 +10,8 @@ from itertools import accumulate, chain
 
 import hyperscan
 
-from slurmfault._signatures.cleanup import bare, skeleton_of_rows, without_escapes
+from slurmfault._base.text import without_escapes
+from slurmfault._signatures.cleanup import bare, skeleton_of_rows
 from slurmfault._signatures.rules import ROWS_AFTER, ROWS_BEFORE
 
 # Lines are wrapped under a prefix, or lose their escape characters, when people paste them.

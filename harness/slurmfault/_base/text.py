@@ -1,0 +1,48 @@
+"""Text that other programs wrote: its escape codes, and how to show it safely."""
+
+import re
+from typing import AnyStr
+
+# A code that was cut short has no final letter, and must not take the next word's first.
+_ESCAPE = re.compile(
+    rb"\x1b(?:\[[0-9;?]*(?:[mK]|[A-Zhl](?![a-z]))?|\][^\x07\x1b\r\n]*(?:\x07|\x1b\\)|\(B)"
+)
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
+_SAMPLED_FOR_COLOURS = 8192
+_FEW_COLOURS = 8
+
+
+def without_escapes(text: AnyStr) -> AnyStr:
+    """Remove the terminal's escape codes for colours, cursor movement and window titles."""
+    if isinstance(text, str):
+        return without_escapes(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+    if b"\x1b" not in text:
+        return text
+    # A coloured log repeats a few codes, and splitting at them beats both the pattern and replace.
+    colours = set(_COLOUR.findall(text, 0, _SAMPLED_FOR_COLOURS))
+    if len(colours) <= _FEW_COLOURS:
+        stripped = text
+        for colour in colours:
+            stripped = b"".join(stripped.split(colour))
+        if b"\x1b" not in stripped:
+            return stripped
+    return _ESCAPE.sub(b"", text)
+
+
+def printable(text: str, *, keep: str = "") -> str:
+    """Replace whatever a terminal would obey, or could not encode, by a visible mark.
+
+    Use this for one line, such as a file's name. White space becomes a space, except for the
+    characters in `keep`.
+    """
+    if text.isprintable():
+        return text
+    return "".join(
+        each if each.isprintable() or each in keep else " " if each.isspace() else "\ufffd"
+        for each in text
+    )
+
+
+def for_terminal(text: str) -> str:
+    """Return a program's output without escape codes and `printable`, with its lines and tabs."""
+    return printable(without_escapes(text).replace("\r\n", "\n"), keep="\n\t")
