@@ -11,5 +11,8 @@ COPY setup/packages.sh /tmp/
 ARG SUITE SLURM=24.11 ACCEPT_EXPIRED_INDEX=0
 RUN sh /tmp/packages.sh
 
+COPY setup/accounting.sh config/mariadb.cnf config/slurmdbd.conf database/
+RUN cd database && sh accounting.sh
+
 COPY . .
-RUN sh setup/site.sh && sh setup/accounting.sh && python3 -m compileall -q .
+RUN sh setup/site.sh && python3 -m compileall -q .

@@ -9,8 +9,6 @@ $cc -o /usr/lib/slurmfault-spank.so native/spank_mounts.c
 $cc -o /usr/lib/slurmfault-clock.so native/clock.c -ldl
 echo /usr/lib/slurmfault-clock.so > /etc/ld.so.preload
 echo 'required /usr/lib/slurmfault-spank.so' > /etc/slurm/plugstack.conf
-install -m 600 -o slurm config/slurmdbd.conf /etc/slurm/
-install -m 644 config/mariadb.cnf /etc/mysql/slurmfault.cnf
 
 # The agent points a command's link at its shim for as long as a test watches that command.
 mkdir -p /usr/libexec/slurm
