@@ -1,6 +1,7 @@
 """The role that a test plays in a scenario. Each is a decorator, used bare or called.
 
 Signatures that a role names are checked against the real output of the test's jobs and commands.
+They may be built in, or come from a catalog file that SLURMFAULT_CATALOG names.
 """
 
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import Any, TypeVar, overload
 import pytest
 
 from slurmfault._base.validate import require_one_of
-from slurmfault._signatures import signature_ids
+from slurmfault._signatures import site_signature_ids
 
 __all__ = ["control", "mitigation", "non_fix", "reproduces"]
 
@@ -31,7 +32,7 @@ class _Role:
         if len(given) == 1 and callable(given[0]):
             return self()(given[0])
         for signature in given:
-            require_one_of("signature", signature, signature_ids())
+            require_one_of("signature", signature, site_signature_ids())
         return pytest.mark.slurmfault_role(self._name, *given)
 
 

@@ -6,8 +6,9 @@ import tarfile
 import pytest
 
 from slurmfault import Check, UsageError
-from slurmfault._check import folder, sbatch
+from slurmfault._check import folder
 from slurmfault._check.surroundings import MAPPED
+from slurmfault._script import sbatch
 
 
 @pytest.fixture
@@ -78,6 +79,8 @@ def test_a_scripts_own_arguments_are_not_options():
     [
         ("module load gcc/12 \\\n  openmpi", "a stand-in for the module openmpi gives only python"),
         ("V=12\nml cuda/$V", "a stand-in for the module cuda/12 gives only python"),
+        ('echo "run #1"; module load cuda', "a stand-in for the module cuda gives only python"),
+        ("sbatch <<EOF\nml fftw\nEOF", "a stand-in for the module fftw gives only python"),
         ("source ~/.bashrc", "an empty file stands in for ~/.bashrc"),
         (". venv/bin/activate", "an empty file stands in for venv/bin/activate"),
         ('eval "$(conda shell.bash hook)"', "these commands do nothing: conda"),
@@ -158,6 +161,19 @@ def test_a_large_folder_is_refused_at_once_with_what_to_exclude(checked, tmp_pat
     with pytest.raises(UsageError, match=r"(?s)more than 200 MB.*--exclude data"):
         checked("true")
     assert list(copied(checked("true", exclude=["data"]))) == ["job.sbatch"]
+
+
+def test_a_very_deep_folder_is_refused_with_what_to_exclude(checked, tmp_path):
+    tmp_path.joinpath("deep", *"a" * folder.MOST_LEVELS).mkdir(parents=True)
+
+    with pytest.raises(UsageError, match=r"(?s)more than 100 levels.*--exclude deep"):
+        checked("true")
+    assert list(copied(checked("true", exclude=["deep"]))) == ["job.sbatch"]
+
+
+def test_an_endless_script_is_refused():
+    with pytest.raises(UsageError, match="larger than the limit of 4 MB"):
+        Check("/dev/zero")
 
 
 def test_a_script_in_a_subfolder_is_submitted_from_where_its_files_are(tmp_path, monkeypatch):

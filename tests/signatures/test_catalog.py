@@ -86,6 +86,7 @@ def test_a_site_adds_wordings_and_advice_to_a_built_in_signature(tmp_path):
         ("schema = 1", "schema = 2", "has schema 2; this slurmfault reads"),
         ("schema = 1", "", "no schema"),
         ("schema = 1", "schema = ", "line 2"),
+        pytest.param("schema = 1", "schema = " + "[" * 5000, "", id="deep"),
         ("fixes", "fix", "Did you mean 'fixes'"),
         ("licence-server", "Licence Server", "id must be"),
         ("[[signature.rule]]", "[signature.rule]", "double brackets"),
@@ -100,6 +101,29 @@ def test_a_site_adds_wordings_and_advice_to_a_built_in_signature(tmp_path):
 def test_a_bad_site_file_is_refused_by_name(tmp_path, old, new, message):
     with pytest.raises(slurmfault.UsageError, match=rf"site\.toml: .*{message}"):
         with_catalog(tmp_path, LICENCE.replace(old, new), "")
+
+
+def test_a_scenario_role_checks_a_sites_own_signature(pytester, monkeypatch, tmp_path):
+    (tmp_path / "site.toml").write_text(LICENCE)
+    monkeypatch.setenv("SLURMFAULT_CATALOG", str(tmp_path / "site.toml"))
+    pytester.makepyfile(
+        """
+        from slurmfault import scenario
+
+        @scenario.reproduces("licence-server")
+        def test_printed(fault_cluster):
+            fault_cluster.run("echo Licence checkout failed")
+
+        @scenario.reproduces("licence-server")
+        def test_not_printed(fault_cluster):
+            fault_cluster.run("echo fine")
+        """
+    )
+
+    result = pytester.runpytest_subprocess()
+
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["*test_not_printed*", "*needs the signature 'licence-server'*"])
 
 
 def test_every_scenario_that_the_catalog_names_exists():

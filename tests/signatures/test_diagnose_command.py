@@ -90,6 +90,37 @@ def test_an_unreadable_file_is_named_and_the_rest_are_read(diagnose, tmp_path):
     assert "stale-file-handle" in result.stdout
 
 
+def test_a_log_is_found_in_a_very_deep_folder(diagnose, tmp_path):
+    subprocess.run(["mkdir", "-p", "a/" * 1200], cwd=tmp_path, check=True)
+    try:
+        (tmp_path / ("a/" * 1200) / "job.out").write_text(STALE)
+        result = diagnose("a")
+    finally:
+        subprocess.run(["rm", "-rf", "a"], cwd=tmp_path, check=True)  # shutil recurses
+    assert result.returncode == 0
+    assert "stale-file-handle" in result.stdout
+
+
+@pytest.mark.parametrize("option", ["--catalog", "--script"])
+def test_an_endless_file_is_refused_with_the_limit(diagnose, option):
+    result = diagnose("-", option, "/dev/zero")
+    assert result.returncode == 2
+    assert "/dev/zero: it is larger than the limit of" in result.stderr
+
+
+def test_a_catalog_can_come_through_a_pipe(diagnose, tmp_path):
+    (tmp_path / "job.out").write_text(OOM)
+    catalog = 'schema = 1\n[[signature]]\nid = "host-oom"\nfixes = ["Use bigmem."]\n'
+    assert "bigmem" in diagnose("job.out", "--catalog", "/dev/stdin", stdin=catalog).stdout
+
+
+def test_a_pipe_that_nobody_writes_to_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("slurmfault._base.files._PATIENCE", 0)
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(slurmfault.UsageError, match="a pipe that gave nothing"):
+        slurmfault.diagnose(text="", catalogs=[tmp_path / "pipe"])
+
+
 def test_a_truncated_archive_is_read_as_far_as_it_goes(tmp_path):
     archive = tmp_path / "job.out.gz"
     archive.write_bytes(gzip.compress((STALE + str(list(range(9000)))).encode())[:-500])

@@ -105,6 +105,14 @@ def test_a_damaged_log_gives_the_same_causes(damage):
     assert misread(DAMAGE[damage]) == []
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("rows", [0, 5000])
+def test_an_excerpt_keeps_its_accents(encoding, rows):
+    line = "ls: cannot access \u2018r\u00e9sultats\u2019: Stale file handle"
+    (finding,) = find(("la premi\u00e8re partie du calcul\n" * rows + line).encode(encoding))
+    assert finding.excerpt == line
+
+
 def test_a_message_glued_to_another_line_is_found():
     assert causes_in("@ Base ./event.jl:31" + OOM[:-1] + STALE) == ["host-oom", "stale-file-handle"]
 
@@ -233,8 +241,8 @@ def test_no_bytes_crash_it_or_reach_the_terminal(content):
 @SEEDED
 @given(LOGS, st.integers(1, 5000), st.booleans())
 def test_the_chunk_size_changes_nothing(content, chunk_size, as_utf_16):
-    # The encoding is told from the first 512 bytes, which are therefore read as one chunk.
-    content = b"starting\n" * 60 + content
+    # The encoding is told from the first 16 KB, which are therefore read as one chunk.
+    content = (b"starting " * 31 + b"\n") * 60 + content
     if as_utf_16:
         content = content.decode("latin-1").encode("utf-16")
     assert find(content, chunk_size) == find(content)

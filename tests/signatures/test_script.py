@@ -24,6 +24,12 @@ MISTAKES = [
     ("srun julia main.jl 4 --heap-size-hint=7G", "misplaced-interpreter-flag", 2),
     ("python3 fit.py -u > log", "misplaced-interpreter-flag", 2),
     ("java -jar count.jar -Xmx8g", "misplaced-interpreter-flag", 2),
+    ("n=$((1<<k))\n#SBATCH --mem=1G", "late-directive", 3),
+    ("#SBATCH \u2013mem=1G", "pasted-character", 2),
+    ("#SBATCH\u00a0--mem=1G", "pasted-character", 2),
+    ("module\u00a0load gcc", "pasted-character", 2),
+    ("srun -N 2 \\\n  \u2014ntasks=4 a.out", "pasted-character", 3),
+    ("cd \u201cmy run\u201d", "pasted-character", 2),
 ]
 
 CORRECT = [
@@ -39,6 +45,7 @@ CORRECT = [
     "case $1 in\n  -h|--help) usage ;;\n  -n) count=$2 ;;\nesac",
     "julia --heap-size-hint=7G main.jl --steps 4\npython -u fit.py -u ada",
     "python fit.py && sort -u names",
+    "#SBATCH -N 1  # one \u2013 or two\necho \u201cdone\u201d\nplot --title 'a \u2013b\u00a0c'",
 ]
 
 

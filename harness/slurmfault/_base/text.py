@@ -1,4 +1,4 @@
-"""Text that other programs wrote: its escape codes, and how to show it safely."""
+"""Text that other programs wrote: its encoding, its escape codes, and how to show it safely."""
 
 import re
 from typing import AnyStr
@@ -10,6 +10,21 @@ _ESCAPE = re.compile(
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
 _SAMPLED_FOR_COLOURS = 8192
 _FEW_COLOURS = 8
+# In order of preference. Given more to choose from, the library takes colourful ASCII for them.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+
+
+def encoding_of(content: bytes) -> str:
+    """Return the name of the codec for a file's content, or for its first whole characters."""
+    from charset_normalizer import from_bytes
+
+    fitting = from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    return min((match.encoding for match in fitting), key=_ENCODINGS.index, default="utf_8")
+
+
+def decode(content: bytes) -> str:
+    """Return a file's content as text, without a byte-order mark."""
+    return content.decode(encoding_of(content), "replace").removeprefix("\ufeff")
 
 
 def without_escapes(text: AnyStr) -> AnyStr:

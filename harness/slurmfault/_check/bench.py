@@ -18,6 +18,7 @@ from slurmfault._check.trace import Recorder
 from slurmfault._cluster import evidence
 from slurmfault._cluster.cluster import Cluster, Result
 from slurmfault._hosts.hosts import USER, WORK
+from slurmfault._script import sbatch as sbatch_options
 from slurmfault._slurm.job import Job
 from slurmfault._slurm.records import Record
 from slurmfault._timeline.injection import Injection
@@ -123,7 +124,9 @@ class Bench:
     def _furnish(self, cluster: Cluster, fit: Fit) -> None:
         scene, around = cluster._scene, fit.surroundings
         program = shlex.quote(Path(sbatch.__file__).read_text(encoding="utf-8"))
+        library = shlex.quote(Path(sbatch_options.__file__).read_text(encoding="utf-8"))
         own = f"{around.script(shared=False)}\nput /usr/local/bin/sbatch {program}"
+        own += f"\nput {sbatch.LIBRARY}/slurmfault/_script/sbatch.py {library}"
         scene.hosts.call(
             scene.hosts.names[1:],
             "run",

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from slurmfault._check import resources, sbatch
+from slurmfault._check import resources
 from slurmfault._check.folder import Folder, ignoring
-from slurmfault._check.mentions import Mentions, submissions_in
 from slurmfault._check.request import Request
+from slurmfault._check.sbatch import portable
+from slurmfault._check.script_scan import ScriptScan, submissions_in
 from slurmfault._check.surroundings import Surroundings, surroundings_for
+from slurmfault._script import sbatch
 from slurmfault._site import defaults
 from slurmfault._site.site import Site
 
@@ -30,8 +32,8 @@ class Fitter:
         self._base = replace(
             site, pip=[*site.pip, *request.pip], conda=[*site.conda, *request.conda]
         )
-        self._mentions = Mentions()
-        self._mentions.read_sources({**folder.sources, "": " ".join(request.command)}, request.env)
+        self._scan = ScriptScan()
+        self._scan.read_sources({**folder.sources, "": " ".join(request.command)}, request.env)
         self._notes: list[str] = []
         self._submissions = submissions_in(folder.sources.values())
         if request.command[0] == "sbatch":
@@ -47,18 +49,16 @@ class Fitter:
         """Take in the options of a run's submissions, and its logs if it failed."""
         for words in submitted:
             options = sbatch.parse(words)[0]
-            self._notes += [ignoring(o) for o in options if sbatch.portable(o) != o.words]
+            self._notes += [ignoring(o) for o in options if portable(o) != o.words]
             self._submissions.append({option.name: option.value for option in options})
             if "time" not in self._submissions[-1]:
                 self._notes.append(f"a job without --time gets a limit of {DEFAULT_TIME_LIMIT}")
-        self._mentions.read_failure(failure)
+        self._scan.read_failure(failure)
 
     def fit(self) -> Fit:
         site = resources.fitted(self._base, self._submissions)
         for submission in self._submissions:
-            self._mentions.read_submission(submission)
-        around = surroundings_for(
-            self._mentions, self._folder.names, self._request.paths, site.modules
-        )
+            self._scan.read_submission(submission)
+        around = surroundings_for(self._scan, self._folder.names, self._request.paths, site.modules)
         lines = [*resources.adaptations(self._base, site), *around.adaptations]
         return Fit(site, around, [*dict.fromkeys(lines + self._folder.adaptations + self._notes)])

@@ -10,12 +10,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from slurmfault._base.errors import UsageError
-from slurmfault._check import sbatch
 from slurmfault._check.request import Request
+from slurmfault._check.sbatch import portable
+from slurmfault._script import sbatch
 from slurmfault._timeline.calls import glob_pattern
 
 MOST_BYTES = 200 << 20
 MOST_FILES = 20_000
+MOST_LEVELS = 100
 
 _NEVER_COPIED = {".git", ".hg", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
@@ -71,6 +73,12 @@ class Folder:
             elif any((path / mark).exists() for mark in _MARKS_OF_AN_ENVIRONMENT if path.is_dir()):
                 self.adaptations.append(f"left out the environment {name}; --pip brings packages")
             elif path.is_dir():
+                if name.count("/") >= MOST_LEVELS:
+                    raise UsageError(
+                        f"{self._root} has folders more than {MOST_LEVELS} levels deep, which is "
+                        "too deep to copy.\n"
+                        f"  Leave them out with --exclude {shlex.quote(name.partition('/')[0])}"
+                    )
                 yield name, path
                 yield from self._walk(path, f"{name}/", unwanted)
 
@@ -136,17 +144,17 @@ class Folder:
 
     def _portable(self, line: str) -> str:
         options = sbatch.directive(line)
-        changed = [option for option in options if sbatch.portable(option) != option.words]
+        changed = [option for option in options if portable(option) != option.words]
         if not changed:
             return line
         self.adaptations += map(ignoring, changed)
-        words = [word for option in options for word in sbatch.portable(option)]
+        words = [word for option in options for word in portable(option)]
         return f"#SBATCH {shlex.join(words)}\n" if words else f"#{line}"
 
 
 def ignoring(option: sbatch.Option) -> str:
     """How the list of adaptations words an option that is not portable."""
-    kept = sbatch.portable(option)
+    kept = portable(option)
     return f"ignored {' '.join(option.words)}" + (f", except for {kept[0]}" if kept else "")
 
 

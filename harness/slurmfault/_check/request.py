@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from slurmfault._base.errors import UsageError
+from slurmfault._base.files import read_whole
 from slurmfault._base.validate import require_seconds, require_text
+from slurmfault._script.sbatch import LARGEST_SCRIPT
 
 StrPath = str | os.PathLike[str]
 
@@ -68,8 +70,7 @@ def submission_of(script: StrPath, folder: StrPath | None) -> tuple[list[str], P
     """The command that submits a script, and the folder that it runs in."""
     path = Path(os.path.abspath(script))
     try:
-        with path.open(errors="replace") as file:
-            text = file.read(1 << 20)
+        text = os.fsdecode(read_whole(path, most_bytes=LARGEST_SCRIPT))
     except OSError as error:
         raise UsageError(
             f"Cannot read {script}: {error.strerror}. Give a batch script, or a command after --."

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 
 from slurmfault._base.errors import SlurmfaultError
-from slurmfault._check.mentions import absolute
 from slurmfault._check.run import File, Run
+from slurmfault._check.script_scan import absolute
 from slurmfault._check.surroundings import shown
 from slurmfault._cluster.cluster import Cluster
 from slurmfault._hosts.hosts import LOGIN, USER

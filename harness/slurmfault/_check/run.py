@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from slurmfault._check.sbatch import parse
 from slurmfault._check.trace import Event
 from slurmfault._cluster.cluster import Result
 from slurmfault._cluster.evidence import Evidence
+from slurmfault._script.sbatch import parse
 
 
 class Lane(NamedTuple):

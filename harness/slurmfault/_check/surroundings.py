@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from slurmfault._check.mentions import HOME, Mentions, absolute
+from slurmfault._check.script_scan import HOME, ScriptScan, absolute
 from slurmfault._hosts.hosts import WORK
 
 #: Holds the site's paths. A reset of the cluster empties it.
@@ -77,12 +77,12 @@ class Surroundings:
 
 
 def surroundings_for(
-    mentions: Mentions, names: set[str], paths: Mapping[str, str], known_modules: Iterable[str]
+    scan: ScriptScan, names: set[str], paths: Mapping[str, str], known_modules: Iterable[str]
 ) -> Surroundings:
     """`names` are the folder's files, and `paths` the user's own mappings."""
-    made = Surroundings(variables=mentions.variables)
-    _add_software(made, mentions, {"python", "python/3", *known_modules})
-    parts = dict.fromkeys(_homes_of_the_folder(mentions, names), ".")
+    made = Surroundings(variables=scan.variables)
+    _add_software(made, scan, {"python", "python/3", *known_modules})
+    parts = dict.fromkeys(_homes_of_the_folder(scan, names), ".")
     for path, part in (parts | {absolute(path): part for path, part in paths.items()}).items():
         if place := made.place(path):
             if part:
@@ -91,22 +91,22 @@ def surroundings_for(
                 made.adaptations.append(f"made {shown(path)} a link to {what}")
             else:
                 made.folders.add(place)
-    for path in sorted(mentions.sourced):
+    for path in sorted(scan.sourced):
         is_profile = path.startswith(("/etc/profile.d/", "/usr/share/", "/usr/local/"))
         place = path if is_profile else made.place(path)
         if place and not _is_copied(made, place, names):
             made.files[place] = ""
             made.adaptations.append(f"an empty file stands in for {shown(path)}")
-    _add_paths(made, mentions, names)
-    if mentions.variables:
-        exports = [f"{name}={value}" for name, value in mentions.variables.items()]
+    _add_paths(made, scan, names)
+    if scan.variables:
+        exports = [f"{name}={value}" for name, value in scan.variables.items()]
         made.files["/etc/profile.d/site-paths.sh"] = f"export {' '.join(exports)}\n"
         made.adaptations += [f"set {export}" for export in exports]
     return made
 
 
-def _add_software(made: Surroundings, mentions: Mentions, known: set[str]) -> None:
-    modules = sorted(filter(_MODULE.fullmatch, mentions.modules))
+def _add_software(made: Surroundings, scan: ScriptScan, known: set[str]) -> None:
+    modules = sorted(filter(_MODULE.fullmatch, scan.modules))
     for name in modules:
         # Lmod resolves a bare name to one of its versions.
         has_versions = any(other.startswith(f"{name}/") for other in [*modules, *known])
@@ -114,23 +114,23 @@ def _add_software(made: Surroundings, mentions: Mentions, known: set[str]) -> No
             text = f'prepend_path("PATH", "{_PYTHON_FOLDER}")\n'
             made.files[f"/opt/modulefiles/{name}.lua"] = text
             made.adaptations.append(f"a stand-in for the module {name} gives only python")
-    programs = {name: _CONDA for name in _CONDAS if name in mentions.words}
-    programs |= {name: _NOTHING for name in _IDLE_PROGRAMS if name in mentions.words}
+    programs = {name: _CONDA for name in _CONDAS if name in scan.words}
+    programs |= {name: _NOTHING for name in _IDLE_PROGRAMS if name in scan.words}
     if programs:
         made.adaptations.append(f"these commands do nothing: {', '.join(programs)}")
     if programs.keys() & _CONDAS:
         # The second is where "$PREFIX/etc/profile.d/conda.sh" leads if nothing sets the prefix.
         made.files |= {f"{prefix}/etc/profile.d/conda.sh": "" for prefix in ("/opt/conda", "")}
     # Where only a module gives python, a job that loses its environment must lose python too.
-    if programs.keys() & {"activate", *_CONDAS} or ("python" in mentions.words and not modules):
+    if programs.keys() & {"activate", *_CONDAS} or ("python" in scan.words and not modules):
         programs["python"] = _PYTHON
         made.adaptations.append("python is the cluster's python3; --pip and --conda bring packages")
     made.files |= {f"/usr/local/bin/{name}": text for name, text in programs.items()}
 
 
-def _add_paths(made: Surroundings, mentions: Mentions, names: set[str]) -> None:
-    folders = mentions.folders | mentions.entered
-    for path in sorted(mentions.paths - mentions.sourced):
+def _add_paths(made: Surroundings, scan: ScriptScan, names: set[str]) -> None:
+    folders = scan.folders | scan.entered
+    for path in sorted(scan.paths - scan.sourced):
         if re.search(r"/bin/python[\d.]*$", path) and (place := made.place(path)):
             made.files[place] = _PYTHON
             made.adaptations.append(f"{shown(path)} is the cluster's python3")
@@ -138,12 +138,12 @@ def _add_paths(made: Surroundings, mentions: Mentions, names: set[str]) -> None:
             # Such as /scratch/me is there on any site, but what is deeper may be the job's to make.
             is_top = path.count("/") == 2 and "." not in posixpath.basename(path)
             folders.add(path if is_top else posixpath.dirname(path))
-    own = tuple(f"{path}/" for path in mentions.made)
-    folders = {path for path in folders if not f"{path}/".startswith(own)} | mentions.logs
-    for path in sorted(mentions.made):
+    own = tuple(f"{path}/" for path in scan.made)
+    folders = {path for path in folders if not f"{path}/".startswith(own)} | scan.logs
+    for path in sorted(scan.made):
         made.place(path)
     for path in sorted(folders):
-        is_local = path.startswith("/tmp/") and path in mentions.logs
+        is_local = path.startswith("/tmp/") and path in scan.logs
         place = path if is_local else made.place(path)
         if place and place not in (HOME, WORK) and not _is_copied(made, place, names):
             made.folders.add(place)
@@ -151,20 +151,18 @@ def _add_paths(made: Surroundings, mentions: Mentions, names: set[str]) -> None:
                 made.adaptations.append(f"made the folder {shown(path)}")
 
 
-def _homes_of_the_folder(mentions: Mentions, names: set[str]) -> list[str]:
+def _homes_of_the_folder(scan: ScriptScan, names: set[str]) -> list[str]:
     """The paths at which the script expects the folder itself."""
     # A job that copies files to or from where it was submitted has two folders in mind.
-    is_staged = any(path.startswith(WORK) for path in mentions.copied)
-    homes = set() if is_staged else mentions.entered - mentions.copied
-    for path in mentions.paths | mentions.sourced:
+    is_staged = any(path.startswith(WORK) for path in scan.copied)
+    homes = set() if is_staged else scan.entered - scan.copied
+    for path in scan.paths | scan.sourced:
         tails = (path[slash.start() + 1 :] for slash in re.finditer("/", path))
         tail = next((tail for tail in tails if tail in names and "." in tail), None)
         if tail:
             homes.add(path.removesuffix(f"/{tail}"))
     homes = {
-        p
-        for p in homes - mentions.made
-        if p.count("/") > 1 and p != HOME and not p.startswith(WORK)
+        p for p in homes - scan.made if p.count("/") > 1 and p != HOME and not p.startswith(WORK)
     }
     return sorted(p for p in homes if not any(p.startswith(f"{other}/") for other in homes))
 

@@ -3,12 +3,12 @@
 import re
 
 from slurmfault import faults
-from slurmfault._check import sbatch
 from slurmfault._check.arming import TimeIsUp, TimeRunsLow, inject_at
 from slurmfault._check.bench import Setting
 from slurmfault._check.run import Run
 from slurmfault._check.target import Plan, Target, Untestable, mid_run
 from slurmfault._check.trace import PRINT, Event, saves_in
+from slurmfault._script import sbatch
 
 _SHORTEST_NOTICE = 5
 _RUNS_ITSELF_AGAIN = re.compile(r"\bsbatch\b|\brequeue\b")

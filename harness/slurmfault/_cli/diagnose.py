@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from slurmfault._base.errors import UsageError
 from slurmfault._base.text import printable
+from slurmfault._signatures.catalog import site_files
 from slurmfault._signatures.diagnosis import Diagnosis, diagnose
 from slurmfault._signatures.findings import Finding
 from slurmfault._signatures.render import WHAT_TO_COLLECT, describe, table, task_of
@@ -17,24 +18,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "logs",
         nargs="*",
         metavar="FILE",
-        help="a log, a directory of logs, or - for standard input",
+        help="a log, a directory of logs, or - to read a log from standard input",
     )
-    parser.add_argument("--script", help="also check this batch script or sbatch wrapper")
+    parser.add_argument(
+        "--script",
+        help="also look for mistakes in this batch script, or in a script that calls sbatch",
+    )
     parser.add_argument(
         "--catalog",
         action="append",
         default=[],
         metavar="FILE",
-        help="add your site's entries (also: SLURMFAULT_CATALOG)",
+        help="also use the signatures in this catalog file ($SLURMFAULT_CATALOG names more)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:
-    site_catalogs = filter(None, os.environ.get("SLURMFAULT_CATALOG", "").split(os.pathsep))
     if not args.logs and args.script is None:
         raise UsageError("Give a log, a directory of logs, - for standard input, or --script.")
-    diagnosis = diagnose(*args.logs, script=args.script, catalogs=[*site_catalogs, *args.catalog])
+    diagnosis = diagnose(*args.logs, script=args.script, catalogs=[*site_files(), *args.catalog])
     for file, reason in diagnosis.unreadable.items():
         print(printable(f"slurmfault: cannot read {file}: {reason}."), file=sys.stderr)
     if report := _as_json(diagnosis) if args.json else _as_text(diagnosis, args):

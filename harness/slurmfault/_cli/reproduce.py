@@ -26,9 +26,11 @@ _HEADINGS = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", help="as `slurmfault list` gives it")
+    parser.add_argument("name", help="the scenario's name, as `slurmfault list` prints it")
     parser.add_argument(
-        "--all", action="store_true", help="every test, not one failure and one fix"
+        "--all",
+        action="store_true",
+        help="run all of the scenario's tests (default: one that shows the failure and one fix)",
     )
     add_slurm_option(parser)
     add_json_option(parser)
@@ -72,5 +74,6 @@ def _run_pytest(
     if not everything:
         command += ["-p", "slurmfault._cli._first_of_each"]
     environment = {name: v for name, v in os.environ.items() if not name.startswith("PYTEST_")}
+    environment.pop("SLURMFAULT_CATALOG", None)
     environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     return subprocess.run(command, cwd=scratch, env=environment, stdout=subprocess.PIPE, text=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from slurmfault._cluster.cluster import Cluster
-from slurmfault._signatures import signatures_in
+from slurmfault._signatures import site_signatures_in
 from slurmfault._slurm import config
 
 Evidence = dict[str, Any]
@@ -61,11 +61,9 @@ def collect(cluster: Cluster) -> Evidence:
 
 def signatures_printed(cluster: Cluster) -> set[str]:
     """From output alone, unlike `Attempt.signatures`."""
-    found = {name for result in cluster._results for name in result.signatures}
-    for job in cluster.jobs():
-        for attempt in job.attempts:
-            found.update(signatures_in(attempt.output))
-    return found
+    outputs = [f"{result.stdout}\n{result.stderr}" for result in cluster._results]
+    outputs += [attempt.output for job in cluster.jobs() for attempt in job.attempts]
+    return {name for output in outputs for name in site_signatures_in(output)}
 
 
 def save(cluster: Cluster, evidence: Evidence, folder: Path) -> None:

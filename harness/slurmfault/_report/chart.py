@@ -4,8 +4,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from markupsafe import Markup
+
 from slurmfault._cluster.evidence import Evidence
-from slurmfault._report.markup import Markup, tag
+from slurmfault._report.markup import tag
 
 Entry = dict[str, Any]
 

@@ -7,10 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from markupsafe import Markup
+
 from slurmfault._base.errors import UsageError
 from slurmfault._cluster.evidence import Evidence
 from slurmfault._report.chart import chart
-from slurmfault._report.markup import Markup, tag
+from slurmfault._report.markup import tag
 from slurmfault._signatures import findings_in
 from slurmfault._signatures.findings import Finding
 from slurmfault._timeline.journal import Entry

@@ -25,6 +25,26 @@ def signatures_in(text: str) -> tuple[str, ...]:
     return certain_ids(text)
 
 
+def site_signature_ids() -> tuple[str, ...]:
+    """Return `signature_ids`, with those of the files that SLURMFAULT_CATALOG names."""
+    from slurmfault._signatures.catalog import site_files
+
+    if not site_files():
+        return signature_ids()
+    from slurmfault._signatures.matcher import site_matcher
+
+    return tuple(sorted(site_matcher(site_files()).catalog))
+
+
+def site_signatures_in(text: str) -> tuple[str, ...]:
+    """Return `signatures_in`, with the entries of the files that SLURMFAULT_CATALOG names."""
+    from slurmfault._signatures.catalog import site_files
+    from slurmfault._signatures.findings import certain_ids
+    from slurmfault._signatures.matcher import site_matcher
+
+    return certain_ids(text, site_matcher(site_files()))
+
+
 def findings_in(text: str, file: str = "<text>") -> tuple["Finding", ...]:
     """Return the causes that a log shows, in order, each with its consequences."""
     from slurmfault._signatures.findings import findings_in_text

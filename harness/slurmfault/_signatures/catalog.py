@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from slurmfault._base.errors import UsageError
+from slurmfault._base.files import read_whole
+from slurmfault._base.text import decode
 from slurmfault._base.validate import require_one_of, require_text
-from slurmfault._signatures.cleanup import skeleton
+from slurmfault._signatures.cleanup import normalize
 from slurmfault._signatures.rules import Rule, pattern
 
 if sys.version_info >= (3, 11):
@@ -23,6 +25,7 @@ ANY = "*"
 TOPICS = ("scheduler", "submission", "resources", "filesystem", "software", "network")
 
 _SCHEMA = 1
+_LARGEST_FILE = 16 << 20
 _SHORTEST_PHRASE = 4
 _LONGEST_PHRASE = 200
 _ADVICE = ("causes", "checks", "fixes", "non_fixes")
@@ -55,7 +58,8 @@ Catalog = Mapping[str, Signature]
 @cache
 def topic(name: str) -> Catalog:
     """Return the built-in entries of one of `TOPICS`, or of "script"."""
-    entries = _read(Path(__file__).with_name("entries") / f"{name}.toml")
+    path = Path(__file__).with_name("entries") / f"{name}.toml"
+    entries = _read(path.read_text(encoding="utf-8"))
     return {entry.id: entry for entry in entries}
 
 
@@ -70,7 +74,7 @@ def with_site_entries(paths: Iterable[str | os.PathLike[str]]) -> Catalog:
     catalog = dict(built_in())
     for path in paths:
         try:
-            entries = _read(Path(path))
+            entries = _read(decode(read_whole(path, most_bytes=_LARGEST_FILE)))
             for entry in entries:
                 known = catalog.get(entry.id)
                 catalog[entry.id] = _extended(known, entry) if known else entry
@@ -80,7 +84,14 @@ def with_site_entries(paths: Iterable[str | os.PathLike[str]]) -> Catalog:
             raise UsageError(f"Cannot read the catalog {path}: {error.strerror}.") from None
         except ValueError as error:
             raise UsageError(f"In the catalog {path}: {error}") from None
+        except RecursionError:
+            raise UsageError(f"In the catalog {path}: brackets are nested too deeply.") from None
     return catalog
+
+
+def site_files() -> tuple[str, ...]:
+    """Return the catalog files that SLURMFAULT_CATALOG names."""
+    return tuple(filter(None, os.environ.get("SLURMFAULT_CATALOG", "").split(os.pathsep)))
 
 
 def _extended(known: Signature, site: Signature) -> Signature:
@@ -111,8 +122,8 @@ def _check_site_entry(entry: Signature, catalog: Catalog) -> None:
                 ) from None
 
 
-def _read(path: Path) -> list[Signature]:
-    document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+def _read(text: str) -> list[Signature]:
+    document = tomllib.loads(text)
     if document.get("schema") != _SCHEMA:
         found = f"schema {document['schema']!r}" if "schema" in document else "no schema"
         raise UsageError(f"It has {found}; this slurmfault reads files with `schema = {_SCHEMA}`.")
@@ -141,7 +152,7 @@ def _rule(signature: str, table: dict[str, Any]) -> Rule:
     if not phrases:
         raise UsageError(f"A rule of {signature!r} has no phrases.")
     for phrase in (*phrases, *until):
-        if not _SHORTEST_PHRASE <= len(skeleton(phrase.encode())) <= _LONGEST_PHRASE:
+        if not _SHORTEST_PHRASE <= len(normalize(phrase.encode())) <= _LONGEST_PHRASE:
             raise UsageError(
                 f"The phrase {phrase!r} must have {_SHORTEST_PHRASE} to {_LONGEST_PHRASE} "
                 "ASCII letters or digits."

@@ -23,25 +23,22 @@ _PREFIX = re.compile(
     re.VERBOSE,
 )
 
-_AS_LATIN_1 = {0xDC00 + code: bytes([code]).decode("cp1252", "replace") for code in range(128, 256)}
 _AS_ASCII = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\u2013", "''\"\" -", "\u200b\ufeff")
 
 
-def skeleton(text: bytes) -> bytes:
+def normalize(text: bytes) -> bytes:
     """Keep only ASCII letters, in lower case, and digits."""
     return text.translate(_LOWER_CASE, _NOISE)
 
 
-def skeleton_of_rows(text: bytes) -> bytes:
-    """Return the `skeleton` of each row, with the line feeds between them."""
+def normalize_rows(text: bytes) -> bytes:
+    """Return each row normalized, with the line feeds between them."""
     return text.translate(_LOWER_CASE, _NOISE_WITHIN_ROWS)
 
 
-def plain(row: bytes) -> str:
-    """Decode a row as UTF-8, or Latin-1 where it is not, and drop broken colour codes."""
-    text = row.decode("utf-8", "surrogateescape")
-    if not text.isascii():
-        text = text.translate(_AS_LATIN_1)
+def decode_row(row: bytes) -> str:
+    """Decode a row, and drop broken colour codes."""
+    text = row.decode(errors="replace")
     if "[" in text:
         if _ESCAPE_IS_E.search(text):
             text = _E_COLOUR.sub("", text)
@@ -49,9 +46,9 @@ def plain(row: bytes) -> str:
     return text
 
 
-def bare(row: bytes) -> str:
-    """Return what the program itself printed: `plain`, without prefixes or curly quotes."""
-    text = plain(row)
+def message_of(row: bytes) -> str:
+    """Return what the program itself printed: `decode_row`, without prefixes or curly quotes."""
+    text = decode_row(row)
     if not text.isascii():
         text = text.translate(_AS_ASCII)
     return _PREFIX.sub("", text, count=1).rstrip(" \t|\u2502")

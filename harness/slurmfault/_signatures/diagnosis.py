@@ -8,6 +8,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from slurmfault._base.errors import UsageError
+from slurmfault._base.files import read_whole
+from slurmfault._script.sbatch import LARGEST_SCRIPT
 from slurmfault._signatures import findings_in_script
 from slurmfault._signatures.catalog import with_site_entries
 from slurmfault._signatures.findings import Finding, findings_in_text, findings_of
@@ -16,7 +18,6 @@ from slurmfault._signatures.source import Source
 
 _Path = str | os.PathLike[str]
 
-_LARGEST_SCRIPT = 4 * 1024 * 1024  # sbatch's own default limit
 _NOT_A_LOG = re.compile(
     r"\.(sh|bash|sbatch|py|pyc|ipynb|jl|r|c|cpp|h|md|toml|ya?ml|so|o|pkl|pickle|pt|pth|ckpt"
     r"|safetensors|npy|npz|h5|hdf5|nc|parquet|bam|png|jpe?g|pdf|zip|tar|tar\.gz|tgz)$",
@@ -97,28 +98,39 @@ def _logs_at(path: str, unreadable: dict[str, str]) -> Iterator[str]:
         yield path
         return
 
-    def note(error: OSError) -> None:
-        unreadable[error.filename] = error.strerror or str(error)
-
     found = []
-    for directory, subdirectories, names in os.walk(path, onerror=note):
-        subdirectories[:] = [name for name in subdirectories if name not in (".git", ".venv")]
-        files = (os.path.join(directory, name) for name in names if not _NOT_A_LOG.search(name))
-        # A pipe or a device would block. A dangling link is kept, so that it is reported.
-        found += [file for file in files if os.path.isfile(file) or not os.path.exists(file)]
+    directories = [path]  # os.walk recurses before Python 3.12, and fails in a very deep tree
+    while directories:
+        directory = directories.pop()
+        try:
+            with os.scandir(directory) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        directories += [entry.path] * (entry.name not in (".git", ".venv"))
+                    elif _may_be_a_log(entry.path):
+                        found.append(entry.path)
+        except OSError as error:
+            unreadable[directory] = error.strerror or str(error)
     if not found:
         unreadable.setdefault(path, "it is a directory with no logs")
     yield from sorted(found, key=lambda file: re.sub(r"[0-9]+", lambda n: n[0].zfill(20), file))
 
 
+def _may_be_a_log(file: str) -> bool:
+    # A pipe or a device would block. A dangling link is kept, so that it is reported.
+    return not _NOT_A_LOG.search(file) and (os.path.isfile(file) or not os.path.exists(file))
+
+
 def _check_script(path: str, unreadable: dict[str, str]) -> tuple[Finding, ...]:
     try:
-        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
-            content = stream.read(_LARGEST_SCRIPT + 1)
+        if path == "-":
+            content = sys.stdin.buffer.read(LARGEST_SCRIPT + 1)
+        else:
+            content = read_whole(path, most_bytes=LARGEST_SCRIPT)
     except OSError as error:
         unreadable[path] = error.strerror or str(error)
         return ()
-    if len(content) > _LARGEST_SCRIPT:
+    if len(content) > LARGEST_SCRIPT:
         unreadable[path] = "it is too large to be a batch script"
         return ()
     return findings_in_script(content, path)

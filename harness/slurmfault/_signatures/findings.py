@@ -1,6 +1,5 @@
 """Findings, and how one log's evidence becomes causes with their consequences."""
 
-import io
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -8,7 +7,7 @@ from dataclasses import dataclass, replace
 from slurmfault._signatures.catalog import ANY, Signature
 from slurmfault._signatures.matcher import Evidence, Matcher, built_in_matcher
 from slurmfault._signatures.rules import Rule
-from slurmfault._signatures.source import Source
+from slurmfault._signatures.source import blocks_of_text
 
 # Hosts write to one log without order, so a cause can land a little after its consequence.
 _LATE_CAUSE_ROWS = 20
@@ -78,15 +77,12 @@ def findings_of(blocks: Iterable[bytes], file: str, matcher: Matcher) -> tuple[F
 
 
 def findings_in_text(text: str, file: str, matcher: Matcher | None = None) -> tuple[Finding, ...]:
-    return findings_of(_blocks(text), file, matcher or built_in_matcher())
+    return findings_of(blocks_of_text(text), file, matcher or built_in_matcher())
 
 
-def certain_ids(text: str) -> tuple[str, ...]:
-    return tuple(_by_signature(built_in_matcher().evidence(_blocks(text)), tentative=False))
-
-
-def _blocks(text: str) -> Iterable[bytes]:
-    return Source(io.BytesIO(text.encode("utf-8", "replace"))).blocks()
+def certain_ids(text: str, matcher: Matcher | None = None) -> tuple[str, ...]:
+    evidence = (matcher or built_in_matcher()).evidence(blocks_of_text(text))
+    return tuple(_by_signature(evidence, tentative=False))
 
 
 def _by_signature(by_rule: Mapping[Rule, Evidence], *, tentative: bool) -> dict[str, Evidence]:

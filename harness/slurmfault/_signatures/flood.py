@@ -10,9 +10,9 @@ from slurmfault._signatures.search import Window, compile_literals
 class Flood:
     """The rows that have the same phrases as a sample row, in the same order."""
 
-    def __init__(self, skeletons: list[bytes], phrases: tuple[int, ...], sample: bytes) -> None:
-        self._own = [skeletons[index] for index in phrases]
-        others = [text for index, text in enumerate(skeletons) if index not in phrases]
+    def __init__(self, literals: list[bytes], phrases: tuple[int, ...], sample: bytes) -> None:
+        self._own = [literals[index] for index in phrases]
+        others = [text for index, text in enumerate(literals) if index not in phrases]
         self._others = compile_literals(others, flags=hyperscan.HS_FLAG_SINGLEMATCH)
         self._row = re.compile(rb"[^\n]*?".join(_runs(self._own, sample)) + rb"[^\n]*")
 
@@ -20,12 +20,12 @@ class Flood:
         """Return how many of the window's own rows these are, or None if it has anything else."""
         if not window.has_a_row_per_line:
             return None
-        strangers: list[object] = []
-        self._others.scan(window.flat, lambda *match: strangers.append(match))
-        if strangers:
+        other_matches: list[object] = []
+        self._others.scan(window.flat, lambda *match: other_matches.append(match))
+        if other_matches:
             return None
         # Each such row has each phrase, so equal counts leave none twice in a row, or elsewhere.
-        rows = len(self._row.findall(window.outline))
+        rows = len(self._row.findall(window.normalized))
         if any(window.flat.count(text) != rows for text in self._own):
             return None
         return rows - sum(len(self._row.findall(text)) for text in window.context())

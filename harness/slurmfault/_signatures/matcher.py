@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from slurmfault._signatures.catalog import Catalog, built_in
-from slurmfault._signatures.cleanup import skeleton
+from slurmfault._signatures.catalog import Catalog, built_in, with_site_entries
+from slurmfault._signatures.cleanup import normalize
 from slurmfault._signatures.flood import Flood
-from slurmfault._signatures.rules import Place, Rule
+from slurmfault._signatures.rules import RowInContext, Rule
 from slurmfault._signatures.search import Hit, PhraseSearch, Window, windows
 
 # Judging a row costs far more than finding it. Once this many alike rows in a run have had
@@ -38,7 +38,7 @@ class _Verdict(NamedTuple):
     settles_after: int
 
 
-class _Precedents:
+class _VerdictCache:
     def __init__(self) -> None:
         self.settled: dict[Hashable, _Verdict] = {}
         self._runs: dict[Hashable, tuple[_Verdict, int]] = {}
@@ -69,7 +69,7 @@ class Matcher:
                     self._resolves[phrase].append(rule)
         spellings = defaultdict(list)
         for phrase in {**self._shows, **self._resolves}:
-            spellings[skeleton(phrase.encode())].append(phrase)
+            spellings[normalize(phrase.encode())].append(phrase)
         self._spellings = list(spellings.values())
         self._search = PhraseSearch(list(spellings))
 
@@ -77,7 +77,7 @@ class Matcher:
         """Return the rules that matched and were not resolved later."""
         found: dict[Rule, Evidence] = {}
         last_lines: dict[str, int] = {}
-        by_phrases, by_letters = _Precedents(), _Precedents()
+        by_phrases, by_letters = _VerdictCache(), _VerdictCache()
         scratch = self._search.scratch()
         floods: dict[tuple[int, ...], Flood] = {}
         repeated: tuple[int, ...] = ()
@@ -93,14 +93,14 @@ class Matcher:
                     letters = phrases, window.letters(end)
                     verdict = by_letters.settled.get(letters)
                     if verdict is None:
-                        verdict = self._judge(Place(window.rows, row), phrases)
+                        verdict = self._judge(RowInContext(window.rows, row), phrases)
                         by_letters.note(letters, verdict, _SETTLED_AFTER)
                         by_phrases.note(phrases, verdict, verdict.settles_after)
                 shown, resolved, _ = verdict
                 for rule, phrase in shown:
                     line = window.line_numbers[row]
                     if (known := found.get(rule)) is None:
-                        excerpt = Place(window.rows, row).excerpt(phrase)
+                        excerpt = RowInContext(window.rows, row).excerpt(phrase)
                         known = found[rule] = Evidence(window.first_row + row, line, excerpt)
                     if last_lines.get(rule.signature) != line:
                         last_lines[rule.signature] = line
@@ -114,7 +114,7 @@ class Matcher:
         self,
         window: Window,
         hits: list[Hit],
-        by_phrases: _Precedents,
+        by_phrases: _VerdictCache,
         floods: dict[tuple[int, ...], Flood],
     ) -> tuple[int, ...]:
         """Return the phrases that all these hits share, if more such rows need only be counted."""
@@ -125,10 +125,10 @@ class Matcher:
         if not verdict or verdict.resolved or any(hit[1] != phrases for hit in hits):
             return ()
         if phrases not in floods and len(floods) < _MOST_FLOODS:
-            floods[phrases] = Flood(self._search.skeletons, phrases, window.skeleton(end))
+            floods[phrases] = Flood(self._search.literals, phrases, window.normalized_row(end))
         return phrases if phrases in floods else ()
 
-    def _judge(self, place: Place, indices: tuple[int, ...]) -> _Verdict:
+    def _judge(self, place: RowInContext, indices: tuple[int, ...]) -> _Verdict:
         shown: dict[str, tuple[Rule, str]] = {}
         resolved: list[Rule] = []
         possible, certain = set(), set()
@@ -153,3 +153,9 @@ class Matcher:
 @cache
 def built_in_matcher() -> Matcher:
     return Matcher(built_in())
+
+
+@cache
+def site_matcher(files: tuple[str, ...]) -> Matcher:
+    """Read the files once, so that a test which changes directory keeps their entries."""
+    return Matcher(with_site_entries(files)) if files else built_in_matcher()

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from itertools import islice
 
 from slurmfault._base.text import printable
-from slurmfault._signatures.cleanup import bare, plain
+from slurmfault._signatures.cleanup import decode_row, message_of
 from slurmfault._signatures.source import LONGEST_ROW
 
 ROWS_BEFORE = 14
@@ -47,7 +47,7 @@ class Rule:
     near: str | None
     unless_near: str | None
 
-    def accepts(self, place: "Place", phrase: str) -> bool:
+    def accepts(self, place: "RowInContext", phrase: str) -> bool:
         return (
             place.holds(phrase)
             and not _SOURCE_CODE.match(place.text)
@@ -76,14 +76,14 @@ def _phrase_pattern(phrase: str, *, wrapped: bool = False) -> re.Pattern[str]:
     return re.compile(source, re.IGNORECASE)
 
 
-class Place:
+class RowInContext:
     """One row of a log, with the rows around it."""
 
     def __init__(self, rows: Sequence[bytes], index: int) -> None:
         self._row = rows[index]
         self._before = rows[max(0, index - ROWS_BEFORE) : index][::-1]
         self._after = rows[index + 1 : index + 1 + ROWS_AFTER]
-        self.text = bare(self._row)
+        self.text = message_of(self._row)
 
     def holds(self, phrase: str) -> bool:
         """Whether the phrase's words start in this row."""
@@ -111,11 +111,11 @@ class Place:
 
     def excerpt(self, phrase: str) -> str:
         """Return the row, safe to print, cut down to the part around the phrase."""
-        text = plain(self._row).strip()
+        text = decode_row(self._row).strip()
         if self._after and len(self._row) == LONGEST_ROW:
-            text = plain(self._row + self._after[0]).strip()
+            text = decode_row(self._row + self._after[0]).strip()
         elif self._after and not _phrase_pattern(phrase).search(self.text):
-            text += " " + bare(self._after[0])
+            text += " " + message_of(self._after[0])
         match = _phrase_pattern(phrase, wrapped=True).search(text)
         wanted = (match.start() if match else len(text)) - _EXCERPT_LENGTH // 2
         start = max(0, min(wanted, len(text) - _EXCERPT_LENGTH))
@@ -130,11 +130,11 @@ class Place:
     @cached_property
     def _wrapped_neighbours(self) -> tuple[str, str]:
         before = after = ""
-        for text in map(bare, self._before[:_WRAPPED_ROWS]):
+        for text in map(message_of, self._before[:_WRAPPED_ROWS]):
             if _STARTS_A_LINE.match(before or self.text):
                 break
             before = text + before
-        for text in map(bare, self._after[:_WRAPPED_ROWS]):
+        for text in map(message_of, self._after[:_WRAPPED_ROWS]):
             if _STARTS_A_LINE.match(text):
                 break
             after += text
@@ -144,7 +144,7 @@ class Place:
 def _same_message(rows: Iterable[bytes], phrase: str, most: int) -> list[str]:
     """Take rows up to the edge of a traceback, or to another error with the same phrase."""
     taken = []
-    for text in islice(filter(None, map(bare, rows)), most):
+    for text in islice(filter(None, map(message_of, rows)), most):
         if "Traceback (most recent" in text or _phrase_pattern(phrase).search(text):
             break
         taken.append(text)

@@ -1,6 +1,6 @@
 """Find the rows of a log that may hold a phrase, in one pass and in constant memory.
 
-The search runs over the log's skeleton, its letters and digits alone, so spacing, quotes,
+The search runs over the normalized log, its letters and digits alone, so spacing, quotes,
 gutters and line breaks inside a phrase do not hide it.
 """
 
@@ -11,7 +11,7 @@ from itertools import accumulate, chain
 import hyperscan
 
 from slurmfault._base.text import without_escapes
-from slurmfault._signatures.cleanup import bare, skeleton_of_rows
+from slurmfault._signatures.cleanup import message_of, normalize_rows
 from slurmfault._signatures.rules import ROWS_AFTER, ROWS_BEFORE
 
 # Lines are wrapped under a prefix, or lose their escape characters, when people paste them.
@@ -21,7 +21,7 @@ _PHRASE_BITS = 20
 _PHRASE_MASK = (1 << _PHRASE_BITS) - 1
 _LINE_FEED = ord("\n")
 
-# A row's index in its window, the indices of its phrases, and where it ends in the outline.
+# A row's index in its window, the indices of its phrases, and where it ends in `normalized`.
 Hit = tuple[int, tuple[int, ...], int]
 
 
@@ -35,9 +35,9 @@ class Window:
         self._first_line = first_line
         self._text = text
         self._rows_text = text.replace(b"\r", b"\n")
-        self.outline = skeleton_of_rows(self._repaired())
-        self.flat = self.outline.replace(b"\n", b"")
-        self.size = len(self.outline) - len(self.flat)
+        self.normalized = normalize_rows(self._repaired())
+        self.flat = self.normalized.replace(b"\n", b"")
+        self.size = len(self.normalized) - len(self.flat)
 
     @property
     def has_a_row_per_line(self) -> bool:
@@ -56,18 +56,18 @@ class Window:
         ends_line = (self._text[end - 1] == _LINE_FEED for end in ends)
         return list(accumulate(ends_line, initial=self._first_line))
 
-    def skeleton(self, end: int) -> bytes:
-        """Return the skeleton of the row that ends here in the outline."""
-        return self.outline[self.outline.rfind(b"\n", 0, end) + 1 : end]
+    def normalized_row(self, end: int) -> bytes:
+        """Return the normalized row that ends here in `normalized`."""
+        return self.normalized[self.normalized.rfind(b"\n", 0, end) + 1 : end]
 
     def letters(self, end: int) -> bytes:
         """Return that row's letters, which its repeats share."""
-        return self.skeleton(end).translate(None, b"0123456789")
+        return self.normalized_row(end).translate(None, b"0123456789")
 
     def context(self) -> list[bytes]:
-        """Return the skeletons of the rows that are not its own."""
-        before = self.outline.split(b"\n", self.own.start)[:-1]
-        return before + self.outline.rsplit(b"\n", self.size - self.own.stop + 1)[1:]
+        """Return the normalized rows that are not its own."""
+        before = self.normalized.split(b"\n", self.own.start)[:-1]
+        return before + self.normalized.rsplit(b"\n", self.size - self.own.stop + 1)[1:]
 
     def continued(self, row: int, block: bytes) -> "Window":
         """Return the window of this one's rows from `row` on, and then `block`."""
@@ -81,7 +81,7 @@ class Window:
         if self.first_row >= _PASTED_ROWS:
             return self._rows_text
         *pasted, rest = self._rows_text.split(b"\n", _PASTED_ROWS - self.first_row)
-        return b"\n".join([*(bare(row).encode() for row in pasted), rest])
+        return b"\n".join([*(message_of(row).encode() for row in pasted), rest])
 
 
 def windows(blocks: Iterable[bytes]) -> Iterator[Window]:
@@ -95,22 +95,22 @@ def windows(blocks: Iterable[bytes]) -> Iterator[Window]:
         yield window
 
 
-def compile_literals(skeletons: list[bytes], flags: int = 0) -> hyperscan.Database:
+def compile_literals(literals: list[bytes], flags: int = 0) -> hyperscan.Database:
     database = hyperscan.Database()
-    ids = list(range(len(skeletons)))
-    database.compile(expressions=skeletons, ids=ids, flags=flags, literal=True)
+    ids = list(range(len(literals)))
+    database.compile(expressions=literals, ids=ids, flags=flags, literal=True)
     return database
 
 
 class PhraseSearch:
-    """The skeletons of phrases, compiled. Threads may share it."""
+    """Normalized phrases, compiled. Threads may share it."""
 
-    def __init__(self, skeletons: list[bytes]) -> None:
+    def __init__(self, literals: list[bytes]) -> None:
         self._to_start = [
-            index - (len(text) << _PHRASE_BITS) for index, text in enumerate(skeletons)
+            index - (len(text) << _PHRASE_BITS) for index, text in enumerate(literals)
         ]
-        self.skeletons = skeletons
-        self._database = compile_literals(skeletons)
+        self.literals = literals
+        self._database = compile_literals(literals)
 
     def scratch(self) -> hyperscan.Scratch:
         return hyperscan.Scratch(self._database)
@@ -129,7 +129,7 @@ class PhraseSearch:
         matches.sort()
 
         hits: list[Hit] = []
-        count, find = window.outline.count, window.outline.find
+        count, find = window.normalized.count, window.normalized.find
         phrases: tuple[int, ...] = ()
         row = row_end = counted = 0
         for match in matches:
@@ -140,7 +140,7 @@ class PhraseSearch:
                 continue
             if phrases and row in wanted:
                 hits.append((row, phrases, counted))
-            # The outline is the flat text plus one line feed for each row before this one.
+            # `normalized` is the flat text plus one line feed for each row before this one.
             while passed := count(b"\n", counted, start + row + 1):
                 counted = start + row + 1
                 row += passed

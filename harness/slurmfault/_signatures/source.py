@@ -10,18 +10,15 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import IO, Any
 
+from slurmfault._base.text import encoding_of
+
 CHUNK_SIZE = 256 * 1024
 LONGEST_ROW = 4096
 
-_SNIFFED = 512
+_SAMPLED = 16 * 1024
 # A small file with carriage returns alone has them as line ends, not as a progress bar.
 _LARGEST_WITHOUT_LINE_FEEDS = 1024 * 1024
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_NOT_ASCII = bytes(range(128, 256))
 
 
 class Source:
@@ -34,8 +31,7 @@ class Source:
 
     def blocks(self) -> Iterator[bytes]:
         """Yield whole rows. Joined, they are the same whatever the chunk size."""
-        chunks = (chunk.replace(b"\0", b"") for chunk in _as_utf_8(self._chunks()))
-        return _whole_rows(_unix_line_ends(chunks))
+        return _blocks(_as_utf_8(self._chunks()))
 
     def _chunks(self) -> Iterator[bytes]:
         errors: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error)
@@ -79,27 +75,26 @@ class _Rewound(io.RawIOBase):
         return self._head.readinto(buffer) or int(self._rest.readinto(buffer))
 
 
+def blocks_of_text(text: str) -> Iterator[bytes]:
+    """Return what `Source.blocks` would for a log that is already decoded."""
+    stream = io.BytesIO(text.encode(errors="replace"))
+    return _blocks(iter(lambda: stream.read(CHUNK_SIZE), b""))
+
+
+def _blocks(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    # NFS leaves runs of NULs in logs. Dropping them also reads UTF-16 that has no byte-order mark.
+    return _whole_rows(_unix_line_ends(chunk.replace(b"\0", b"") for chunk in chunks))
+
+
 def _as_utf_8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     head = b""
-    while len(head) < _SNIFFED and (chunk := next(chunks, b"")):
+    while len(head) < _SAMPLED and (chunk := next(chunks, b"")):
         head += chunk
-    encoding = _wide_encoding(head[:_SNIFFED])
-    if encoding is None:
-        yield head.removeprefix(codecs.BOM_UTF8)
-        yield from chunks
-    else:
-        for text in codecs.iterdecode(chain([head], chunks), encoding, "replace"):
-            yield text.encode()
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4 and min(even, odd) < len(head) / 32:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+    # Where the sample is cut, it may have half of a character.
+    encoding = encoding_of(head if len(head) < _SAMPLED else head[:_SAMPLED].rstrip(_NOT_ASCII))
+    if encoding == "utf_8":
+        return chain([head.removeprefix(codecs.BOM_UTF8)], chunks)
+    return map(str.encode, codecs.iterdecode(chain([head], chunks), encoding, "replace"))
 
 
 def _unix_line_ends(chunks: Iterator[bytes]) -> Iterator[bytes]:

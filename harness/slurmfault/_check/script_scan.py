@@ -2,11 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from slurmfault._check import sbatch
 from slurmfault._hosts.hosts import USER, WORK
+from slurmfault._script import sbatch, shell
 
 HOME = "/shared/home"
 #: Variables that sites set, with the values that they get here.
@@ -16,24 +16,29 @@ SITE_VARIABLES = {
     **dict.fromkeys(("SLURM_TMPDIR", "LOCAL_SCRATCH", "L_SCRATCH", "JOBSCRATCH"), "/tmp"),
 }
 
+_LONGEST_VALUE = 4096
 _NOT_SHELL = re.compile(r"\.(py|r|jl|pl|ya?ml|toml|json)$", re.I)
 _COMMENT = re.compile(r"(?m)(^|\s)#(?!SBATCH).*")
-_START = r"(?m)(?:^|[;&|({]|\b(?:then|do|else|if)\b)[ \t]*"
-_WORD = r"[\"']?([^\s\"';&|<>()]+)"
-_ASSIGNMENT = re.compile(_START + r"(?:export |readonly |local )?(\w+)=" + _WORD)
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=?]([^{}]*))?\})")
 _ABSOLUTE = re.compile(r"(?m)(?:^|(?<=[\s\"'=>(,])|(?<=:-)|(?<=:)(?!//))/[A-Za-z][\w.+@/$%{*-]*")
-_MODULES = re.compile(
-    r"(?m)(?:\bmodule +(?:-\S+ +)*(?:load|add|try-load|swap|switch)|^[ \t]*ml(?: +load)?) +"
-    r"([^\n;&|<>)]+)"
+_LOADING = ("load", "add", "try-load", "swap", "switch")
+_NOT_LOADING = (
+    "purge",
+    "list",
+    "reset",
+    "restore",
+    "unload",
+    "use",
+    "av",
+    "avail",
+    "spider",
+    "show",
 )
-_NOT_MODULES = {"purge", "list", "reset", "restore", "unload", "use", "avail", "spider", "2", "1"}
 _MISSING_MODULES = re.compile(r"module\(s\) are unknown:((?:\s+\"[^\"]+\")+)")
 _MISSING_PATH = re.compile(r"No such file or directory|Permission denied|Directory nonexistent")
 
 
 @dataclass
-class Mentions:
+class ScriptScan:
     """Paths are absolute, as the job would give them."""
 
     paths: set[str] = field(default_factory=set)
@@ -53,39 +58,59 @@ class Mentions:
     """The absolute paths in commands that copy or move files."""
 
     def read_sources(self, sources: Mapping[str, str], env: Mapping[str, str]) -> None:
-        texts = {name: _COMMENT.sub("", t.replace("\\\n", " ")) for name, t in sources.items()}
-        everything = "\n".join(texts.values())
-        shell = "\n".join(text for name, text in texts.items() if not _NOT_SHELL.search(name))
+        scripts: list[shell.Script] = []
+        programs = []
+        for name, text in sources.items():
+            if _NOT_SHELL.search(name):
+                programs.append(_COMMENT.sub("", text))
+            else:
+                scripts += shell.parse_with_embedded(text)
+        assignments = [assignment for script in scripts for assignment in script.assignments]
+        texts = [text for script in scripts for text in script.texts]
+        directives = [c.text for s in scripts for c in s.comments if c.text.startswith("#SBATCH")]
+        everything = "\n".join([*texts, _COMMENT.sub("", "\n".join(directives)), *programs])
         self.variables = {
             name: value
             for name, value in SITE_VARIABLES.items()
             if re.search(rf"(\$\{{?|env\w*[.\[(]\w*\(?[\"']){name}\b(?!:?[-=]\S*\}})", everything)
-            and not re.search(rf"\b{name}=", shell)
+            and name not in dict(assignments)
             and name not in env
         }
         values = {"HOME": HOME, "USER": USER, "SLURM_SUBMIT_DIR": WORK, "PWD": WORK}
         values |= {**self.variables, **env}
-        for name, value in _ASSIGNMENT.findall(shell):
-            values[name] = _expanded(value, values)
-        shell = _expanded(shell, values)
+        for name, value in assignments:
+            values[name] = _expanded(value, values)[:_LONGEST_VALUE]
         for path in _ABSOLUTE.findall("\n".join([_expanded(everything, values), *values.values()])):
             self.add_path(path)
         self.folders.update(self.variables.values())
-        self.words = set(re.findall(r"(?<![\w/.#-])[a-z][\w-]*(?![\w/.=-])", shell))
-        for names in _MODULES.findall(shell):
-            self.modules.update(set(re.sub("[\"']", "", names).split()) - _NOT_MODULES)
-        for path in re.findall(_START + r"(?:source|\.) +" + _WORD, shell):
-            if path.endswith("activate"):
+        words = _expanded("\n".join(texts), values)
+        self.words = set(re.findall(r"(?<![\w/.#-])[a-z][\w-]*(?![\w/.=-])", words))
+        for script in scripts:
+            for command in script.commands:
+                self._read_command([_expanded(word, values) for word in command.argv])
+        self.entered -= self.made
+
+    def _read_command(self, argv: Sequence[str]) -> None:
+        program, *arguments = argv
+        operands = [word for word in arguments if not word.startswith("-")]
+        first = operands[0] if operands else "$"
+        paths = map(absolute, _ABSOLUTE.findall(" ".join(arguments)))
+        if program in ("module", "ml") and first in _LOADING:
+            self.modules.update(" ".join(operands[1:]).split())
+        elif program == "ml" and first not in _NOT_LOADING:
+            self.modules.update(" ".join(operands).split())
+        elif program in ("source", "."):
+            if first.endswith("activate"):
                 self.words.add("activate")
-            if "$" not in path and "/" in path:
-                self.sourced.add(absolute(path))
-        for arguments in re.findall(r"\b(?:cp|rsync|mv)( [^\n;&|>]*)", shell):
-            self.copied.update(map(absolute, _ABSOLUTE.findall(arguments)))
-        for arguments in re.findall(r"\bmkdir ([^\n;&|>]*)", shell):
-            self.made.update(map(absolute, _ABSOLUTE.findall(arguments)))
-        for path in re.findall(_START + r"(?:cd|pushd) +" + _WORD, shell):
-            if path.startswith("/") and "$" not in path and absolute(path) not in self.made:
-                self.entered.add(absolute(path))
+            if "$" not in first and "/" in first:
+                self.sourced.add(absolute(first))
+        elif program in ("cd", "pushd"):
+            if first.startswith("/") and "$" not in first:
+                self.entered.add(absolute(first))
+        elif {"cp", "rsync", "mv"} & set(argv):  # also under srun or time
+            self.copied.update(paths)
+        elif "mkdir" in argv:
+            self.made.update(paths)
 
     def read_submission(self, options: Mapping[str, str]) -> None:
         start = absolute(options.get("chdir", "."))
@@ -132,8 +157,5 @@ def _fixed_folder(path: str) -> str:
 
 
 def _expanded(text: str, values: Mapping[str, str]) -> str:
-    def value(found: re.Match[str]) -> str:
-        return values.get(found[1] or found[2]) or found[3] or found[0]
-
-    text = re.sub(r"(?<![\w/])~(?=/)", HOME, re.sub(r"\$\(whoami\)", USER, text))
-    return _VARIABLE.sub(value, re.sub(r"\"(\$\{?\w+\}?)\"(?=/)", r"\1", text))
+    text = re.sub(r"(?<![\w/])~(?=/)", HOME, re.sub(r"\$\(whoami\)|`whoami`", USER, text))
+    return shell.expand(text, values)
