@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from slurmfault import Cluster, Site
 from slurmfault._hosts import engine, images
 from slurmfault._site import releases
+from slurmfault._site.image import Image
 
 ROUNDS = 5
 JOB = "#!/bin/sh\n"
@@ -16,7 +17,7 @@ until [ "$(squeue -h -t all -j $id -o %T)" = COMPLETED ]; do :; done
 """
 
 client = engine.connect()
-image = images.ensure(client, releases.choose(None))
+image = images.ensure(client, Image(releases.choose(None)))
 
 
 def timed(work):

@@ -9,6 +9,7 @@ from pathlib import Path
 from slurmfault import Site, _software
 from slurmfault._hosts import engine, images
 from slurmfault._site import releases
+from slurmfault._site.image import Image
 
 ROUNDS = 7
 BACKENDS = {"setuptools": "setuptools.build_meta", "hatchling": "hatchling.build"}
@@ -54,7 +55,7 @@ def measure(client: engine.Client, image: str, backend: str, directory: Path) ->
 
 def main() -> None:
     client = engine.connect()
-    image = images.ensure(client, releases.choose(None))
+    image = images.ensure(client, Image(releases.choose(None)))
     os.environ.setdefault("UV_CACHE_DIR", os.path.expanduser("~/.cache/uv"))
     for backend in BACKENDS:
         with tempfile.TemporaryDirectory() as scratch:

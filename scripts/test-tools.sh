@@ -5,6 +5,7 @@ set -eu
 . "$(dirname "$0")/system.sh"
 
 command -v git > /dev/null || install_packages "A test installs from a git URL" git
+command -v ssh > /dev/null || install_packages "A test reaches an engine over SSH" openssh-client
 if ! command -v chromium > /dev/null && ! command -v google-chrome > /dev/null; then
     install_packages "The evidence page is tested in a browser" chromium
 fi

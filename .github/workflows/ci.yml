@@ -24,8 +24,8 @@ jobs:
     env:
       SLURMFAULT_SLURM: ${{ matrix.slurm }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
       - name: Name the image
@@ -33,7 +33,7 @@ jobs:
         run: |
           make .venv/installed
           echo "tag=$(.venv/bin/slurmfault build --tag-only)" >> "$GITHUB_OUTPUT"
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         with:
           path: ${{ runner.temp }}/image.tar
           key: ${{ steps.image.outputs.tag }}
@@ -42,7 +42,8 @@ jobs:
           if [ -e "$RUNNER_TEMP/image.tar" ]; then
             docker load --input "$RUNNER_TEMP/image.tar"
           else
-            docker save --output "$RUNNER_TEMP/image.tar" "$(.venv/bin/slurmfault build)"
+            .venv/bin/slurmfault build
+            docker save --output "$RUNNER_TEMP/image.tar" slurmfault
           fi
       - name: Allow the user namespaces that the Ray scenario makes
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
@@ -52,7 +53,7 @@ jobs:
           ARGS="--junitxml=artifacts/junit.xml --slurmfault-artifacts=artifacts/tests"
       - name: Refuse unexplained skips
         run: .venv/bin/python .ci/skips.py artifacts/junit.xml
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: evidence-${{ matrix.slurm }}

@@ -11,8 +11,8 @@ await() {
     done
 }
 
-install -m 600 -o slurm slurmdbd.conf /etc/slurm/
-install -m 644 mariadb.cnf /etc/mysql/slurmfault.cnf
+install -m 600 -o slurm config/slurmdbd.conf /etc/slurm/
+install -m 644 config/mariadb.cnf /etc/mysql/slurmfault.cnf
 mkdir -p /run/slurmfault/log /run/slurmfault/state /run/munge /run/mysqld
 chown mysql /run/mysqld
 chown munge /run/munge

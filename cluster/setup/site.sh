@@ -32,3 +32,5 @@ mkdir -p /etc/slurmfault /shared
 echo 'export LANG=C.UTF-8' > /etc/profile.d/locale.sh
 env -i HOME=/shared/home USER=user LOGNAME=user SHELL=/bin/bash \
     setpriv --reuid 65534 --regid 65534 --clear-groups bash -lc 'env -0' > /etc/slurmfault/login.env
+
+/usr/bin/python3 -m compileall -q .

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from slurmfault._base import settings
 from slurmfault._base.errors import HostError
-from slurmfault._hosts import base_image, images, inventory
+from slurmfault._hosts import base_image, build_errors, engine, images, inventory
+from slurmfault._site import releases
 
 HERE = Path(__file__).parent
 CHECKOUT = HERE.parents[1]
@@ -69,7 +70,7 @@ def write_hollow_image(client, tag, path):
 
 def _build_system(client):
     images.to_stderr("building the guest's system; the first build takes a few minutes")
-    base_image.ensure(client, "trixie", images.to_stderr)
+    base_image.ensure(client, releases.RELEASES["24.11"])
     with tempfile.TemporaryDirectory(prefix="slurmfault-") as context:
         for path in GUEST_FILES:
             shutil.copy(path, context)
@@ -85,12 +86,10 @@ def _build_system(client):
         arguments = {name: os.environ[name] for name in os.environ if name.endswith("_proxy")}
         arguments["ACCEPT_EXPIRED_INDEX"] = str(int(settings.accepts_expired_index()))
         output = ""
-        for report in client.api.build(
-            context, tag=tag, buildargs=arguments, rm=True, forcerm=True, decode=True
-        ):
+        for report in engine.build(client, path=context, tag=tag, buildargs=arguments):
             output += report.get("stream", "")
             if "error" in report:
-                raise base_image.failure("Building the guest", output + report["error"])
+                raise build_errors.explain("building the guest", [output, report["error"]])
     return tag
 
 

@@ -18,6 +18,7 @@ from slurmfault._base import settings
 from slurmfault._base.errors import HostError, SlurmfaultError
 from slurmfault._hosts import engine, images
 from slurmfault._site import releases
+from slurmfault._site.image import Image
 
 EMULATED_SLOWDOWN = 10
 # QEMU 7.2 can leave garbage in the flags after CMPXCHG16B, and Linux then dies of a double fault.
@@ -97,7 +98,7 @@ def main(arguments):
         slowdown = settings.slowdown()
 
     client = engine.connect()
-    tag = images.ensure(client, slurm)
+    tag = images.ensure(client, Image(slurm))
     share = disks.cache() / f"run-{slurm}"
     shutil.rmtree(share, ignore_errors=True)
     share.mkdir()

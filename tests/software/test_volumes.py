@@ -12,6 +12,7 @@ from docker.errors import NotFound
 from slurmfault import Site, UsageError, _software
 from slurmfault._hosts import engine, images, inventory
 from slurmfault._site import releases
+from slurmfault._site.image import Image
 from slurmfault._software import tree, volumes
 
 
@@ -22,7 +23,7 @@ def client():
 
 @pytest.fixture(scope="module")
 def image(client):
-    return images.ensure(client, releases.choose(None))
+    return images.ensure(client, Image(releases.choose(None)))
 
 
 @pytest.fixture
@@ -132,7 +133,7 @@ from docker.models.containers import Container
 from slurmfault import Site
 from slurmfault._hosts import engine
 from slurmfault import _software
-_software.volumes.Volumes(engine.connect(), {image!r}, print)  # its own container ends in time
+_software.volumes.Volumes(engine.connect(), {image!r})  # its own container ends in time
 _software.volumes._COMPILE = "import time; time.sleep(600)"
 Container.wait = lambda self: (print(self.id, flush=True), os.kill(os.getpid(), 9))
 _software.install(engine.connect(), {image!r}, Site(pip=[{str(make_wheel("tool"))!r}]))

@@ -7,6 +7,7 @@ from pathlib import Path
 from slurmfault._base.errors import UsageError
 
 ACCEPT_EXPIRED_INDEX = "SLURMFAULT_ACCEPT_EXPIRED_INDEX"
+DEBIAN_FALLBACKS = "SLURMFAULT_DEBIAN_FALLBACKS"
 
 #: Set by the plugin for the length of a run.
 pytest_root: Path | None = None

@@ -4,7 +4,7 @@ import argparse
 
 from slurmfault._cli._common import add_slurm_option
 from slurmfault._hosts import engine, images
-from slurmfault._site import releases
+from slurmfault._site import defaults, releases
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +13,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    slurm = releases.choose(args.slurm)
-    print(images.tag(slurm) if args.tag_only else images.ensure(engine.connect(), slurm))
+    image = images.of_site(defaults.site(), releases.choose(args.slurm))
+    print(images.tag(image) if args.tag_only else images.ensure(engine.connect(), image))
     return 0

@@ -13,6 +13,7 @@ from slurmfault._cluster import capabilities
 from slurmfault._cluster.cluster import Cluster
 from slurmfault._hosts import engine, images
 from slurmfault._site import releases
+from slurmfault._site.image import Image
 from slurmfault._site.site import Site
 
 
@@ -50,13 +51,13 @@ def _checks(slurm: str) -> Iterator[_Check]:
         client = engine.connect()
         with engine.explained("describe itself"):
             about = client.info()
-            is_built = images.is_built(client, slurm)
+            is_built = images.is_built(client, Image(slurm))
     except SlurmfaultError as error:
         yield _Check("engine", "failed", str(error))
         return
     yield from _engine_checks(about)
     if is_built:
-        yield _Check("image", "ok", images.tag(slurm))
+        yield _Check("image", "ok", images.tag(Image(slurm)))
         yield from _cluster_checks(slurm)
     else:
         hint = f"not built, so no cluster was tried. Run `slurmfault build --slurm {slurm}`."

@@ -16,6 +16,7 @@ from slurmfault._cluster.evidence import Evidence
 from slurmfault._hosts import engine, images
 from slurmfault._report import terminal
 from slurmfault._site import releases
+from slurmfault._site.image import Image
 
 _HEADINGS = {
     "control": "Control",
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     scenarios = _scenarios.by_name()
     require_one_of("scenario", args.name, scenarios)
     scenario, slurm = scenarios[args.name], releases.choose(args.slurm)
-    images.ensure(engine.connect(), slurm)
+    images.ensure(engine.connect(), Image(slurm))
     images.to_stderr(f"running {args.name} on Slurm {slurm}")
     with tempfile.TemporaryDirectory(prefix="slurmfault-") as scratch:
         done = _run_pytest(scenario.folder, slurm, Path(scratch), everything=args.all)

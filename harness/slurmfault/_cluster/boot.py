@@ -24,7 +24,7 @@ _KERNEL_MODULES = "fuse veth bridge nf_tables nft_reject_inet"
 
 def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached: bool) -> None:
     """Return once every node is idle."""
-    image = images.ensure(client, slurm)
+    image = images.ensure(client, images.of_site(site, slurm))
     installed = _software.install(client, image, site)
     inventory.sweep(client)
     # The kernel counts a user's processes over all containers, so each cluster has its own user.

@@ -3,14 +3,14 @@
 import functools
 
 from slurmfault._hosts import engine
-from slurmfault._site.releases import RELEASES
+from slurmfault._site import releases
 
 
 @functools.cache
 def _why_no_memory_limits(slurm: str) -> str | None:
     with engine.explained("describe itself"):
         cgroup = int(engine.connect().info().get("CgroupVersion", 1))
-    if RELEASES[slurm].uses_cgroups(cgroup):
+    if releases.get(slurm).uses_cgroups(cgroup):
         return None
     return (
         f"Slurm {slurm} cannot enforce memory limits on a cgroup v2 host. "

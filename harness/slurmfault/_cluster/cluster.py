@@ -61,7 +61,7 @@ class Cluster:
         if not isinstance(site, Site | None):
             raise UsageError(f"site must be a slurmfault.Site, not {site!r}.")
         self._site = site or defaults.site()
-        self._slurm = releases.choose(slurm)
+        self._slurm = images.slurm_of(self._site, releases.choose(slurm))
         self._uploads_from = Path()
         self._results: list[Result] = []
         self._current: Timeline | None = None

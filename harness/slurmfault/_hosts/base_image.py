@@ -1,76 +1,145 @@
-"""The Debian base image: pulled where a registry answers, bootstrapped where none does."""
+"""The base image: a user's own, or Debian, which is bootstrapped where no registry answers."""
 
+import io
+import logging
 import os
+import re
 import shutil
 import subprocess
+import tarfile
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-import docker
-from docker.errors import APIError
+from docker.errors import APIError, ImageNotFound, NotFound
 from filelock import FileLock
 
-from slurmfault._base import settings
-from slurmfault._base.errors import HostError
-from slurmfault._hosts.engine import LABEL
+from slurmfault._base import progress, settings
+from slurmfault._base.errors import HostError, UsageError
+from slurmfault._base.text import printable
+from slurmfault._hosts import build_errors, engine, inventory
+from slurmfault._site.releases import Release
 
-Progress = Callable[[str], None]
+_log = logging.getLogger(__name__)
 
 REPOSITORY = "slurmfault-base"
 CACHE = "mmdebstrap"
 
+_OFFICIAL = "debian"
+_ARCHIVE = "http://archive.debian.org/debian"
+_SNAPSHOTS = "http://snapshot.debian.org/archive/debian"
 
-def ensure(client: docker.DockerClient, suite: str, progress: Progress) -> None:
-    if client.images.list(f"{REPOSITORY}:{suite}"):
-        return
-    progress(f"pulling debian:{suite}-slim")
+
+def fallbacks(release: Release | None) -> tuple[str, ...]:
+    """The mirrors that still have a suite, or its Slurm, once the usual ones have moved on."""
+    if (named := os.environ.get(settings.DEBIAN_FALLBACKS)) is not None:
+        return tuple(named.split())
+    if release and release.snapshot:
+        return (f"{_SNAPSHOTS}/{release.snapshot}",)
+    return (_ARCHIVE,)
+
+
+def ensure(client: engine.Client, release: Release) -> str:
+    """Return the name of a plain image of the release's Debian suite."""
+    name = f"{REPOSITORY}:{release.suite}"
+    if client.images.list(name):
+        return name
+    official = f"{_OFFICIAL}:{release.debian_tag or release.suite}-slim"
     try:
-        client.images.pull("debian", f"{suite}-slim").tag(REPOSITORY, suite)
-        return
-    except APIError:
-        progress(f"no registry answers; bootstrapping Debian {suite} with mmdebstrap")
+        engine.pull(client, official)
+        client.api.tag(official, REPOSITORY, release.suite)
+        return name
+    except engine.PullFailed as error:
+        progress.say(f"cannot pull it: {printable(str(error))}")
     # The archive has no name, so that a run that is killed leaves none behind.
     with tempfile.TemporaryFile() as archive:
-        _bootstrap(suite, archive, progress)
+        _bootstrap(release, archive)
         archive.seek(0)
         client.api.import_image_from_data(
-            archive, repository=REPOSITORY, tag=suite, changes=[f"LABEL {LABEL}=image"]
+            archive,
+            repository=REPOSITORY,
+            tag=release.suite,
+            changes=[f"LABEL {engine.LABEL}=image"],
+        )
+    return name
+
+
+def of_user(client: engine.Client, name: str) -> str:
+    """Return the id of a user's image. It is pulled only if the engine does not have it."""
+    try:
+        try:
+            return str(client.images.get(name).id)
+        except ImageNotFound:
+            engine.pull(client, name)
+            return str(client.images.get(name).id)
+    except (engine.PullFailed, APIError) as error:
+        raise UsageError(
+            f"The engine has no base_image {name!r}, and cannot pull it: "
+            f"{getattr(error, 'explanation', error)}\n"
+            "  Check the name, or get the image with `docker build` or `docker pull`."
+        ) from None
+
+
+def require_debian(client: engine.Client, name: str, image: str) -> None:
+    """Refuse another system, without running anything in it."""
+    labels = inventory.helper_labels()
+    container = client.api.create_container(image, "-", labels=labels, network_disabled=True)
+    try:
+        text = _read(client, container, "/etc/os-release")
+    finally:
+        client.api.remove_container(container, v=True)
+    fields = dict(re.findall(r"""(?m)^(\w+)=["']?(.*?)["']?$""", text))
+    if not {"debian", "ubuntu"} & {fields.get("ID"), *fields.get("ID_LIKE", "").split()}:
+        system = printable(fields.get("PRETTY_NAME") or fields.get("ID") or "an unknown system")
+        raise UsageError(
+            f"base_image {name!r} holds {system}, and slurmfault needs Debian or Ubuntu.\n"
+            "  Start from one of those, or bring the software with apt=, pip= or conda=."
         )
 
 
-def failure(what: str, output: str) -> HostError:
-    """Explain a step that failed, by the last of what it printed."""
-    lines = [line for line in output.splitlines() if line.strip()][-12:]
-    if "is expired" in output:
-        remedy = (
-            "The Debian mirror's index has expired. If it is frozen on purpose, set "
-            f"{settings.ACCEPT_EXPIRED_INDEX}=1; signatures are still checked."
-        )
-    elif "offers Slurm" in output:
-        remedy = "Upgrade slurmfault, use a snapshot of that mirror, or choose another version."
-    elif "No space left" in output:
-        remedy = "Free some space. `slurmfault clean` removes old images and software."
-    else:
-        remedy = "The build needs a Debian mirror; check the network and proxy settings."
-    return HostError("\n  ".join([f"{what} failed:", *lines, remedy]))
+def _read(client: engine.Client, container: str, path: str) -> str:
+    """A small file of a container. It is empty if there is none."""
+    try:
+        chunks, status = client.api.get_archive(container, path)
+        content = b"".join(chunks)
+        if target := (status or {}).get("linkTarget"):  # the engine has followed every link
+            content = b"".join(client.api.get_archive(container, target)[0])
+    except NotFound:
+        return ""
+    with tarfile.open(fileobj=io.BytesIO(content)) as archive:
+        file = archive.extractfile(archive.getmembers()[0])
+        return file.read().decode(errors="replace") if file else ""
 
 
-def _bootstrap(suite: str, archive: IO[bytes], progress: Progress) -> None:
+def _bootstrap(release: Release, archive: IO[bytes]) -> None:
     command = [
-        _mmdebstrap(progress),
+        _mmdebstrap(),
         "--variant=apt",
         "--format=tar",
-        # The image's own build brings the packages up to date where it can.
+        # That suite lists packages that no mirror holds.
         "--setup-hook=sed -i /bullseye-security/d $1/etc/apt/sources.list",
     ]
     if settings.accepts_expired_index():
         command.append('--aptopt=Acquire::Check-Valid-Until "false"')
-    _run(f"Bootstrapping Debian {suite}", [*command, suite, "-"], Path("/"), output=archive)
+    command += [release.suite, "-"]
+    title = f"bootstrapping Debian {release.suite}"
+    sources = [
+        f"deb [check-valid-until=no] {url} {release.suite} main" for url in fallbacks(release)
+    ]
+    errors = []
+    for source in ([], *([source] for source in sources)):
+        archive.seek(0)
+        archive.truncate()
+        try:
+            return _run(title, [*command, *source], Path("/"), output=archive)
+        except HostError as error:
+            errors.append(str(error))
+            if not re.search("404 +Not Found|does not have a Release file", str(error)):
+                break
+    raise HostError("\n".join(errors))
 
 
-def _mmdebstrap(progress: Progress) -> str:
+def _mmdebstrap() -> str:
     """The host's own, or else a copy unpacked in the cache, which installs nothing."""
     if installed := shutil.which("mmdebstrap"):
         return installed
@@ -83,7 +152,6 @@ def _mmdebstrap(progress: Progress) -> str:
     folder = settings.cache_directory() / CACHE
     with FileLock(f"{folder}.lock"):
         if not (folder / "tool").exists():
-            progress("fetching mmdebstrap")
             shutil.rmtree(folder, ignore_errors=True)
             _fetch_mmdebstrap(folder / "scratch").rename(folder / "tool")
             shutil.rmtree(folder / "scratch")
@@ -95,17 +163,30 @@ def _fetch_mmdebstrap(scratch: Path) -> Path:
     apt = ["apt-get", "-o", f"Dir::State::Lists={scratch}/lists", "-o", "Dir::Cache::pkgcache="]
     # An unrelated source may be out of reach; the download says whether that matters.
     subprocess.run([*apt, "update"], capture_output=True)
-    _run("Fetching mmdebstrap", [*apt, "download", "mmdebstrap"], scratch)
+    _run("fetching mmdebstrap", [*apt, "download", "mmdebstrap"], scratch)
     (package,) = scratch.glob("mmdebstrap_*.deb")
-    _run("Unpacking mmdebstrap", ["dpkg", "-x", str(package), "tool"], scratch)
+    _run("unpacking mmdebstrap", ["dpkg", "-x", str(package), "tool"], scratch)
     return scratch / "tool"
 
 
 def _run(
-    what: str, command: list[str], directory: Path, output: IO[bytes] | int = subprocess.DEVNULL
+    title: str, command: list[str], directory: Path, output: IO[bytes] | int = subprocess.DEVNULL
 ) -> None:
-    done = subprocess.run(
-        command, cwd=directory, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE
-    )
-    if done.returncode:
-        raise failure(what, done.stderr.decode(errors="replace"))
+    lines = []
+    with (
+        progress.task(title) as task,
+        subprocess.Popen(
+            command,
+            cwd=directory,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            errors="replace",
+        ) as process,
+    ):
+        for line in map(str.rstrip, process.stderr or ()):
+            _log.debug("%s", line)
+            task.update(line.removeprefix("I: "))
+            lines.append(line)
+    if process.returncode:
+        raise build_errors.explain(title, lines)

@@ -1,17 +1,23 @@
 """Reach the Docker engine, or say why not and what to do."""
 
+import functools
 import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import docker
 import requests
 from docker.context import ContextAPI
 from docker.errors import APIError, DockerException
+from docker.utils import parse_repository_tag
 
+from slurmfault._base import progress
 from slurmfault._base.errors import HostError, SlurmfaultError
+from slurmfault._base.text import for_terminal
+from slurmfault._hosts import relay
 
 # On every image, container and volume of ours. A cluster's parts have its name as value.
 LABEL = "slurmfault"
@@ -27,46 +33,106 @@ _TIMEOUT = 600
 _CONNECTIONS = 64
 
 
-def _context_address() -> str | None:
+def _endpoint() -> tuple[str, relay.Tls | None]:
+    """The engine that the `docker` command would use: by DOCKER_HOST, or else by the context."""
+    if not os.environ.get("DOCKER_HOST") and (context := _context()):
+        folder = Path(context.tls_path, "docker")
+        verify = not context.endpoints["docker"]["SkipTLSVerify"]
+        return context.Host, relay.Tls(folder, verify) if folder.is_dir() or not verify else None
+    address = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
+    certificates = os.environ.get("DOCKER_CERT_PATH")
+    verify = bool(os.environ.get("DOCKER_TLS_VERIFY"))
+    if not (certificates or verify):
+        return address, None
+    default = os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker"
+    return address, relay.Tls(Path(certificates or default), verify)
+
+
+def _context() -> Any:
     """Where `docker context use` points, as Docker Desktop and Colima set it."""
-    if os.environ.get("DOCKER_HOST"):
-        return None
+    name = os.environ.get("DOCKER_CONTEXT") or None
     try:
-        context = ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))
-    except (DockerException, OSError):
-        return None
-    return context.Host if context and context.Name != "default" else None
+        context = ContextAPI.get_context(name)
+    except Exception as error:  # the SDK raises that very class
+        raise HostError(f"Cannot read the Docker context: {error}") from None
+    if name and not context:
+        raise HostError(f"DOCKER_CONTEXT is {name!r}, which `docker context ls` does not list.")
+    return context if context and context.Name != "default" else None
 
 
 def connect() -> docker.DockerClient:
-    environment = dict(os.environ)
-    if address := _context_address():
-        environment["DOCKER_HOST"] = address
-    where = environment.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
+    address, tls = _endpoint()
+    way = None
     try:
-        return docker.from_env(
-            environment=environment,
-            timeout=_TIMEOUT,
-            max_pool_size=_CONNECTIONS,
-            use_ssh_client=True,
+        if address.startswith("ssh://"):
+            way = relay.over_ssh(address)
+        elif tls and not address.startswith("unix:"):
+            way = relay.over_tls(address if "://" in address else f"tcp://{address}", tls)
+        url = way.address if way else address
+        return Client(url, version="auto", timeout=_TIMEOUT, max_pool_size=_CONNECTIONS)
+    except (DockerException, OSError, ValueError) as error:
+        raise _unreachable(address, tls, (way and way.last_error) or str(error)) from None
+
+
+def _unreachable(address: str, tls: relay.Tls | None, reason: str) -> HostError:
+    if address.startswith("ssh://"):
+        remedy = "`ssh` must get there without a prompt, and `docker version` must work there."
+    elif tls and not address.startswith("unix:"):
+        remedy = f"Check the address, and the certificates in {tls.folder}."
+    elif "Permission denied" in reason:
+        return HostError(
+            f"You may not use the Docker engine at {address}.\n"
+            "  Run `sudo usermod -aG docker $USER`, then log in again."
         )
-    except (DockerException, OSError) as error:
-        if "Permission denied" in str(error):
-            raise HostError(
-                f"You may not use the Docker engine at {where}.\n"
-                "  Run `sudo usermod -aG docker $USER`, then log in again."
-            ) from None
-        raise HostError(
-            f"No Docker engine answers at {where}.\n"
+    else:
+        return HostError(
+            f"No Docker engine answers at {address}.\n"
             "  Start it (`sudo systemctl start docker`), install it "
             "(`sudo apt-get install docker.io`), or set DOCKER_HOST to one that runs."
-        ) from None
+        )
+    lines = [f"Cannot reach the Docker engine at {address}:", *for_terminal(reason).splitlines()]
+    return HostError("\n  ".join([*lines, remedy]))
+
+
+class PullFailed(Exception):
+    """The message is the engine's reason."""
+
+
+def pull(client: Client, name: str) -> None:
+    """Pull with the user's credentials, or with none if their credential helper fails."""
+    repository, tag = parse_repository_tag(name)
+    start = functools.partial(client.api.pull, repository, tag, stream=True, decode=True)
+    trouble = ""
+    with progress.task(f"pulling {name}") as task:
+        try:
+            try:
+                reports = start()
+            except APIError:
+                raise
+            except (DockerException, OSError, ValueError, KeyError) as error:
+                trouble = f" (It was asked for without credentials: {error})"
+                reports = start(auth_config={})
+        except APIError as error:
+            raise PullFailed(f"{error.explanation}{trouble}") from None
+        for report in reports:
+            if "error" in report:
+                raise PullFailed(report["error"] + trouble)
+            sizes = report.get("progressDetail") or {}
+            task.update(report["status"], done=sizes.get("current", 0), total=sizes.get("total"))
+
+
+def build(client: Client, **options: Any) -> Iterator[dict[str, Any]]:
+    """Build on an image that the engine has, and yield the engine's reports."""
+    # The SDK would run every credential helper that the user has named, and fail with any of them.
+    api: Any = client.api
+    api._set_auth_headers = lambda headers: None
+    yield from api.build(rm=True, forcerm=True, decode=True, **options)
 
 
 def hang_up(attached: Any) -> None:
     """Close what the SDK's attach_socket gave."""
     connection = getattr(attached, "_sock", attached)
-    with suppress(OSError, AttributeError):  # over SSH there is no shutdown
+    with suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
     connection.close()
     # From the outside in: Python 3.13 prints a traceback for a response whose file is closed.

@@ -9,15 +9,20 @@ from docker.errors import APIError
 from slurmfault._base import settings
 from slurmfault._hosts import base_image, engine, images, inventory
 from slurmfault._site import releases
+from slurmfault._site.image import Image
 
 _REPOSITORIES = (images.REPOSITORY, base_image.REPOSITORY)
+
+
+def _current_tags() -> set[str]:
+    return {tag for slurm in releases.RELEASES for tag in images.tags(Image(slurm))}
 
 
 def free(client: engine.Client, *, current_images: bool) -> Iterator[str]:
     """Yield the name of each thing as it is removed."""
     inventory.sweep(client)
     api = client.api
-    spared = set() if current_images else {images.tag(slurm) for slurm in releases.RELEASES}
+    spared = set() if current_images else _current_tags()
     ours = f"{engine.LABEL}=image"
     with engine.explained("free space"):
         found = api.images(images.REPOSITORY, filters={"label": ours})

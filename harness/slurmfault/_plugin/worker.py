@@ -60,11 +60,12 @@ class Worker:
                 with contextlib.suppress(UsageError):  # a bad mark fails only its own test
                     if not _why_unfit(item, version):
                         site = _site_of(item, self._default_site)
-                        sites[environments(site)] = site
+                        sites[environments(site), site.base_image, site.apt] = site
         try:
             with self._uncaptured():
                 for site in sites.values():
-                    _software.install(engine.connect(), images.tag(version), site)
+                    image = images.ensure(engine.connect(), images.of_site(site, version))
+                    _software.install(engine.connect(), image, site)
         except SlurmfaultError as error:
             return error
         return None
@@ -73,7 +74,7 @@ class Worker:
         if version not in self._obstacles:
             try:
                 with self._uncaptured():
-                    images.ensure(engine.connect(), version)
+                    images.ensure(engine.connect(), images.of_site(self._default_site, version))
                 self._obstacles[version] = None
             except (HostError, UsageError) as error:
                 self._obstacles[version] = error
@@ -101,7 +102,8 @@ class Worker:
         pytest.fail(f"slurmfault: {problem}", pytrace=False)
 
     def _cluster_for(self, site: Site, version: str) -> Cluster:
-        if self._cluster and (self._cluster.site, self._cluster.slurm) != (site, version):
+        slurm = images.slurm_of(site, version)
+        if self._cluster and (self._cluster.site, self._cluster.slurm) != (site, slurm):
             stale, self._cluster = self._cluster, None
             stale._stop()
         self._reset()

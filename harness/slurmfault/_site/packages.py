@@ -12,6 +12,9 @@ from slurmfault._base.validate import require_one_of, require_text
 DEFAULT = "default"
 
 _MODULE_NAME = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
+# NAME, NAME=VERSION or NAME/SUITE. To apt, a name that ends with - is one to remove.
+_APT_PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](:\w+)?([=/][\w.+~:*-]*[\w*~])?", re.ASCII)
+_IMAGE_NAME = re.compile(r"[A-Za-z0-9]([\w.:@-]|/(?=[a-z0-9]))*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,22 @@ def checked_packages(name: str, value: object) -> tuple[str, ...]:
         if len(entry.strip().splitlines()) != 1:
             raise UsageError(f"Each entry of {name} must be one line of text, not {entry!r}.")
     return tuple(entry.strip() for entry in entries)
+
+
+def checked_apt(value: object) -> tuple[str, ...]:
+    packages = checked_packages("apt", value)
+    for package in packages:
+        if not _APT_PACKAGE.fullmatch(package):
+            raise UsageError(
+                f"apt has {package!r}. Each entry names one package in lower case, such as "
+                "'openmpi-bin' or 'mpich=4.0.2-3'."
+            )
+    return packages
+
+
+def require_image_name(name: object) -> None:
+    if name is not None and not (isinstance(name, str) and _IMAGE_NAME.fullmatch(name)):
+        raise UsageError(f"base_image must name an image, such as 'my-site:latest', not {name!r}.")
 
 
 class Modules(Mapping[str, Mapping[str, Sequence[str]]]):

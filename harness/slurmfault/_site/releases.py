@@ -1,8 +1,9 @@
 """The Slurm releases that a cluster can run, and every difference between them that matters."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from slurmfault._base.errors import UsageError
 from slurmfault._base.validate import require_one_of
 from slurmfault._site import defaults
 
@@ -14,6 +15,10 @@ class Release:
     name: str
     suite: str
     """The Debian suite that packages it."""
+    snapshot: str = ""
+    """For a suite that will move on to another Slurm: a time when Debian's mirrors had this one."""
+    debian_tag: str = ""
+    """For such a suite: a tag of the official image from before that time, without `-slim`."""
     supports_cgroup_v2: bool = True
     cgroup_v2_settings: tuple[str, ...] = ()
     """Lines that cgroup.conf needs on such a host."""
@@ -48,11 +53,31 @@ RELEASES = {
             preempt_signal=_OLD_PREEMPT_SIGNAL,
         ),
         Release(name="24.11", suite="trixie", settings=_PATIENT_LOGIN),
-        # The agent finds a job by the name of its cgroup.
-        Release(name="26.05", suite="forky", cgroup_v2_settings=("CgroupJobIdPaths=yes",)),
+        Release(
+            name="26.05",
+            suite="forky",
+            snapshot="20261031T000000Z",
+            debian_tag="forky-20261005",
+            # The agent finds a job by the name of its cgroup.
+            cgroup_v2_settings=("CgroupJobIdPaths=yes",),
+        ),
     )
 }
 DEFAULT = "24.11"
+
+# Releases that only a base image can bring, and that differ from the one before them.
+_UNPACKAGED = (
+    Release(name="23.02", suite="", settings=_PATIENT_LOGIN),
+    Release(name="25.05", suite=""),
+)
+
+
+def get(name: str) -> Release:
+    """Any release from 20.11 on. One that is not listed is like the last one listed before it."""
+    earlier = [each for each in (*RELEASES.values(), *_UNPACKAGED) if each.name <= name]
+    if not earlier:
+        raise UsageError(f"Slurm {name} is too old: slurmfault needs {min(RELEASES)} or later.")
+    return replace(max(earlier, key=lambda each: each.name), name=name)
 
 
 def choose(asked: str | None) -> str:

@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 
 from slurmfault._base.errors import UsageError
 from slurmfault._base.validate import require_count, require_flag, require_one_of
-from slurmfault._site.packages import DEFAULT, Environment, Modules, checked_packages
+from slurmfault._site.packages import (
+    DEFAULT,
+    Environment,
+    Modules,
+    checked_apt,
+    checked_packages,
+    require_image_name,
+)
 
 # These go into slurm.conf and onto sacctmgr's command line, neither of which can quote.
 _NAME = re.compile(r"\w[\w.+-]*", re.ASCII)
@@ -38,6 +45,8 @@ class Site:
     pip: Sequence[str | os.PathLike[str]] = ()
     conda: Sequence[str] = ()
     modules: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
+    apt: Sequence[str] = ()
+    base_image: str | None = None
 
     def __post_init__(self) -> None:
         for name, least in (
@@ -58,6 +67,8 @@ class Site:
         for name in ("pip", "conda"):
             object.__setattr__(self, name, checked_packages(name, getattr(self, name)))
         object.__setattr__(self, "modules", Modules(self.modules))
+        object.__setattr__(self, "apt", checked_apt(self.apt))
+        require_image_name(self.base_image)
 
 
 def environments(site: Site) -> tuple[Environment, ...]:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from slurmfault._base.settings import data_directory, slowdown
-from slurmfault._site.releases import RELEASES
+from slurmfault._site import releases
 from slurmfault._site.site import Site
 
 # Hidden and for root alone. Its jobs outrank all others, and are the harness's own.
@@ -54,8 +54,8 @@ def files(site: Site, slurm: str, cgroup: int) -> dict[str, str]:
     lines = [f"{key}={value}" for key, value in _settings(site, slurm, cgroup).values()]
     lines += [_node_line(site), *_partition_lines(site)]
     cgroups = ["ConstrainRAMSpace=yes", "ConstrainSwapSpace=yes"]
-    if cgroup == 2 and RELEASES[slurm].uses_cgroups(cgroup):
-        cgroups += ["IgnoreSystemd=yes", *RELEASES[slurm].cgroup_v2_settings]
+    if cgroup == 2 and releases.get(slurm).uses_cgroups(cgroup):
+        cgroups += ["IgnoreSystemd=yes", *releases.get(slurm).cgroup_v2_settings]
     contents = {"slurm.conf": lines, "cgroup.conf": cgroups, "gres.conf": _gres_lines(site)}
     return {name: "".join(f"{line}\n" for line in text) for name, text in contents.items()}
 
@@ -65,15 +65,15 @@ def _settings(site: Site, slurm: str, cgroup: int) -> dict[str, tuple[str, str]]
     template = (data_directory("cluster") / "config/slurm.conf").read_text().splitlines()
     lines = [line for line in template if not line.startswith("#")]
     lines += [f"{timer.name}={timer.seconds}" for timer in _timers().values()]
-    if RELEASES[slurm].uses_cgroups(cgroup):
+    if releases.get(slurm).uses_cgroups(cgroup):
         lines += ["ProctrackType=proctrack/cgroup", "TaskPlugin=task/cgroup"]
     else:
         lines += ["ProctrackType=proctrack/linuxproc", "TaskPlugin=task/none"]
-    lines += RELEASES[slurm].settings
+    lines += releases.get(slurm).settings
     mode = "SUSPEND,GANG" if site.preempt_mode == "suspend" else site.preempt_mode.upper()
     lines += ["PreemptType=preempt/partition_prio", f"PreemptMode={mode}"]
     if site.preempt_signal:
-        lines.append(RELEASES[slurm].preempt_signal)
+        lines.append(releases.get(slurm).preempt_signal)
     if site.accounting:
         lines += [
             "AccountingStorageType=accounting_storage/slurmdbd",

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from slurmfault._base import settings
 from slurmfault._base.errors import HostError, SlurmfaultError
-from slurmfault._hosts import engine, images
+from slurmfault._hosts import engine
 from slurmfault._hosts.host import Host
 from slurmfault._site.packages import DEFAULT, Environment
 from slurmfault._site.site import Site, environments
@@ -54,7 +54,7 @@ def install(client: engine.Client, image: str, site: Site) -> Installed:
         return Installed()
     try:
         with engine.explained("install software"), tempfile.TemporaryDirectory() as scratch:
-            return _install(Volumes(client, image, images.to_stderr), site, Path(scratch))
+            return _install(Volumes(client, image), site, Path(scratch))
     except OSError as error:
         raise HostError(f"Cannot install the site's software on this machine: {error}") from None
 

@@ -13,9 +13,9 @@ from docker import DockerClient
 from docker.errors import APIError, NotFound
 from docker.models.containers import Container
 
+from slurmfault._base import progress
 from slurmfault._base.errors import SlurmfaultError
 from slurmfault._hosts import engine, inventory
-from slurmfault._hosts.base_image import Progress
 from slurmfault._software import store, tree
 from slurmfault._software.layout import IMAGE_PYTHON, Target
 
@@ -53,8 +53,7 @@ class Filled:
 class Volumes:
     """The software volumes of one engine, for the hosts of one image."""
 
-    def __init__(self, client: DockerClient, image: str, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, client: DockerClient, image: str) -> None:
         self._client = client
         self._image = str(client.images.get(image).id)
         self._engine = client.info()["ID"]
@@ -72,9 +71,9 @@ class Volumes:
             for record in (for_any_image, for_this_image):
                 if filled := self._recorded(record):
                     return filled
-            self._progress(f"installing {recipe.layout.prefix}; later runs will reuse it")
             self._remove_unfinished(entry)
-            with store.scratch(entry) as scratch:
+            title = f"installing {recipe.layout.prefix}"
+            with progress.task(title), store.scratch(entry) as scratch:
                 built = recipe.build(scratch / "tree", self.target)
                 volume = f"slurmfault-software-{name}-{os.urandom(3).hex()}"
                 filled = Filled(volume, built.target)
