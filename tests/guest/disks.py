@@ -11,7 +11,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from slurmfault._base import settings
+from slurmfault._base import progress, settings
 from slurmfault._base.errors import HostError
 from slurmfault._hosts import base_image, build_errors, engine, images, inventory
 from slurmfault._site import releases
@@ -69,7 +69,7 @@ def write_hollow_image(client, tag, path):
 
 
 def _build_system(client):
-    images.to_stderr("building the guest's system; the first build takes a few minutes")
+    progress.say("building the guest's system; the first build takes a few minutes")
     base_image.ensure(client, releases.RELEASES["24.11"])
     with tempfile.TemporaryDirectory(prefix="slurmfault-") as context:
         for path in GUEST_FILES:
@@ -95,7 +95,7 @@ def _build_system(client):
 
 def _export(client, tag, disk):
     """Write an image's files to `disk`, in place of that disk's earlier versions."""
-    images.to_stderr(f"writing {tag} to {disk}")
+    progress.say(f"writing {tag} to {disk}")
     for earlier in cache().glob(disk.name.partition("-")[0] + "-*"):
         earlier.unlink()
     partial = disk.with_suffix(".partial")

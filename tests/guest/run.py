@@ -14,7 +14,7 @@ from pathlib import Path
 import disks
 from filelock import FileLock
 
-from slurmfault._base import settings
+from slurmfault._base import progress, settings
 from slurmfault._base.errors import HostError, SlurmfaultError
 from slurmfault._hosts import engine, images
 from slurmfault._site import releases
@@ -109,11 +109,11 @@ def main(arguments):
         disks.write_hollow_image(client, tag, share / "image.tar")
         system, image = disks.system_disk(client), disks.image_disk(client, tag)
 
-    images.to_stderr(f"booting {'with KVM' if kvm else 'under emulation'}, slowdown {slowdown:g}")
+    progress.say(f"booting {'with KVM' if kvm else 'under emulation'}, slowdown {slowdown:g}")
     boot(share, system, image, kvm=kvm)
     if not (share / "status").exists():
         raise SlurmfaultError(f"The guest stopped before pytest ended. See {share}/console.log.")
-    images.to_stderr(f"the evidence and the guest's console are in {share}")
+    progress.say(f"the evidence and the guest's console are in {share}")
     return int((share / "status").read_text())
 
 
@@ -122,7 +122,7 @@ if __name__ == "__main__":
         with FileLock(disks.cache() / "lock"):
             sys.exit(main(sys.argv[1:]))
     except SlurmfaultError as error:
-        images.to_stderr(str(error))
+        progress.say(str(error))
         sys.exit(error._exit_status)
     except KeyboardInterrupt:
         sys.exit(130)

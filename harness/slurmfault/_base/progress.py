@@ -3,19 +3,29 @@
 All of it goes to standard error.
 """
 
+import functools
+import logging
+import re
+import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from subprocess import STDOUT
+from typing import IO, Any, cast
 
 from tqdm import tqdm
 
-from slurmfault._base.text import printable
+from slurmfault._base.text import printable, without_escapes
+
+_log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 20
-_WITH_TOTAL = "{desc} {percentage:3.0f}% |{bar:20}| {elapsed}{postfix}"
-_WITHOUT_TOTAL = "{desc} {elapsed}{postfix}"
+_COUNT = re.compile(r"\[(\d+)/(\d+)\] ")
+_WITH_TOTAL = "  {percentage:3.0f}% |{bar:20}| {elapsed}{postfix}"
+_WITHOUT_TOTAL = "  {elapsed}{postfix}"
 
 # tqdm's own lock is a semaphore of multiprocessing, which would fix the user's start method.
 _Bar: "type[tqdm[None]]" = type("_Bar", (tqdm,), {"monitor_interval": 0})
@@ -31,7 +41,7 @@ def say(message: str) -> None:
 class Task:
     """How far some work has come. Any thread may update it, as often as it likes."""
 
-    def __init__(self, total: float | None) -> None:
+    def __init__(self, total: float | None = None) -> None:
         self._lock = threading.Lock()
         self.done: float = 0
         self.total = total
@@ -47,6 +57,35 @@ class Task:
         with self._lock:
             self.detail, self.done = printable(detail), self.done + 1
 
+    def run(
+        self, command: Sequence[str | Path], *, stdin: str = "", **options: Any
+    ) -> tuple[int, list[str]]:
+        """Run a program, show and log its lines as they come, and return its status and them.
+
+        A line that starts like `[3/9] ` moves the bar. `options` go to `subprocess.Popen`; if
+        they send the standard output elsewhere, the lines are those of standard error.
+        """
+        pipe, lines = subprocess.PIPE, []
+        options |= {"stderr": pipe} if "stdout" in options else {"stdout": pipe, "stderr": STDOUT}
+        with subprocess.Popen(command, stdin=pipe, errors="replace", **options) as process:
+            try:
+                with suppress(BrokenPipeError), cast(IO[str], process.stdin) as to_program:
+                    to_program.write(stdin)
+                for line in process.stdout or process.stderr or ():
+                    lines.append(without_escapes(line).rstrip())
+                    self._show(lines[-1])
+            except BaseException:
+                process.kill()
+                raise
+        return process.returncode, lines
+
+    def _show(self, line: str) -> None:
+        _log.debug("%s", line)
+        if count := _COUNT.match(line):
+            self.update(line[count.end() :], done=int(count[1]), total=int(count[2]))
+        elif line:
+            self.update(line.strip())
+
 
 @contextmanager
 def task(title: str, *, total: float | None = None) -> Iterator[Task]:
@@ -54,8 +93,8 @@ def task(title: str, *, total: float | None = None) -> Iterator[Task]:
     state, ended = Task(total), threading.Event()
     title = printable(title)
     say(title)
-    show = _show_bar if sys.stderr.isatty() else _show_lines
-    display = threading.Thread(target=show, args=(title, state, ended), daemon=True)
+    show = _show_bar if sys.stderr.isatty() else functools.partial(_show_lines, title)
+    display = threading.Thread(target=show, args=(state, ended), daemon=True)
     display.start()
     try:
         yield state
@@ -64,8 +103,8 @@ def task(title: str, *, total: float | None = None) -> Iterator[Task]:
         display.join()
 
 
-def _show_bar(title: str, state: Task, ended: threading.Event) -> None:
-    with _Bar(desc=" ", bar_format=_WITHOUT_TOTAL, leave=False, dynamic_ncols=True) as bar:
+def _show_bar(state: Task, ended: threading.Event) -> None:
+    with _Bar(bar_format=_WITHOUT_TOTAL, leave=False, dynamic_ncols=True) as bar:
         while not ended.wait(0.2):
             bar.n, bar.total = state.done, state.total
             bar.bar_format = _WITH_TOTAL if bar.total else _WITHOUT_TOTAL

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hypothesis.configuration import set_hypothesis_home_dir
 
+from slurmfault._base import progress
 from slurmfault._base.errors import UsageError
 from slurmfault._base.settings import cache_directory
 from slurmfault._base.text import printable
@@ -19,7 +20,6 @@ from slurmfault._check.report import Report
 from slurmfault._check.trials import KINDS
 from slurmfault._check.verdicts import Trial
 from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
-from slurmfault._hosts.images import to_stderr
 from slurmfault._report import page
 
 _MOST_AT_ONCE = 5
@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
     if args.html:
         page.require_writable(args.html)
     report = Report(_check_for(args))
-    to_stderr("running the job twice without a fault")
+    progress.say("running the job twice without a fault")
     pool = ThreadPoolExecutor(width)
     try:
         with report.check:
@@ -125,7 +125,7 @@ def _check_for(args: argparse.Namespace) -> Check:
 
 
 def _run_trials(report: Report, names: list[str], pool: Executor) -> None:
-    to_stderr(f"a clean run takes {report.check._target.baseline.seconds:.1f} s")
+    progress.say(f"a clean run takes {report.check._target.baseline.seconds:.1f} s")
     for future in as_completed([pool.submit(report.check.trial, name) for name in names]):
         report.trials.append(future.result())
         _show(report.trials[-1], len(report.trials), len(names))
@@ -133,7 +133,7 @@ def _run_trials(report: Report, names: list[str], pool: Executor) -> None:
 
 def _explore(report: Report, outcome: Exploration, pool: Executor, width: int) -> None:
     set_hypothesis_home_dir(cache_directory() / "hypothesis")  # or it would be the user's folder
-    to_stderr(f"searching, for at most {outcome.budget} runs")
+    progress.say(f"searching, for at most {outcome.budget} runs")
     report.exploration = outcome
 
     def show(trial: Trial) -> None:
@@ -144,8 +144,8 @@ def _explore(report: Report, outcome: Exploration, pool: Executor, width: int) -
         try:
             report.test_file = reproducer.write(report.check, outcome.schedule, Path())
         except UsageError as error:  # the report still has the schedule
-            to_stderr(str(error))
+            progress.say(str(error))
 
 
 def _show(trial: Trial, number: int, total: int) -> None:
-    to_stderr(printable(f"[{number}/{total}] {trial.fault}: {trial.verdict}"))
+    progress.say(printable(f"[{number}/{total}] {trial.fault}: {trial.verdict}"))

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from slurmfault._base import progress
 from slurmfault._base.errors import HostError, SlurmfaultError
 from slurmfault._base.validate import require_one_of
 from slurmfault._cli import _scenarios
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     require_one_of("scenario", args.name, scenarios)
     scenario, slurm = scenarios[args.name], releases.choose(args.slurm)
     images.ensure(engine.connect(), Image(slurm))
-    images.to_stderr(f"running {args.name} on Slurm {slurm}")
+    progress.say(f"running {args.name} on Slurm {slurm}")
     with tempfile.TemporaryDirectory(prefix="slurmfault-") as scratch:
         done = _run_pytest(scenario.folder, slurm, Path(scratch), everything=args.all)
         found = sorted(Path(scratch).glob("*/evidence.json"), key=lambda p: p.stat().st_mtime_ns)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 
+from slurmfault._base import progress
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import DeadlineExceeded, SlurmfaultError, SubmissionRefused, UsageError
 from slurmfault._base.validate import require_one_of, require_seconds, require_text
@@ -291,7 +292,7 @@ class Cluster:
                 self._begin(scene.hosts, scene.control, first_number)
                 return True
             except SlurmfaultError as error:
-                images.to_stderr(f"replacing the cluster, because its reset failed: {error}")
+                progress.say(f"replacing the cluster, because its reset failed: {error}")
         self._stop()
         return False
 

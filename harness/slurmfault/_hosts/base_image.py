@@ -1,7 +1,6 @@
 """The base image: a user's own, or Debian, which is bootstrapped where no registry answers."""
 
 import io
-import logging
 import os
 import re
 import shutil
@@ -19,8 +18,6 @@ from slurmfault._base.errors import HostError, UsageError
 from slurmfault._base.text import printable
 from slurmfault._hosts import build_errors, engine, inventory
 from slurmfault._site.releases import Release
-
-_log = logging.getLogger(__name__)
 
 REPOSITORY = "slurmfault-base"
 CACHE = "mmdebstrap"
@@ -172,21 +169,7 @@ def _fetch_mmdebstrap(scratch: Path) -> Path:
 def _run(
     title: str, command: list[str], directory: Path, output: IO[bytes] | int = subprocess.DEVNULL
 ) -> None:
-    lines = []
-    with (
-        progress.task(title) as task,
-        subprocess.Popen(
-            command,
-            cwd=directory,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.PIPE,
-            errors="replace",
-        ) as process,
-    ):
-        for line in map(str.rstrip, process.stderr or ()):
-            _log.debug("%s", line)
-            task.update(line.removeprefix("I: "))
-            lines.append(line)
-    if process.returncode:
+    with progress.task(title) as task:
+        status, lines = task.run(command, cwd=directory, stdout=output)
+    if status:
         raise build_errors.explain(title, lines)

@@ -21,8 +21,6 @@ from slurmfault._site.site import Site
 
 REPOSITORY = "slurmfault"
 
-to_stderr = progress.say
-
 _TOP = "agent"
 _RELEASE = re.compile(r"^slurmfault: this is Slurm (\S+)$", re.MULTILINE)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from slurmfault import _software
+from slurmfault._base import progress
 from slurmfault._base.errors import HostError, SlurmfaultError, UsageError
 from slurmfault._base.validate import require_one_of
 from slurmfault._cluster import capabilities, evidence
@@ -165,7 +166,7 @@ class Worker:
         if cluster and self._keep:
             name = cluster._leave_running()
             with self._uncaptured():
-                images.to_stderr(f"kept {name}: `slurmfault shell` enters it, `down` removes it")
+                progress.say(f"kept {name}: `slurmfault shell` enters it, `down` removes it")
         elif cluster:
             cluster._stop()
 

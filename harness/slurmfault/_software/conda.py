@@ -2,7 +2,7 @@
 
 import json
 import os
-import subprocess
+import re
 import sys
 import textwrap
 from pathlib import Path
@@ -11,11 +11,13 @@ from typing import Any
 import yaml
 
 from slurmfault._base.errors import UsageError
+from slurmfault._base.progress import Task
 
 # The C library beside the oldest Slurm. Solving for it lets one install serve every version.
 GLIBC = "2.31"
 
 _SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "ppc64le": "linux-ppc64le"}
+_PROGRESS = re.compile(r"\[\d+/\d+\] ")
 _LISTS = ("channels", "default_channels")
 _SOURCES = (*_LISTS, "channel_alias", "custom_channels", "channel_priority")
 
@@ -54,7 +56,13 @@ class CondaSettings:
 
 
 def install(
-    settings: CondaSettings, specs: tuple[str, ...], *, tree: Path, prefix: str, machine: str
+    settings: CondaSettings,
+    specs: tuple[str, ...],
+    *,
+    tree: Path,
+    prefix: str,
+    machine: str,
+    task: Task | None = None,
 ) -> None:
     """Fill `tree` so that it works once moved to `prefix`. Raises `UsageError` with the reason."""
     request = {
@@ -68,16 +76,13 @@ def install(
     }
     # Its own process, because rattler takes certificates and proxies from the environment and
     # needs an event loop to itself.
-    result = subprocess.run(
-        [sys.executable, "-m", f"{__package__}.conda_worker"],
-        input=json.dumps(request),
-        env=settings.environment,
-        capture_output=True,
-        text=True,
-        errors="replace",
+    worker = [sys.executable, "-m", f"{__package__}.conda_worker"]
+    status, lines = (task or Task()).run(
+        worker, stdin=json.dumps(request), env=settings.environment
     )
-    if result.returncode != 0:
-        reason = textwrap.indent(result.stderr.strip(), "  ")
+    if status != 0:
+        said = "\n".join(line for line in lines if not _PROGRESS.match(line))
+        reason = textwrap.indent(said.strip() or f"exit status {status}", "  ")
         raise UsageError(f"Cannot install conda={list(specs)}. rattler says:\n{reason}")
 
 

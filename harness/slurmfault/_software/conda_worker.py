@@ -1,10 +1,14 @@
-"""Solve and link one conda environment, as asked by `conda.install` on standard input."""
+"""Solve and link one conda environment, as asked by `conda.install` on standard input.
+
+Lines of progress start with a count, such as `[3/9] `. All others are complaints.
+"""
 
 import asyncio
+import itertools
 import json
 import os
 import sys
-from typing import Any
+from typing import Any, cast
 
 import rattler
 
@@ -13,6 +17,18 @@ _PRIORITIES = {
     "flexible": rattler.ChannelPriority.Flexible,
     "disabled": rattler.ChannelPriority.VersionFirst,
 }
+
+
+class _Reporter:
+    """rattler calls whichever methods of its InstallerReporter are here."""
+
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._linked = itertools.count(1)
+
+    def on_link_start(self, operation: int, package_name: str) -> int:
+        os.write(1, f"[{next(self._linked)}/{self._total}] {package_name}\n".encode())
+        return 0
 
 
 async def _install(request: dict[str, Any]) -> None:
@@ -27,6 +43,7 @@ async def _install(request: dict[str, Any]) -> None:
     channels = {name: _channel(name, request) for name in names}
     specs = [_with_channel_url(spec, channels) for spec in request["specs"]]
     priority = _PRIORITIES.get(str(request.get("channel_priority")), _PRIORITIES["flexible"])
+    print("[0/0] solving", flush=True)
     records = await rattler.solve(
         list(channels.values()),
         specs,
@@ -35,6 +52,7 @@ async def _install(request: dict[str, Any]) -> None:
         virtual_packages=_virtual_packages(request["glibc"]),
         channel_priority=priority,
     )
+    print(f"[0/{len(records)}] downloading", flush=True)
     await rattler.install(
         records,
         request["tree"],
@@ -43,6 +61,7 @@ async def _install(request: dict[str, Any]) -> None:
         client=client,
         execute_link_scripts=False,
         show_progress=False,
+        reporter=cast(Any, _Reporter(len(records))),
     )
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import subprocess
 import sys
 import sysconfig
 import textwrap
@@ -12,6 +11,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from slurmfault._base.errors import UsageError
+from slurmfault._base.progress import Task
 from slurmfault._software.layout import Target
 from slurmfault._software.pip_settings import PipSettings
 
@@ -22,22 +22,22 @@ _NEWEST_MANYLINUX = 40
 
 
 def run_uv(
-    settings: PipSettings, *arguments: str | Path, doing: str, variables: Mapping[str, str] = {}
+    settings: PipSettings,
+    *arguments: str | Path,
+    doing: str,
+    variables: Mapping[str, str] = {},
+    task: Task | None = None,
 ) -> None:
     """Raise `UsageError` with uv's own reason if it fails. `doing` follows the word "Cannot"."""
-    result = subprocess.run(
+    status, lines = (task or Task()).run(
         [find_uv_bin(), *arguments, "--python", sys.executable, "--color=never"],
         cwd=settings.root,
         env={**settings.environment, **variables},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
     )
-    if result.returncode == 0:
+    if status == 0:
         return
-    message = f"Cannot {doing}. uv says:\n{textwrap.indent(result.stdout.strip(), '  ')}"
+    output = "\n".join(lines)
+    message = f"Cannot {doing}. uv says:\n{textwrap.indent(output.strip(), '  ')}"
     if re.search(r"(version|ABI)\s+tag|not\s+compatible\s+with", message):
         ours = sysconfig.get_python_version()
         message += (
@@ -55,6 +55,7 @@ def install(
     python: str,
     what: str,
     without: tuple[str, ...] = (),
+    task: Task | None = None,
 ) -> None:
     """Install into `tree`, keeping what it already has, with scripts that start `python`.
 
@@ -66,7 +67,8 @@ def install(
     command += ["--python-platform", platform, "--prefix", str(tree)]
     earlier_programs = _programs(tree)
     with _our_layout(tree, target):
-        run_uv(settings, *command, *arguments, doing=f"install {what} for Python {target.python}")
+        doing = f"install {what} for Python {target.python}"
+        run_uv(settings, *command, *arguments, doing=doing, task=task)
         if without:
             run_uv(settings, "pip", "uninstall", "--prefix", tree, *without, doing=f"split {what}")
     for path, _ in _programs(tree) - earlier_programs:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
+from slurmfault._base.progress import Task
 from slurmfault._software import conda, pip
 from slurmfault._software.layout import IMAGE_PYTHON, MITIGATIONS, Layout, Target
 from slurmfault._software.pip_settings import PipSettings
@@ -53,7 +54,7 @@ class Recipe:
             self.pip_settings.sources if self.uses_pip else None,
         ]
 
-    def build(self, tree: Path, image: Target) -> Built:
+    def build(self, tree: Path, image: Target, task: Task | None = None) -> Built:
         """Install everything into `tree`, except the user's own projects."""
         tree.mkdir()
         if self.conda_specs:
@@ -63,6 +64,7 @@ class Recipe:
                 tree=tree,
                 prefix=self.layout.prefix,
                 machine=image.machine,
+                task=task,
             )
         if version := conda.python_version(tree):
             target = replace(image, python=version, glibc=conda.GLIBC)
@@ -72,7 +74,7 @@ class Recipe:
         else:
             return Built(target=None, needs_image=False)
         if self.uses_pip:
-            self._install_requirements(tree, target)
+            self._install_requirements(tree, target, task)
         # Both come after site-packages, so a slurmfault that the user installs is not shadowed.
         (tree / target.site_packages / "zz_slurmfault.pth").write_text(
             f"import site; site.addsitedir({f'{self.layout.projects}/{target.site_packages}'!r})\n"
@@ -96,7 +98,7 @@ class Recipe:
                 if installed.exists():  # a marker may have left the whole project out
                     shutil.copyfile(source, installed)
 
-    def _install_requirements(self, tree: Path, target: Target) -> None:
+    def _install_requirements(self, tree: Path, target: Target, task: Task | None) -> None:
         lines = [*self.requirements.lines, *(wheel.requirement for wheel in self.wheels)]
         options = []
         for kind, listed in (("requirement", lines), ("constraint", self.requirements.constraints)):
@@ -111,6 +113,7 @@ class Recipe:
             target=target,
             python=self.python,
             what=f"the pip packages of {self.layout.prefix}",
+            task=task,
             without=tuple(wheel.name for wheel in self.wheels),
         )
 

@@ -73,12 +73,12 @@ class Volumes:
                     return filled
             self._remove_unfinished(entry)
             title = f"installing {recipe.layout.prefix}"
-            with progress.task(title), store.scratch(entry) as scratch:
-                built = recipe.build(scratch / "tree", self.target)
+            with progress.task(title) as task, store.scratch(entry) as scratch:
+                built = recipe.build(scratch / "tree", self.target, task)
                 volume = f"slurmfault-software-{name}-{os.urandom(3).hex()}"
                 filled = Filled(volume, built.target)
                 try:
-                    self._fill(filled, entry, recipe, scratch)
+                    self._fill(filled, entry, recipe, scratch, task)
                 except BaseException:
                     self._remove_unfinished(entry)
                     raise
@@ -96,16 +96,20 @@ class Volumes:
             return None
         return Filled(volume.name, Target(**fields["target"]) if fields["target"] else None)
 
-    def _fill(self, filled: Filled, entry: Path, recipe: tree.Recipe, scratch: Path) -> None:
+    def _fill(
+        self, filled: Filled, entry: Path, recipe: tree.Recipe, scratch: Path, task: progress.Task
+    ) -> None:
         labels = {**_LABELS, _ENTRY_LABEL: _owner(entry)}
         self._client.volumes.create(filled.volume, labels=labels)
         mounts = {filled.volume: {"bind": recipe.layout.prefix, "mode": "rw"}}
         with self._container(recipe.python, _COMPILE, labels=labels, volumes=mounts) as container:
+            task.update("copying to the engine")
             with (scratch / "tree.tar").open("w+b") as archive:
                 tree.pack(scratch / "tree", archive)
                 archive.seek(0)
                 container.put_archive(recipe.layout.prefix, archive)
             if filled.target is not None:
+                task.update("compiling Python modules")
                 _run(container, recipe.python)
 
     def _remove_unfinished(self, entry: Path) -> None:
