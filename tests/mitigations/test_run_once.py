@@ -72,3 +72,9 @@ def test_a_filesystem_without_locks_is_refused_with_a_remedy(tmp_path, monkeypat
 
     with pytest.raises(OSError, match="sbatch --dependency"):
         run_once.run(tmp_path / "once", pytest.fail)
+
+
+def test_a_marker_of_the_first_format_is_honoured(tmp_path):
+    (tmp_path / "once").write_bytes(b"run_once 1: done\n")
+
+    assert not run_once.run(tmp_path / "once", pytest.fail)

@@ -1,6 +1,6 @@
 """Checkpoint when Slurm signals the job, and put the job back in the queue.
 
-    with requeue.on_signal(save_checkpoint) as safe_point:
+    with requeue.on_signal(save_checkpoint, progress=lambda: state.step) as safe_point:
         while not finished():
             train_one_step()
             safe_point()
@@ -14,16 +14,48 @@ From slurmfault (MIT licence). This file needs only Python 3.9, so it can be cop
 from __future__ import annotations
 
 import contextlib
+import json
 import logging
 import os
+import re
 import signal
 import subprocess
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
 
-__all__ = ["on_signal", "requeue"]
+__all__ = ["iterate", "on_signal", "requeue"]
 
-_CONTROLLER_AWAY = ("Socket timed out", "Unable to contact slurm controller", "Zero Bytes")
+# What a client prints when asking again may help, from src/common/slurm_errno.c in Slurm 20.11 to
+# 26.05. A client also passes on the C library's words for a failed socket call.
+_CONTROLLER_AWAY = re.compile(
+    "Unable to contact slurm controller|standby mode|Rate limit exceeded|try again"
+    "|Socket timed out|Zero Bytes|missing socket|Unable to process .* file descriptor"
+    "|Communication (connection|shutdown) failure|Message (send|receive) failure"
+    "|Received (zero length message|message length)|Failed to send entire message"
+    "|Insane message length|Unexpected message received|(Read|Write) would block"
+    "|Connection (timed out|refused|reset|rejected|forced closed)"
+    "|Protocol authentication error|Authentication credential expired|authentication agent"
+    "|Resource temporarily unavailable|Interrupted system call|Broken pipe"
+    "|Transport endpoint is not connected|No route to host|Network is unreachable"
+    "|Could not establish a configuration source"
+)
+_COMMAND_TIMEOUT = 120.0
+_LONGEST_PAUSE = 30.0
+# Nine pauses outlast the two minutes that a backup controller waits by default.
+_ATTEMPTS_ON_SIGNAL = 10
+_MOST_UNMEASURED_RESTARTS = 100
+
+# sbatch(1): the warning comes 60 seconds ahead by default, and may be up to 60 seconds early.
+_SIGNAL_VALUE = re.compile(r"[RB]*:?(?:SIG)?(\w+)(?:@(\d+))?", re.IGNORECASE)
+_SIGNAL_OPTION = re.compile(r"--sig(?:n|na|nal)?[= \t]+[\"']?([\w:@]+)")
+_DEFAULT_WARNING_SECONDS = _EARLY_WARNING_SECONDS = 60
+_LONGEST_GUESSED_WARNING_SECONDS = 3600
+
+_T = TypeVar("_T")
 
 _log = logging.getLogger(__name__)
 
@@ -33,30 +65,68 @@ def on_signal(
     checkpoint: Callable[[], object],
     *,
     signals: Iterable[int] = (signal.SIGUSR1, signal.SIGTERM),
+    progress: Callable[[], float] | None = None,
+    max_stalled: int = 3,
+    max_over_tasks: Callable[[int], int] | None = None,
 ) -> Iterator[Callable[[], None]]:
     """Catch `signals`, and give a function to call wherever the program's state is consistent.
 
     That function does nothing until a signal has come. Then it calls `checkpoint` and `requeue`,
     and exits with 128 plus the signal's number. Further signals do not interrupt it. If
     `checkpoint` raises, the job is not requeued. Use this in the main thread.
+
+    SIGTERM also follows another task's crash, so it leads to a requeue only if Slurm is
+    preempting the job, or if it is the job's warning of its time limit.
+
+    At most `max_stalled` attempts in a row are requeued without progress. `progress` gives a
+    number that grows with the work saved, such as the step. Without it, passing one safe point
+    counts as progress, and the job is requeued at most 100 times.
+
+    Tasks that wait for each other pass `max_over_tasks`, which gives the largest of the numbers
+    that they each call it with. They then all save at the same safe point, before any requeues.
     """
-    received: list[int] = []
+    if max_stalled < 0:
+        raise ValueError(f"max_stalled must be 0 or more, not {max_stalled!r}.")
+    has_worked = False
 
     def safe_point() -> None:
-        if not received:
+        nonlocal has_worked
+        number = handlers.received()
+        if max_over_tasks is not None:
+            number = int(max_over_tasks(number))
+        if not number:
+            has_worked = True
             return
-        _log.warning("Received %s: saving a checkpoint", signal.Signals(received[0]).name)
+        _log.warning("Received %s: saving a checkpoint", signal.Signals(number).name)
         checkpoint()
+        if max_over_tasks is not None:
+            max_over_tasks(0)
         if "SLURM_JOB_ID" in os.environ:
-            requeue()
+            refusal = _why_not_to_requeue(number) or _bound_reached(
+                None if progress is None else float(progress()), has_worked, max_stalled
+            )
+            if refusal:
+                _log.warning("Saved the checkpoint, and not requeueing: %s", refusal)
+            else:
+                requeue(attempts=_ATTEMPTS_ON_SIGNAL)
         # Not 0: the rest of the batch script and dependent jobs must not take the work as done.
-        raise SystemExit(128 + received[0])
+        raise SystemExit(128 + number)
 
-    with contextlib.ExitStack() as handlers:
-        for number in signals:
-            previous = signal.signal(number, lambda caught, _frame: received.append(caught))
-            handlers.callback(signal.signal, number, previous or signal.SIG_DFL)
+    with _Handlers(signals) as handlers:
         yield safe_point
+
+
+def iterate(batches: Iterable[_T], safe_point: Callable[[], None]) -> Iterator[_T]:
+    """Give each of `batches`, and call `safe_point` before raising a failure to get the next.
+
+    Slurm's SIGTERM kills a loader's workers unless they were forked, and the loop would then
+    fail before it reached its own safe point. The state must be consistent between two batches.
+    """
+    try:
+        yield from batches
+    except Exception:
+        safe_point()
+        raise
 
 
 def requeue(*, attempts: int = 5, delay: float = 1.0) -> None:
@@ -70,27 +140,280 @@ def requeue(*, attempts: int = 5, delay: float = 1.0) -> None:
         raise ValueError(f"attempts must be 1 or more, not {attempts!r}.")
     # Without "Incomplete", the SIGTERM from scancel would bring a cancelled job back to life,
     # and a job that preemption has already requeued would get an error.
-    command = ["scontrol", "requeue", "Incomplete", _job_id()]
-    for attempt in range(1, attempts + 1):
-        result = subprocess.run(command, capture_output=True, text=True)
-        if result.returncode == 0:
-            return
-        # Slurm signals every process of a job that it is ending, and scontrol is one of them.
-        was_signalled = result.returncode < 0
-        controller_away = any(text in result.stderr for text in _CONTROLLER_AWAY)
-        if not (was_signalled or controller_away) or attempt == attempts:
-            break
-        if controller_away:
-            time.sleep(delay)
-            delay *= 2
-    reason = result.stderr.strip() or f"exit status {result.returncode}"
-    raise RuntimeError(f"`{' '.join(command)}` failed: {reason}")
+    command = ["scontrol", "requeue", "Incomplete"]
+    try:
+        _run([*command, _job_id()], attempts, delay)
+    except RuntimeError as error:
+        if "not heterogeneous job leader" not in str(error):
+            raise
+        _run([*command, _show_job()["HetJobId"]], attempts, delay)
 
 
 def _job_id() -> str:
-    # One task of an array has the array's own id as its SLURM_JOB_ID, which names all the tasks.
-    if "SLURM_ARRAY_JOB_ID" in os.environ and "SLURM_ARRAY_TASK_ID" in os.environ:
-        return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
     if "SLURM_JOB_ID" not in os.environ:
         raise RuntimeError("There is no job to requeue: SLURM_JOB_ID is not set.")
-    return os.environ["SLURM_JOB_ID"]
+    job = os.environ["SLURM_JOB_ID"]
+    # One task of an array has the array's own id, which names all the tasks. In any other job,
+    # the array variables are not needed, and may be those of the job that submitted this one.
+    if os.environ.get("SLURM_ARRAY_JOB_ID") == job and "SLURM_ARRAY_TASK_ID" in os.environ:
+        return f"{job}_{os.environ['SLURM_ARRAY_TASK_ID']}"
+    return job
+
+
+def _run(command: list[str], attempts: int = _ATTEMPTS_ON_SIGNAL, delay: float = 1.0) -> str:
+    # SLURM_CLUSTERS would send the request to another cluster, where the id is another job's.
+    env = {name: value for name, value in os.environ.items() if name != "SLURM_CLUSTERS"}
+    for attempt in range(1, attempts + 1):
+        try:
+            result = subprocess.run(
+                command, capture_output=True, errors="replace", env=env, timeout=_COMMAND_TIMEOUT
+            )
+        except subprocess.TimeoutExpired:
+            reason = f"no answer in {_COMMAND_TIMEOUT:g} seconds"
+            continue
+        if result.returncode == 0:
+            return result.stdout
+        reason = result.stderr.strip() or f"exit status {result.returncode}"
+        # Slurm signals every process of a job that it is ending, and this command is one of them.
+        if result.returncode < 0:
+            continue
+        if not _CONTROLLER_AWAY.search(reason) or attempt == attempts:
+            break
+        _log.warning("Slurm did not answer, attempt %d of %d: %s", attempt, attempts, reason)
+        time.sleep(delay)
+        delay = min(2 * delay, _LONGEST_PAUSE)
+    raise RuntimeError(f"`{' '.join(command)}` failed: {reason}")
+
+
+def _show_job() -> dict[str, str]:
+    text = _run(["scontrol", "show", "job", _job_id()])
+    # Free text must not pass for a field. The name comes before the fields, and the rest after.
+    text = re.sub(r"JobName=.*", "", text)
+    return dict(reversed(re.findall(r"(\w+)=(\S*)", text)))
+
+
+def _is_preempted(job: dict[str, str]) -> bool:
+    return job.get("PreemptTime", "None") != "None"
+
+
+def _why_not_to_requeue(number: int) -> str | None:
+    if number != signal.SIGTERM:
+        return None
+    job = _show_job()
+    if job.get("JobState") not in ("RUNNING", "SIGNALING", "SUSPENDED"):
+        return f"Slurm has already ended this attempt, and the job is {job.get('JobState')}."
+    if _is_preempted(job) or _is_warned_by_sigterm(job):
+        return None
+    return (
+        "the job got SIGTERM, but is neither preempted nor warned of its time limit. "
+        "Look for another task that failed."
+    )
+
+
+def _is_warned_by_sigterm(job: dict[str, str]) -> bool:
+    """Slurm does not show that it has warned a job, so work out whether the warning is due."""
+    limit, used = _seconds(job.get("TimeLimit", "")), _seconds(job.get("RunTime", ""))
+    if limit is None or used is None:
+        return False
+    left = limit - used
+    asked = _signal_asked_for()
+    if asked is None:
+        return left <= min(limit / 2, _LONGEST_GUESSED_WARNING_SECONDS + _EARLY_WARNING_SECONDS)
+    value = _SIGNAL_VALUE.fullmatch(asked)
+    if value is None or value[1].upper() not in ("TERM", str(int(signal.SIGTERM))):
+        return False
+    return left <= int(value[2] or _DEFAULT_WARNING_SECONDS) + _EARLY_WARNING_SECONDS
+
+
+def _signal_asked_for() -> str | None:
+    """Give the value of sbatch's --signal, "" if it had none, or None if there is no telling."""
+
+    def output_of(*command: str) -> str:
+        try:
+            return _run(list(command), attempts=1).strip()
+        except (OSError, RuntimeError):
+            return ""
+
+    # Only accounting keeps the command line, and only since Slurm 21.08.
+    command_line = output_of("sacct", "-nPX", "-oSubmitLine", "-j", _job_id())
+    values = _SIGNAL_OPTION.findall(command_line.partition("--wrap")[0])
+    if values or "SBATCH_SIGNAL" in os.environ:
+        return values[-1] if values else os.environ["SBATCH_SIGNAL"]
+    script = output_of("scontrol", "write", "batch_script", os.environ["SLURM_JOB_ID"], "-")
+    directives = "\n".join(re.findall(r"^#SBATCH([^#\n]*)", script, re.MULTILINE))
+    values = _SIGNAL_OPTION.findall(directives) or _SIGNAL_OPTION.findall(command_line)
+    if values:
+        return str(values[-1])
+    return "" if command_line and script else None
+
+
+def _seconds(duration: str) -> int | None:
+    match = re.fullmatch(r"(?:(\d+)-)?(\d+):(\d+):(\d+)", duration)
+    if match is None:
+        return None
+    days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def _bound_reached(progress: float | None, has_worked: bool, max_stalled: int) -> str | None:
+    """Say why this job has been requeued often enough, if it has."""
+    restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
+    stalled = 0 if progress is None and has_worked else _count_stalled(progress, restarts)
+    is_unbounded = progress is None and restarts >= _MOST_UNMEASURED_RESTARTS
+    if stalled <= max_stalled and not is_unbounded:
+        return None
+    job = _show_job()
+    # Preemption is not the job's doing. And a job's first attempt inherits the restart count of
+    # the job that submitted it.
+    if _is_preempted(job) or (job.get("Restarts") == "0" and max_stalled > 0):
+        return None
+    if stalled > max_stalled:
+        return (
+            f"{stalled} attempts in a row made no progress. "
+            "Check that the job loads its checkpoint, and has time to work before the signal."
+        )
+    return f"the job has restarted {restarts} times. Pass progress= to on_signal to allow more."
+
+
+def _count_stalled(progress: float | None, restarts: int) -> int:
+    """Record this attempt, and give how many in a row, up to this one, have made no progress."""
+    # It is never removed: a task that has finished cannot know that the others have.
+    folder = os.environ.get("SLURM_SUBMIT_DIR", "")
+    path = Path(folder, f".requeue-{os.environ['SLURM_JOB_ID']}.json")
+    try:
+        try:
+            last = json.loads(path.read_text())
+        except (FileNotFoundError, ValueError):
+            last = {"schema": 1, "restarts": -1, "stalled": 0, "best": None}
+        if progress is not None and (last["best"] is None or progress > last["best"]):
+            record = {**last, "stalled": 0, "best": progress}
+        elif last["restarts"] == restarts:  # another task of this attempt came first
+            record = last
+        elif progress is None and last["restarts"] != restarts - 1:  # those between did work
+            record = {**last, "stalled": 1}
+        else:
+            record = {**last, "stalled": last["stalled"] + 1}
+        temporary = path.with_suffix(f".{os.urandom(8).hex()}.tmp")
+        temporary.write_text(json.dumps({**record, "restarts": restarts}))
+        os.replace(temporary, path)
+    except OSError as error:
+        # One error must not end a long run, nor a read-only folder allow an endless one.
+        _log.warning("Cannot record the job's progress: %s", error)
+        return restarts + 1 if restarts >= _MOST_UNMEASURED_RESTARTS else 0
+    return int(record["stalled"])
+
+
+class _Handlers:
+    """Notes signals, and keeps them from killing this process's workers before it has saved.
+
+    Slurm signals every process of a step, so a loader's workers get the same signals.
+    """
+
+    active: _Handlers | None = None
+
+    def __init__(self, signals: Iterable[int]) -> None:
+        self._signals = list(signals)
+        # Unlike a handler, a blocked signal is inherited however a child is started. Children
+        # must still be able to end on SIGTERM and Ctrl-C.
+        self._blocked = set(self._signals) - {signal.SIGTERM, signal.SIGINT}
+        self._received: list[int] = []
+        self.previous: dict[int, Any] = {}
+
+    def __enter__(self) -> _Handlers:
+        with contextlib.ExitStack() as undo:
+            undo.callback(self.restore)
+            for number in self._signals:
+                self._replace(number, self._note)
+            self._outer, _Handlers.active = _Handlers.active, self
+            undo.callback(setattr, _Handlers, "active", self._outer)
+            already = signal.pthread_sigmask(signal.SIG_BLOCK, self._blocked)
+            undo.callback(signal.pthread_sigmask, signal.SIG_UNBLOCK, self._blocked - already)
+            self._undo = undo.pop_all()
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is SystemExit:
+            self.previous.pop(signal.SIGCHLD, None)  # workers may still be dying
+        self._undo.close()
+
+    def received(self) -> int:
+        """Give the number of a signal that has come, or 0. SIGTERM says least, so it comes last."""
+        numbers = [*self._received, *(self._blocked & signal.sigpending())]
+        return min(numbers, key=lambda number: number == signal.SIGTERM, default=0)
+
+    def restore(self) -> None:
+        while self.previous:
+            signal.signal(*self.previous.popitem())
+
+    def _replace(self, number: int, handler: Callable[[int, object], None]) -> None:
+        self.previous.setdefault(number, signal.signal(number, handler) or signal.SIG_DFL)
+
+    def _note(self, number: int, _frame: object) -> None:
+        self._received.append(number)
+        # PyTorch raises from its SIGCHLD handler when a worker dies, even during the checkpoint.
+        if "torch" in getattr(signal.getsignal(signal.SIGCHLD), "__module__", ""):
+            self._replace(signal.SIGCHLD, _do_nothing)
+
+
+def _do_nothing(_number: int, _frame: object) -> None:
+    pass
+
+
+_forking = threading.local()
+_filters_sigterm = False
+
+
+def _before_fork() -> None:
+    # Until the child has its own handlers, a SIGTERM would go to the parent's and be lost.
+    _forking.mask = None
+    if _Handlers.active is not None and signal.SIGTERM in _Handlers.active.previous:
+        _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+
+def _after_fork_in_parent() -> None:
+    if _forking.mask is not None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
+def _after_fork_in_child() -> None:
+    global _filters_sigterm
+    parent_filters, _filters_sigterm = _filters_sigterm, False
+    while _Handlers.active is not None:
+        _Handlers.active.restore()
+        _Handlers.active = _Handlers.active._outer
+    if _forking.mask is None and not parent_filters:
+        return
+    forker = sys._getframe().f_back
+    is_worker = forker and forker.f_globals.get("__name__") == "multiprocessing.popen_fork"
+    if is_worker and hasattr(signal, "sigwaitinfo"):  # macOS has none, nor has it Slurm
+        _filters_sigterm = True
+        signal.signal(signal.SIGURG, _do_nothing)
+        threading.Thread(target=_filter_sigterm, args=[os.getppid()], daemon=True).start()
+    else:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+
+
+def _filter_sigterm(parent: int) -> None:
+    """In a forked worker, obey the parent's SIGTERM, but leave Slurm's to the parent.
+
+    SIGTERM stays blocked, since only `sigwaitinfo` names the sender, and since PyTorch's workers
+    install a handler of their own that dies.
+    """
+    while True:
+        sender = signal.sigwaitinfo([signal.SIGTERM]).si_pid
+        is_binding = sender in (parent, os.getpid()) or os.getppid() != parent
+        loader = sys.modules.get("torch.utils.data")
+        if loader is not None and loader.get_worker_info() is not None:
+            if is_binding:
+                os._exit(0)  # as PyTorch's handler does; its parent reports any other end
+        elif is_binding or callable(signal.getsignal(signal.SIGTERM)):
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+            signal.raise_signal(signal.SIGTERM)
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+            # Only the main thread runs the worker's own handler, and it may be asleep.
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+)

@@ -9,6 +9,7 @@ From slurmfault (MIT licence). This file needs only Python 3.9, so it can be cop
 from __future__ import annotations
 
 import argparse
+import contextlib
 import errno
 import fcntl
 import itertools
@@ -18,11 +19,16 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from typing import TypeVar
 
 __all__ = ["run"]
 
 _DONE = b"run_once 1: done\n"
 _LOCK_INTERVAL = 0.2
+_ATTEMPTS = 6
+_TRANSIENT = (errno.EIO, errno.ENOTCONN, errno.ESHUTDOWN, errno.ESTALE, errno.ETIMEDOUT)
+
+_T = TypeVar("_T")
 
 _log = logging.getLogger(__name__)
 
@@ -39,25 +45,62 @@ def run(
     """
     # The marker is both lock and record. Taking a lock makes an NFS client drop what it has
     # cached of that file, whereas a separate "done" file could stay invisible for a minute.
-    descriptor = os.open(marker, os.O_RDWR | os.O_CREAT, 0o666)
+    deadline = time.monotonic() + timeout
+    descriptor, record = _retry(marker, lambda: _open_locked(os.fspath(marker), deadline, timeout))
     try:
-        _lock(descriptor, os.fspath(marker), timeout)
-        record = os.read(descriptor, len(_DONE) + 1)
         if record == _DONE:
+            _forget_missing_files(os.path.dirname(marker), os.curdir)
             return False
         if not _DONE.startswith(record):
             raise FileExistsError(f"{marker} holds other data. Name a new file as the marker.")
         action()
-        os.write(descriptor, _DONE[len(record) :])
-        os.fsync(descriptor)
+        _retry(marker, lambda: _record_done(descriptor))
         return True
     finally:
+        # The record is synced or an error is on its way, and a failed close still unlocks.
+        with contextlib.suppress(OSError):
+            os.close(descriptor)
+
+
+def _retry(marker: str | os.PathLike[str], step: Callable[[], _T]) -> _T:
+    for attempt in range(1, _ATTEMPTS):
+        try:
+            return step()
+        except OSError as error:
+            if error.errno not in _TRANSIENT:
+                raise
+            _log.warning("Using %s failed, attempt %d of %d: %s", marker, attempt, _ATTEMPTS, error)
+        time.sleep(_LOCK_INTERVAL * 2**attempt)
+    return step()
+
+
+def _open_locked(marker: str, deadline: float, timeout: float) -> tuple[int, bytes]:
+    descriptor = os.open(marker, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        _lock(descriptor, marker, deadline, timeout)
+        return descriptor, os.read(descriptor, len(_DONE) + 1)
+    except BaseException:
         os.close(descriptor)
+        raise
 
 
-def _lock(descriptor: int, marker: str, timeout: float) -> None:
+def _record_done(descriptor: int) -> None:
+    os.lseek(descriptor, 0, os.SEEK_SET)
+    rest = _DONE
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+    os.fsync(descriptor)
+
+
+def _forget_missing_files(*folders: str) -> None:
+    """Opening a folder makes an NFS client drop its memory that the step's files do not exist."""
+    for folder in folders:
+        with contextlib.suppress(OSError), os.scandir(folder or os.curdir) as entries:
+            next(entries, None)
+
+
+def _lock(descriptor: int, marker: str, deadline: float, timeout: float) -> None:
     """Take a lock that ends with this process, so that no one has to judge it stale."""
-    deadline = time.monotonic() + timeout
     for tries in itertools.count():
         try:
             fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
