@@ -11,6 +11,8 @@ from pathlib import Path
 
 BLOCK_SIZE = 1_000_000
 ROUNDS = 3
+MOST_TIMES_GREP = 5
+MOST_MEGABYTES = 150
 DIAGNOSE = [sys.executable, "-m", "slurmfault", "diagnose", "--json"]
 GREP = ["grep", "-ciE", "error|killed|stale|cancelled|memory"]
 LAST_LINE = b"\nslurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.\n"
@@ -24,9 +26,10 @@ def progress(chance: random.Random, step: int) -> str:
     return f"{clock} INFO [rank{step % 8}] step {step} loss={chance.random():.5f} lr=3e-4 {event}\n"
 
 
-def one_in_five(text: str) -> Line:
+def one_in_five(*texts: str) -> Line:
     def line(chance: random.Random, step: int) -> str:
         name = "".join(chance.choices("abcdefghij", k=8))
+        text = chance.choice(texts)
         return progress(chance, step) if step % 5 else text.format(step=step, name=name)
 
     return line
@@ -40,6 +43,12 @@ LOGS: dict[str, Line] = {
     ),
     "a million look-alikes": one_in_five(
         "[rank3]: FileNotFoundError: [Errno 2] No such file or directory: '/proc/{step}/stat'\n"
+    ),
+    "mixed look-alikes": one_in_five(
+        "[rank3]: FileNotFoundError: [Errno 2] No such file or directory: 'data/{name}.png'\n",
+        "WARNING: sample {name} not found in the index, step {step} failed\n",
+        "n4:81:90 [0] NCCL INFO lib{name}.so: cannot open shared object file\n",
+        "request {step} for {name} timed out, trying the next partition\n",
     ),
     "colour on every line": lambda chance, step: f"\x1b[32m{progress(chance, step)[:-1]}\x1b[0m\n",
 }
@@ -76,17 +85,27 @@ def measure(command: list[str], expected: bytes) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=500)
-    megabytes = parser.parse_args().megabytes
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help=f"fail above {MOST_TIMES_GREP} times grep's time or {MOST_MEGABYTES} MB",
+    )
+    args = parser.parse_args()
+    over = []
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "job.out")
         path.write_bytes(LAST_LINE)
         print(f"start-up: {measure([*DIAGNOSE, str(path)], b'host-oom')[0]:.2f} s")
         print(f"{'log':<24}{'grep':>8}{'diagnose':>10}{'ratio':>7}{'memory':>9}")
         for name, line in LOGS.items():
-            write_log(path, line, megabytes)
+            write_log(path, line, args.megabytes)
             grep, _ = measure([*GREP, str(path)], b"")
             ours, memory = measure([*DIAGNOSE, str(path)], b"host-oom")
             print(f"{name:<24}{grep:>6.2f} s{ours:>8.2f} s{ours / grep:>7.1f}{memory:>6.0f} MB")
+            if ours > MOST_TIMES_GREP * grep or memory > MOST_MEGABYTES:
+                over.append(name)
+    if over and args.check:
+        raise SystemExit(f"Too slow or too large on: {', '.join(over)}")
 
 
 if __name__ == "__main__":

@@ -43,16 +43,18 @@ def with_catalog(tmp_path, catalog, log):
 
 
 def test_no_released_id_is_lost():
-    assert signature_ids() == tuple(RELEASED_IDS.split())
+    assert set(signature_ids()) >= set(RELEASED_IDS.split())
 
 
 def test_every_entry_is_complete_and_consistent():
     for entry in built_in().values():
         assert all((entry.symptom, entry.causes, entry.checks, entry.fixes, entry.non_fixes))
         assert {*entry.follows, *entry.overrides} <= {*built_in(), ANY}
-        for rule in entry.rules:
-            for source in filter(None, (rule.line, rule.unless, rule.near, rule.unless_near)):
-                assert not pattern(source).search(""), source
+        assert {rule.before for rule in entry.rules} <= {*built_in(), None}
+        sources = [s for r in entry.rules for s in (r.line, r.unless, r.near, r.unless_near)]
+        sources += [s for advice in entry.advice for s in (advice.line, advice.around)]
+        for source in filter(None, sources):
+            assert not pattern(source).search(""), source
 
 
 def test_the_catalog_page_is_current():
@@ -78,6 +80,18 @@ def test_a_site_adds_wordings_and_advice_to_a_built_in_signature(tmp_path):
     (finding,) = with_catalog(tmp_path, catalog, "Licence checkout failed\nDisk quota exceeded\n")
     assert finding.count == 2
     assert finding.fixes == ("Ask for one with --licenses.", *built_in()["disk-quota"].fixes)
+
+
+def test_a_sites_advice_also_goes_before_that_for_one_wording(tmp_path):
+    catalog = LICENCE.replace("licence-server", "pending-forever")
+    (finding,) = with_catalog(tmp_path, catalog, "72 PD (JobHeldUser)\n")
+    assert finding.fixes == ("Ask for one with --licenses.", "scontrol release JOBID")
+
+
+def test_a_site_gives_advice_for_one_wording(tmp_path):
+    catalog = LICENCE + "[[signature.advice]]\nline = 'solver'\nfixes = ['Wait.']\n"
+    assert with_catalog(tmp_path, catalog, "solver: Licence checkout failed")[0].fixes == ("Wait.",)
+    assert with_catalog(tmp_path, catalog, "Licence checkout failed")[0].fixes != ("Wait.",)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +141,7 @@ def test_a_scenario_role_checks_a_sites_own_signature(pytester, monkeypatch, tmp
 
 
 def test_every_scenario_that_the_catalog_names_exists():
-    named = {entry.scenario for entry in built_in().values() if entry.scenario}
+    parts = [part for entry in built_in().values() for part in (entry, *entry.advice)]
+    named = {part.scenario for part in parts if part.scenario}
 
     assert named <= {folder.name for folder in data_directory("scenarios").iterdir()}

@@ -65,18 +65,52 @@ def test_with_no_evidence_it_says_what_to_collect(diagnose, log):
     assert "sacct" in result.stdout
 
 
+TRACEBACK = """\
+Traceback (most recent call last):
+  File "fit.py", line 3, in <module>
+KeyError: 'loss'
+srun: error: n4: task 0: Exited with exit code 1
+"""
+
+
+def test_a_programs_own_error_is_shown_as_such(diagnose):
+    output = diagnose("-", stdin=TRACEBACK).stdout
+    assert "the program's own:\n  -, line 3\n    KeyError: 'loss'" in output
+    assert "Collect" not in output
+    report = json.loads(diagnose("-", "--json", stdin=TRACEBACK).stdout)
+    assert report["findings"] == []
+    assert report["files"][0]["last_error"] == {"line": 3, "excerpt": "KeyError: 'loss'"}
+
+
+@pytest.mark.parametrize(
+    ("log", "line"),
+    [
+        ("job.sh: line 2: ml: command not found\n" + TRACEBACK, 4),
+        ("step\n" * 50000 + "Error in fit(x) : singular matrix\nExecution halted\n", 50001),
+        ("OSError: [Errno 116] Stale file handle\n", None),
+        (TRACEBACK + OOM, None),
+        (TRACEBACK + "step\n" * 200, None),
+    ],
+    ids=["after a finding", "in a long log", "named", "explained", "survived"],
+)
+def test_the_last_error_is_given_unless_it_is_explained_or_was_survived(log, line):
+    errors = slurmfault.diagnose(text=log).last_errors
+    assert [error.line for error in errors.values()] == ([line] if line else [])
+
+
 def test_a_directory_of_array_logs_gives_a_table_by_task(diagnose, tmp_path):
-    for task, log in enumerate([OOM] * 11 + [STALE, "done\n", OOM]):
+    for task, log in enumerate([OOM] * 11 + [STALE, "done\n", OOM, TRACEBACK]):
         (tmp_path / f"slurm-70_{task}.err").write_text(log)
         (tmp_path / f"slurm-70_{task}.out").write_text("started\n")
     (tmp_path / "job.sh").write_text("explain 'Disk quota exceeded'\n")
     os.mkfifo(tmp_path / "pipe")
     output = diagnose(".").stdout
-    assert output.splitlines()[:4] == [
-        "CAUSE              COUNT  TASKS",
-        "host-oom              12  70_[0-10,13]",
-        "stale-file-handle      1  70_[11]",
-        "(no evidence)          1  70_[12]",
+    assert output.splitlines()[:5] == [
+        "CAUSE                  COUNT  TASKS",
+        "host-oom                  12  70_[0-10,13]",
+        "stale-file-handle          1  70_[11]",
+        "(program's own error)      1  70_[14]",
+        "(no evidence)              1  70_[12]",
     ]
     assert output.count("Raise --mem") == 1
 

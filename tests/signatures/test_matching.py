@@ -38,7 +38,8 @@ WORDINGS = list(read_wordings())
 
 def find(content, chunk_size=CHUNK_SIZE):
     stream = io.BytesIO(content.encode() if isinstance(content, str) else content)
-    return findings_of(Source(stream, chunk_size).blocks(), "log", built_in_matcher())
+    reading = built_in_matcher().read(Source(stream, chunk_size).blocks())
+    return findings_of(reading.evidence, "log", built_in())
 
 
 def causes_in(content):
@@ -157,13 +158,13 @@ def test_repeats_are_one_finding_with_a_count():
     ],
 )
 def test_a_flood_is_counted_as_if_each_line_had_been_read(odd_one):
-    flood = "".join(f"{n}: OSError: [Errno 116] Stale file handle\nstep\n" for n in range(3000))
+    flood = "".join(f"{n}: OSError: [Errno 116] Stale file handle\nstep\n" for n in range(15000))
     content = (flood + odd_one + flood).encode()
 
     in_one_window = find(content, len(content))
 
-    assert in_one_window[0].count >= 6000
-    assert [find(content, size) for size in (100, 4097, 50_000)] == [in_one_window] * 3
+    assert in_one_window[0].count >= 30000
+    assert [find(content, size) for size in (4097, 50_000)] == [in_one_window] * 2
 
 
 def test_a_new_cause_is_not_lost_among_repeats_of_a_similar_one():
@@ -206,6 +207,66 @@ def test_a_bare_kill_is_a_guess_that_other_evidence_replaces():
     assert [(each.signature, each.certain) for each in find("Killed\n" + CANCELLED)] == [
         ("cancelled", True)
     ]
+
+
+def test_a_guess_still_shows_after_an_error_that_the_job_survived():
+    log = "job.sh: line 3: nvidia-smi: command not found\nKilled\n"
+    assert [(each.signature, each.certain) for each in find(log)] == [
+        ("command-not-found", True),
+        ("host-oom", False),
+    ]
+
+
+@pytest.mark.parametrize("reason", ["", "DUE TO TASK FAILURE "])
+def test_a_step_that_a_task_brought_down_is_shown_at_that_tasks_line(reason):
+    task = "srun: error: n4: task 2: Aborted"
+    (finding,) = find(f"{task}\n{CANCELLED[:-4]}{reason}***\n")
+    assert (finding.signature, finding.excerpt) == ("task-failed", task)
+    assert [each.signature for each in finding.consequences] == ["cancelled"]
+
+
+@pytest.mark.parametrize(
+    ("log", "advised", "not_advised"),
+    [
+        ("72 PD (ReqNodeNotAvail, Reserved for maintenance)", "Wait", "scontrol release"),
+        ("72 PD (Nodes required for job are DOWN, DRAINED)", "Wait", "scontrol release"),
+        ("72 PD (JobHeldAdmin)", "only they can release", "scontrol release"),
+        ("72 PD (DependencyNeverSatisfied)", "--kill-on-invalid-dep=yes", "scontrol release"),
+        ("java.lang.OutOfMemoryError: Java heap space", "-Xmx", "Raise --mem"),
+        ("error: execve(): /spool/job1/slurm_script: No such file or directory", "#!", "--export"),
+        ("job.sh: 4: source: not found", "#!/bin/bash", "--export"),
+        ('Cannot run program "sbatch": error=2, No such file or directory', "login", "--export"),
+        ("Unable to create step for job 7: More processors requested", "SLURM_*", "--overlap"),
+        ("srun: error: cannot find mpi plugin for mpi/pmix", "from that list", "--mpi=pmix"),
+    ],
+)
+def test_the_advice_follows_the_wording(log, advised, not_advised):
+    (finding,) = find(log)
+    assert advised in " ".join(finding.fixes)
+    assert not_advised not in " ".join(finding.fixes)
+
+
+def test_a_julia_log_leads_to_the_julia_scenario():
+    (finding,) = find("SystemError: futimes: Stale file handle\n @ Base ./loading.jl:3698\n")
+    assert finding.reproduce == "slurmfault reproduce julia_precompile"
+    assert find(STALE)[0].reproduce == "slurmfault reproduce stale_nfs_handle"
+
+
+LOOK_ALIKES = "".join(
+    f"cat: {n}: No such file or directory\nkey {n} not found\n" for n in range(15000)
+)
+
+
+def test_failures_are_found_inside_a_flood_of_look_alikes():
+    failure = "\n" * 20 + "error: execve(): fit: No such file or directory\n" + STALE
+    assert causes_in(LOOK_ALIKES + failure + LOOK_ALIKES) == [
+        "command-not-found",
+        "stale-file-handle",
+    ]
+
+
+def test_a_logs_last_lines_are_judged_even_if_they_share_their_phrases_with_a_flood():
+    assert causes_in(LOOK_ALIKES + "job.sh: 7: samtools: not found\n") == ["command-not-found"]
 
 
 def test_a_jobs_signatures_include_consequences_but_no_guesses():

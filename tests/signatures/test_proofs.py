@@ -16,6 +16,9 @@ ON_LOGIN = {
     "dos-line-endings": r"printf '#!/bin/bash\r\nhostname\r\n' | sbatch",
     "pending-forever": "sbatch --hold --wrap true; squeue",
     "mpi-launch": "srun --mpi=pmix_v1 true",
+    "bad-sbatch-option": "sbatch --workdirectory=. --wrap true",
+    "slurm-conf-missing": "echo Nonsense > /tmp/slurm.conf; SLURM_CONF=/tmp/slurm.conf squeue",
+    "workdir-unavailable": "mkdir /tmp/only-on-login; cd /tmp/only-on-login; srun true",
     "munge-auth": """
         sed 's|^AuthInfo=|AuthInfo=socket=/tmp/no-daemon,|' /etc/slurm/slurm.conf > /tmp/slurm.conf
         SLURM_CONF=/tmp/slurm.conf squeue
@@ -32,6 +35,23 @@ IN_A_JOB = {
     "too-many-open-files": "ulimit -n 32; python3 -c '[open(\"/dev/null\") for _ in range(64)]'",
     "process-limit": "ulimit -u 1; exec python3 -c 'import os; os.fork()'",
     "nfs-file-busy": "mkdir out; exec 3> out/log; rm out/log; rm -r out",
+    "segfault": "srun python3 -c 'import ctypes; ctypes.string_at(0)'",
+    "killed-by-signal": "srun sh -c 'kill -9 $$'",
+    "spool-relative-path": 'touch lib.sh; source "$(dirname "$0")/lib.sh"',
+    "shell-mismatch": "echo 'source /etc/profile' > setup.sh; sh setup.sh",
+    "permission-denied": "echo hostname > run.sh; ./run.sh",
+    "package-missing": "python3 -c 'import torch'",
+    "task-failed": """#SBATCH --ntasks=2
+        srun --kill-on-bad-exit sh -c '[ $SLURM_PROCID = 0 ] || exit 3; exec sleep 600'
+    """,
+    "bus-error": """
+        python3 -c 'import mmap
+with open("/tmp/data", "w+b") as file:
+    file.truncate(4096)
+    mapped = mmap.mmap(file.fileno(), 0)
+    file.truncate(0)
+    mapped[0]'; true
+    """,
     "missing-shared-library": """
         echo 'int answer(void) { return 0; }' | gcc -shared -xc - -o libanswer.so
         echo 'int answer(void); int main(void) { return answer(); }' > main.c
@@ -153,6 +173,26 @@ def test_a_download_without_a_route(fault_cluster):
     fetch = "import urllib.request; urllib.request.urlopen('http://login/data')"
     result = fault_cluster.run(f'unshare --net python3 -c "{fetch}"', on="c1", user="root")
     assert_only_cause("no-internet", result.stderr)
+
+
+@proves("user-lookup")
+def test_a_uid_without_a_name(fault_cluster):
+    result = fault_cluster.run("setpriv --reuid=54321 whoami", on="c1", user="root")
+    assert_only_cause("user-lookup", result.stderr)
+
+
+@proves("spool-script-unreachable")
+def test_a_script_whose_interpreter_is_missing(fault_cluster):
+    fault_cluster.write_text("job.sh", "#!/bin/no-such-shell\nhostname\n")
+    job = fault_cluster.sbatch("job.sh").wait(timeout=120)
+    assert_only_cause("spool-script-unreachable", job.output)
+
+
+@proves("output-path-unwritable")
+def test_the_record_of_a_job_that_could_not_open_its_log(fault_cluster):
+    job = submit(fault_cluster, "true", "--output=/usr/job.out").wait(timeout=120)
+    record = fault_cluster.run(f"scontrol show job {job.id}").stdout
+    assert_only_cause("output-path-unwritable", record)
 
 
 @proves("cancelled")

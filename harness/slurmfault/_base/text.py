@@ -8,7 +8,7 @@ _ESCAPE = re.compile(
     rb"\x1b(?:\[[0-9;?]*(?:[mK]|[A-Zhl](?![a-z]))?|\][^\x07\x1b\r\n]*(?:\x07|\x1b\\)|\(B)"
 )
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
-_SAMPLED_FOR_COLOURS = 8192
+_SAMPLED_FOR_COLOURS = 2048
 _FEW_COLOURS = 8
 # In order of preference. Given more to choose from, the library takes colourful ASCII for them.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
@@ -31,17 +31,21 @@ def without_escapes(text: AnyStr) -> AnyStr:
     """Remove the terminal's escape codes for colours, cursor movement and window titles."""
     if isinstance(text, str):
         return without_escapes(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+    return _ESCAPE.sub(b"", text)
+
+
+def blank_escapes(text: bytes) -> bytes:
+    """Remove escape codes, or overwrite them with NULs where that is much quicker."""
     if b"\x1b" not in text:
         return text
-    # A coloured log repeats a few codes, and splitting at them beats both the pattern and replace.
     colours = set(_COLOUR.findall(text, 0, _SAMPLED_FOR_COLOURS))
-    if len(colours) <= _FEW_COLOURS:
-        stripped = text
+    if len(colours) <= _FEW_COLOURS:  # a log repeats a few codes, and replace beats the pattern
+        blanked = text
         for colour in colours:
-            stripped = b"".join(stripped.split(colour))
-        if b"\x1b" not in stripped:
-            return stripped
-    return _ESCAPE.sub(b"", text)
+            blanked = blanked.replace(colour, bytes(len(colour)))
+        if b"\x1b" not in blanked:
+            return blanked
+    return without_escapes(text)
 
 
 def printable(text: str, *, keep: str = "") -> str:

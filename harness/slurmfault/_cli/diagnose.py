@@ -10,7 +10,13 @@ from slurmfault._base.text import printable
 from slurmfault._signatures.catalog import site_files
 from slurmfault._signatures.diagnosis import Diagnosis, diagnose
 from slurmfault._signatures.findings import Finding
-from slurmfault._signatures.render import WHAT_TO_COLLECT, describe, table, task_of
+from slurmfault._signatures.render import (
+    WHAT_TO_COLLECT,
+    describe,
+    describe_last_errors,
+    table,
+    task_of,
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,10 +59,14 @@ def _as_json(diagnosis: Diagnosis) -> str:
         numbers = task_of(file)
         return f"{numbers[0]}_{numbers[1]}" if numbers else None
 
+    errors = {file: asdict(error) for file, error in diagnosis.last_errors.items()}
     report = {
         "schema": 1,
         "findings": [asdict(finding) for finding in diagnosis.findings],
-        "files": [{"file": file, "task": task(file)} for file in diagnosis.files],
+        "files": [
+            {"file": file, "task": task(file), "last_error": errors.get(file)}
+            for file in diagnosis.files
+        ],
         "unreadable": [{"file": f, "reason": why} for f, why in diagnosis.unreadable.items()],
     }
     return json.dumps(report, indent=2)
@@ -66,7 +76,7 @@ def _as_text(diagnosis: Diagnosis, args: argparse.Namespace) -> str:
     files, findings = diagnosis.files, diagnosis.findings
     sections = []
     if len(files) > 1 or (files and any(map(os.path.isdir, args.logs))):
-        sections.append(table(files, findings))
+        sections.append(table(files, findings, diagnosis.last_errors))
     # The table has every file; a hundred tasks with one cause need its advice once.
     first_of_each: dict[str, Finding] = {}
     for finding in findings:
@@ -74,7 +84,10 @@ def _as_text(diagnosis: Diagnosis, args: argparse.Namespace) -> str:
     for signature, first in first_of_each.items():
         others = [each for each in findings if each.signature == signature and each is not first]
         sections.append(describe(first, also=others))
-    if files and not any(finding.file != args.script for finding in findings):
+    in_logs = any(finding.file != args.script for finding in findings)
+    if diagnosis.last_errors:
+        sections.append(describe_last_errors(diagnosis.last_errors, has_findings=in_logs))
+    elif files and not in_logs:
         sections.append(WHAT_TO_COLLECT if not findings else "The log itself shows no known cause.")
     elif not findings and not diagnosis.unreadable:
         sections.append("The script shows none of the known mistakes.")

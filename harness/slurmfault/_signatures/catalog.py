@@ -14,7 +14,7 @@ from slurmfault._base.files import read_whole
 from slurmfault._base.text import decode
 from slurmfault._base.validate import require_one_of, require_text
 from slurmfault._signatures.cleanup import normalize
-from slurmfault._signatures.rules import Rule, pattern
+from slurmfault._signatures.rules import RowInContext, Rule, pattern
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -22,7 +22,10 @@ else:
     import tomli as tomllib
 
 ANY = "*"
-TOPICS = ("scheduler", "submission", "resources", "filesystem", "software", "network")
+TOPICS = (
+    *("scheduler", "submission", "nodes", "resources", "crashes", "filesystem"),
+    *("batch", "software", "network", "parallel"),
+)
 
 _SCHEMA = 1
 _LARGEST_FILE = 16 << 20
@@ -30,9 +33,31 @@ _SHORTEST_PHRASE = 4
 _LONGEST_PHRASE = 200
 _ADVICE = ("causes", "checks", "fixes", "non_fixes")
 _RELATIONS = ("follows", "overrides")
-_PATTERNS = ("line", "unless", "near", "unless_near")
-_SIGNATURE_KEYS = ("id", "symptom", "scenario", "proved", "rule", *_ADVICE, *_RELATIONS)
-_RULE_KEYS = ("phrases", "until", "tentative", *_PATTERNS)
+_PATTERNS = ("line", "unless", "near", "unless_near", "around")
+_FLAGS = ("proved", "conclusive", "catch_all")
+_SIGNATURE_KEYS = ("id", "symptom", "scenario", "rule", "advice", *_FLAGS, *_ADVICE, *_RELATIONS)
+_RULE_KEYS = ("phrases", "until", "tentative", "repeated", "before", *_PATTERNS)
+_ADVICE_KEYS = ("line", "around", "symptom", "scenario", *_ADVICE)
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What to say of one wording of a signature. A field that is None stays the signature's."""
+
+    line: str | None
+    around: str | None
+    symptom: str | None
+    causes: tuple[str, ...] | None
+    checks: tuple[str, ...] | None
+    fixes: tuple[str, ...] | None
+    non_fixes: tuple[str, ...] | None
+    scenario: str | None
+    """Empty if the signature's scenario does not show this wording."""
+
+    def applies(self, place: RowInContext) -> bool:
+        return (self.line is None or place.matches(pattern(self.line))) and (
+            self.around is None or place.has_around(pattern(self.around))
+        )
 
 
 @dataclass(frozen=True)
@@ -47,9 +72,21 @@ class Signature:
     non_fixes: tuple[str, ...]
     scenario: str | None
     proved: bool
+    conclusive: bool
+    catch_all: bool
     follows: tuple[str, ...]
     overrides: tuple[str, ...]
     rules: tuple[Rule, ...]
+    advice: tuple[Advice, ...]
+
+    def advice_for(self, place: RowInContext) -> Advice | None:
+        return next((advice for advice in self.advice if advice.applies(place)), None)
+
+    def following(self, advice: Advice | None) -> "Signature":
+        """Return this signature with the fields that the advice replaces."""
+        given = {key: getattr(advice, key, None) for key in ("symptom", "scenario", *_ADVICE)}
+        changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+        return replace(self, **changes)
 
 
 Catalog = Mapping[str, Signature]
@@ -101,8 +138,17 @@ def _extended(known: Signature, site: Signature) -> Signature:
         known,
         symptom=site.symptom or known.symptom,
         scenario=site.scenario or known.scenario,
+        advice=site.advice + tuple(_extended_advice(advice, site) for advice in known.advice),
         **joined,
     )
+
+
+def _extended_advice(advice: Advice, site: Signature) -> Advice:
+    """A site's own words also go in front of the advice for one wording."""
+    lists = (key for key in _ADVICE if getattr(advice, key) is not None)
+    joined: dict[str, Any] = {key: getattr(site, key) + getattr(advice, key) for key in lists}
+    symptom, scenario = site.symptom or advice.symptom, site.scenario or advice.scenario
+    return replace(advice, symptom=symptom, scenario=scenario, **joined)
 
 
 def _check_site_entry(entry: Signature, catalog: Catalog) -> None:
@@ -110,10 +156,11 @@ def _check_site_entry(entry: Signature, catalog: Catalog) -> None:
         raise UsageError(
             f"The new signature {entry.id!r} needs a symptom and a [[signature.rule]]."
         )
-    for other in (*entry.follows, *entry.overrides):
+    later = filter(None, (rule.before for rule in entry.rules))
+    for other in (*entry.follows, *entry.overrides, *later):
         require_one_of("signature", other, [*catalog, ANY])
-    for rule in entry.rules:
-        for source in filter(None, (getattr(rule, key) for key in _PATTERNS)):
+    for part in (*entry.rules, *entry.advice):
+        for source in filter(None, (getattr(part, key, None) for key in _PATTERNS)):
             try:
                 pattern(source)
             except (re.error, OverflowError) as error:
@@ -141,8 +188,24 @@ def _signature(table: dict[str, Any]) -> Signature:
         symptom=_text(table, "symptom") or "",
         scenario=_text(table, "scenario"),
         proved=_flag(table, "proved"),
+        conclusive=_flag(table, "conclusive"),
+        catch_all=_flag(table, "catch_all"),
+        advice=tuple(_advice(name, advice) for advice in _tables(table, "advice")),
         rules=tuple(_rule(name, rule) for rule in _tables(table, "rule")),
         **{key: _texts(table, key) for key in (*_ADVICE, *_RELATIONS)},
+    )
+
+
+def _advice(signature: str, table: dict[str, Any]) -> Advice:
+    _check_keys(table, _ADVICE_KEYS)
+    if not table.keys() & {"line", "around"}:
+        raise UsageError(f"An advice table of {signature!r} needs `line` or `around`.")
+    return Advice(
+        line=_text(table, "line"),
+        around=_text(table, "around"),
+        symptom=_text(table, "symptom"),
+        scenario="" if table.get("scenario") == "" else _text(table, "scenario"),
+        **{key: _texts(table, key) if key in table else None for key in _ADVICE},
     )
 
 
@@ -162,6 +225,8 @@ def _rule(signature: str, table: dict[str, Any]) -> Rule:
         phrases=phrases,
         until=until,
         tentative=_flag(table, "tentative"),
+        repeated=_flag(table, "repeated"),
+        before=_text(table, "before"),
         **{key: _text(table, key) for key in _PATTERNS},
     )
 

@@ -37,8 +37,8 @@ def normalize_rows(text: bytes) -> bytes:
 
 
 def decode_row(row: bytes) -> str:
-    """Decode a row, and drop broken colour codes."""
-    text = row.decode(errors="replace")
+    """Decode a row, and drop blanked and broken colour codes."""
+    text = row.replace(b"\0", b"").decode(errors="replace")
     if "[" in text:
         if _ESCAPE_IS_E.search(text):
             text = _E_COLOUR.sub("", text)

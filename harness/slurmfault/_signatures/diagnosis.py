@@ -5,16 +5,17 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from slurmfault._base.errors import UsageError
 from slurmfault._base.files import read_whole
 from slurmfault._script.sbatch import LARGEST_SCRIPT
 from slurmfault._signatures import findings_in_script
-from slurmfault._signatures.catalog import with_site_entries
-from slurmfault._signatures.findings import Finding, findings_in_text, findings_of
-from slurmfault._signatures.matcher import Matcher, built_in_matcher
-from slurmfault._signatures.source import Source
+from slurmfault._signatures.catalog import ANY, Catalog, with_site_entries
+from slurmfault._signatures.findings import Finding, findings_of
+from slurmfault._signatures.last_error import LastError, last_error
+from slurmfault._signatures.matcher import Matcher, Reading, built_in_matcher
+from slurmfault._signatures.source import Source, blocks_of_text
 
 _Path = str | os.PathLike[str]
 
@@ -30,12 +31,14 @@ class Diagnosis:
     """What `diagnose` found.
 
     `findings` is in order of file, then line. `files` names every log that was read, and
-    `unreadable` maps each file that could not be read to its end to the reason.
+    `unreadable` maps each file that could not be read to its end to the reason. `last_errors`
+    maps each log that ends in an error of the program's own to that error.
     """
 
     findings: tuple[Finding, ...]
     files: tuple[str, ...]
     unreadable: Mapping[str, str]
+    last_errors: Mapping[str, LastError] = field(default_factory=dict)
 
 
 def diagnose(
@@ -63,11 +66,20 @@ def diagnose(
     findings: list[Finding] = []
     files: list[str] = []
     unreadable: dict[str, str] = {}
+    last_errors: dict[str, LastError] = {}
+
+    def read(blocks: Iterable[bytes], file: str) -> tuple[Finding, ...]:
+        reading = matcher.read(blocks)
+        found = findings_of(reading.evidence, file, matcher.catalog)
+        if error := _own_error(reading, found, matcher.catalog):
+            last_errors[file] = error
+        return found
+
     for file in dict.fromkeys(file for path in paths for file in _logs_at(path, unreadable)):
         try:
             with nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as stream:
                 source = Source(stream)
-                found = findings_of(source.blocks(), file, matcher)
+                found = read(source.blocks(), file)
         except OSError as error:
             unreadable[file] = error.strerror or str(error)
             continue
@@ -77,11 +89,28 @@ def diagnose(
         if found or not source.problem:
             files.append(file)
     if text is not None:
-        findings += findings_in_text(text, "<text>", matcher)
+        findings += read(blocks_of_text(text), "<text>")
         files.append("<text>")
     if script is not None:
         findings += _check_script(_path("script", script), unreadable)
-    return Diagnosis(findings=tuple(findings), files=tuple(files), unreadable=unreadable)
+    return Diagnosis(
+        findings=tuple(findings), files=tuple(files), unreadable=unreadable, last_errors=last_errors
+    )
+
+
+def _own_error(reading: Reading, found: Iterable[Finding], catalog: Catalog) -> LastError | None:
+    """Return the log's last error, unless a finding names it or is the reason for it."""
+    error = last_error(reading.last_window)
+    if error is None:
+        return None
+    for cause in found:
+        entry = catalog[cause.signature]
+        if cause.line == error.line or reading.last_lines[entry.id] == error.line:
+            return None
+        is_only_the_end = ANY in entry.follows or not cause.certain
+        if not is_only_the_end and (entry.conclusive or reading.last_lines[entry.id] > error.line):
+            return None
+    return error
 
 
 def _path(name: str, value: object) -> str:

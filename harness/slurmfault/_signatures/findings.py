@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from slurmfault._signatures.catalog import ANY, Signature
+from slurmfault._signatures.catalog import ANY, Catalog, Signature
 from slurmfault._signatures.matcher import Evidence, Matcher, built_in_matcher
 from slurmfault._signatures.rules import Rule
 from slurmfault._signatures.source import blocks_of_text
@@ -37,6 +37,7 @@ class Finding:
 
 
 def finding(entry: Signature, file: str, evidence: Evidence, *, certain: bool = True) -> Finding:
+    entry = entry.following(evidence.advice)
     return Finding(
         signature=entry.id,
         file=file,
@@ -53,21 +54,22 @@ def finding(entry: Signature, file: str, evidence: Evidence, *, certain: bool = 
     )
 
 
-def findings_of(blocks: Iterable[bytes], file: str, matcher: Matcher) -> tuple[Finding, ...]:
+def findings_of(
+    by_rule: Mapping[Rule, Evidence], file: str, catalog: Catalog
+) -> tuple[Finding, ...]:
     """Return a log's independent causes in order, each with its consequences."""
-    by_rule = matcher.evidence(blocks)
-    evidence = _by_signature(by_rule, tentative=False)
-    certain = bool(evidence)
-    evidence = evidence or _by_signature(by_rule, tentative=True)
-
-    roots = {name: name for name in evidence}
-    for name in evidence:
-        if cause := _cause_of(matcher.catalog[name], evidence, roots):
-            roots = {each: roots[cause] if root == name else root for each, root in roots.items()}
-
+    firm = _firm(by_rule)
+    roots = _roots(firm, catalog)
+    causes = [catalog[name] for name in firm if roots[name] == name]
+    guesses = {
+        name: guess
+        for name, guess in _by_signature(_matches(by_rule, tentative=True)).items()
+        if name not in firm and not any(_explains(c, firm[c.id], guess) for c in causes)
+    }
+    roots |= _roots(guesses, catalog)
     found = {
-        name: finding(matcher.catalog[name], file, evidence[name], certain=certain)
-        for name in evidence
+        name: finding(catalog[name], file, evidence, certain=name in firm)
+        for name, evidence in sorted((firm | guesses).items(), key=lambda item: item[1].row)
     }
     return tuple(
         replace(found[name], consequences=tuple(found[c] for c in found if roots[c] == name != c))
@@ -76,36 +78,73 @@ def findings_of(blocks: Iterable[bytes], file: str, matcher: Matcher) -> tuple[F
     )
 
 
-def findings_in_text(text: str, file: str, matcher: Matcher | None = None) -> tuple[Finding, ...]:
-    return findings_of(blocks_of_text(text), file, matcher or built_in_matcher())
+def findings_in_text(text: str, file: str) -> tuple[Finding, ...]:
+    matcher = built_in_matcher()
+    return findings_of(matcher.read(blocks_of_text(text)).evidence, file, matcher.catalog)
 
 
 def certain_ids(text: str, matcher: Matcher | None = None) -> tuple[str, ...]:
-    evidence = (matcher or built_in_matcher()).evidence(blocks_of_text(text))
-    return tuple(_by_signature(evidence, tentative=False))
+    return tuple(_firm((matcher or built_in_matcher()).read(blocks_of_text(text)).evidence))
 
 
-def _by_signature(by_rule: Mapping[Rule, Evidence], *, tentative: bool) -> dict[str, Evidence]:
+def _matches(by_rule: Mapping[Rule, Evidence], *, tentative: bool) -> list[tuple[Rule, Evidence]]:
+    return [
+        (rule, evidence)
+        for rule, evidence in by_rule.items()
+        if rule.tentative == tentative and (evidence.count > 1 or not rule.repeated)
+    ]
+
+
+def _firm(by_rule: Mapping[Rule, Evidence]) -> dict[str, Evidence]:
+    matches = _matches(by_rule, tentative=False)
+    first = _by_signature(match for match in matches if not match[0].before)
+    return _by_signature(
+        (rule, evidence)
+        for rule, evidence in matches
+        if not rule.before or (rule.before in first and evidence.row <= first[rule.before].row)
+    )
+
+
+def _by_signature(matches: Iterable[tuple[Rule, Evidence]]) -> dict[str, Evidence]:
     groups = defaultdict(list)
-    for rule, evidence in sorted(by_rule.items(), key=lambda item: item[1].row):
-        if rule.tentative == tentative:
-            groups[rule.signature].append(evidence)
+    for rule, evidence in sorted(matches, key=lambda match: match[1].row):
+        groups[rule.signature].append(evidence)
     return {
         name: replace(group[0], count=sum(evidence.count for evidence in group) or 1)
         for name, group in groups.items()
     }
 
 
+def _explains(cause: Signature, evidence: Evidence, guess: Evidence) -> bool:
+    """Whether a firm cause makes a guess needless. A job may well survive an earlier error."""
+    return cause.conclusive or (ANY not in cause.follows and evidence.row > guess.row)
+
+
+def _roots(evidence: Mapping[str, Evidence], catalog: Catalog) -> dict[str, str]:
+    """Map each signature to the first cause of its chain, which may be itself."""
+    roots = {name: name for name in evidence}
+    # Where two may each follow from the other, the later one is taken for the consequence.
+    for name in reversed(list(evidence)):
+        if cause := _cause_of(catalog[name], evidence, roots, catalog):
+            roots = {each: roots[cause] if root == name else root for each, root in roots.items()}
+    return roots
+
+
 def _cause_of(
-    entry: Signature, evidence: Mapping[str, Evidence], roots: Mapping[str, str]
+    entry: Signature, evidence: Mapping[str, Evidence], roots: Mapping[str, str], catalog: Catalog
 ) -> str | None:
-    latest = evidence[entry.id].row + _LATE_CAUSE_ROWS
+    row = evidence[entry.id].row
+    # What is itself a consequence explains only the lines that come after it.
     candidates = [
-        name for name in evidence if evidence[name].row <= latest and roots[name] != entry.id
+        name
+        for name, other in evidence.items()
+        if roots[name] != entry.id and other.row <= row + _LATE_CAUSE_ROWS * (roots[name] == name)
     ]
     for wanted in entry.follows:
         if wanted in candidates:
             return wanted
-        if wanted == ANY and candidates:
-            return candidates[-1]
+        if wanted == ANY:
+            for name in reversed(candidates):
+                if entry.id not in catalog[name].follows:
+                    return name
     return None

@@ -1,20 +1,23 @@
 """Count a window's rows without visiting them, when they all repeat one message."""
 
-import re
+from itertools import repeat
+from operator import contains
 
 import hyperscan
 
-from slurmfault._signatures.search import Window, compile_literals
+from slurmfault._signatures.search import PhraseSearch, Window, compile_literals
+
+_LINE_FEED = ord("\n")
 
 
 class Flood:
-    """The rows that have the same phrases as a sample row, in the same order."""
+    """The rows that have the same phrases as a sample row."""
 
-    def __init__(self, literals: list[bytes], phrases: tuple[int, ...], sample: bytes) -> None:
-        self._own = [literals[index] for index in phrases]
-        others = [text for index, text in enumerate(literals) if index not in phrases]
-        self._others = compile_literals(others, flags=hyperscan.HS_FLAG_SINGLEMATCH)
-        self._row = re.compile(rb"[^\n]*?".join(_runs(self._own, sample)) + rb"[^\n]*")
+    def __init__(self, search: PhraseSearch, phrases: tuple[int, ...], sample: bytes) -> None:
+        self._own = [search.literals[index] for index in phrases]
+        known = {*phrases, *search.ignored}
+        self._others = compile_literals(search.literals, known, hyperscan.HS_FLAG_SINGLEMATCH)
+        self._longest_run = max(_runs(self._own, sample), key=len)
 
     def count(self, window: Window) -> int | None:
         """Return how many of the window's own rows these are, or None if it has anything else."""
@@ -24,11 +27,13 @@ class Flood:
         self._others.scan(window.flat, lambda *match: other_matches.append(match))
         if other_matches:
             return None
-        # Each such row has each phrase, so equal counts leave none twice in a row, or elsewhere.
-        rows = len(self._row.findall(window.normalized))
-        if any(window.flat.count(text) != rows for text in self._own):
+        _, *after_each = window.normalized.split(self._longest_run)
+        if not all(map(contains, after_each, repeat(_LINE_FEED))):  # twice in one row
             return None
-        return rows - sum(len(self._row.findall(text)) for text in window.context())
+        # Each such row has each phrase, so equal counts leave none elsewhere.
+        if any(window.flat.count(text) != len(after_each) for text in self._own):
+            return None
+        return len(after_each) - sum(self._longest_run in text for text in window.context())
 
 
 def _runs(phrases: list[bytes], sample: bytes) -> list[bytes]:

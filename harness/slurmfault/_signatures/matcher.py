@@ -1,12 +1,12 @@
 """Count the evidence for each signature in one log."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from slurmfault._signatures.catalog import Catalog, built_in, with_site_entries
+from slurmfault._signatures.catalog import Advice, Catalog, built_in, with_site_entries
 from slurmfault._signatures.cleanup import normalize
 from slurmfault._signatures.flood import Flood
 from slurmfault._signatures.rules import RowInContext, Rule
@@ -15,21 +15,33 @@ from slurmfault._signatures.search import Hit, PhraseSearch, Window, windows
 # Judging a row costs far more than finding it. Once this many alike rows in a run have had
 # one verdict, the rest get it unread. Rows are alike if they have the same letters, or the same
 # phrases; the latter takes longer where those phrases could yet show something else.
-_SETTLED_AFTER = 200
-_AMBIGUOUS_SETTLED_AFTER = 2000
+_SETTLED_AFTER = 100
+_AMBIGUOUS_SETTLED_AFTER = 500
 _MOST_REMEMBERED = 5000
-# Preparing to count a flood costs as much as visiting some thousands of rows.
-_MOST_FLOODS = 20
+# Compiling another search costs as much as visiting some tens of thousands of rows.
+_VISITS_PER_COMPILATION = 10_000
 
 
 @dataclass
 class Evidence:
-    """Where a rule first matched, and on how many lines."""
+    """Where a rule first matched, on how many lines, and the advice for that wording."""
 
     row: int
     line: int
     excerpt: str
     count: int = 0
+    advice: Advice | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one pass over a log gave."""
+
+    evidence: dict[Rule, Evidence]
+    """The rules that matched and were not resolved later."""
+    last_window: Window
+    last_lines: Mapping[str, int]
+    """The last line that showed each signature."""
 
 
 class _Verdict(NamedTuple):
@@ -73,62 +85,13 @@ class Matcher:
         self._spellings = list(spellings.values())
         self._search = PhraseSearch(list(spellings))
 
-    def evidence(self, blocks: Iterable[bytes]) -> dict[Rule, Evidence]:
-        """Return the rules that matched and were not resolved later."""
-        found: dict[Rule, Evidence] = {}
-        last_lines: dict[str, int] = {}
-        by_phrases, by_letters = _VerdictCache(), _VerdictCache()
-        scratch = self._search.scratch()
-        floods: dict[tuple[int, ...], Flood] = {}
-        repeated: tuple[int, ...] = ()
+    def read(self, blocks: Iterable[bytes]) -> Reading:
+        log = _LogPass(self, self._search)
         for window in windows(blocks):
-            if repeated and (rows := floods[repeated].count(window)) is not None:
-                for rule, _ in by_phrases.settled[repeated].shown:
-                    found[rule].count += rows
-                continue
-            hits = self._search.hits(window, scratch)
-            for row, phrases, end in hits:
-                verdict = by_phrases.settled.get(phrases)
-                if verdict is None:
-                    letters = phrases, window.letters(end)
-                    verdict = by_letters.settled.get(letters)
-                    if verdict is None:
-                        verdict = self._judge(RowInContext(window.rows, row), phrases)
-                        by_letters.note(letters, verdict, _SETTLED_AFTER)
-                        by_phrases.note(phrases, verdict, verdict.settles_after)
-                shown, resolved, _ = verdict
-                for rule, phrase in shown:
-                    line = window.line_numbers[row]
-                    if (known := found.get(rule)) is None:
-                        excerpt = RowInContext(window.rows, row).excerpt(phrase)
-                        known = found[rule] = Evidence(window.first_row + row, line, excerpt)
-                    if last_lines.get(rule.signature) != line:
-                        last_lines[rule.signature] = line
-                        known.count += 1
-                for rule in resolved:
-                    found.pop(rule, None)
-            repeated = self._repeated(window, hits, by_phrases, floods)
-        return found
+            log.read(window)
+        return Reading(log.found, window, log.last_lines)
 
-    def _repeated(
-        self,
-        window: Window,
-        hits: list[Hit],
-        by_phrases: _VerdictCache,
-        floods: dict[tuple[int, ...], Flood],
-    ) -> tuple[int, ...]:
-        """Return the phrases that all these hits share, if more such rows need only be counted."""
-        if not hits:
-            return ()
-        _, phrases, end = hits[-1]
-        verdict = by_phrases.settled.get(phrases)
-        if not verdict or verdict.resolved or any(hit[1] != phrases for hit in hits):
-            return ()
-        if phrases not in floods and len(floods) < _MOST_FLOODS:
-            floods[phrases] = Flood(self._search.literals, phrases, window.normalized_row(end))
-        return phrases if phrases in floods else ()
-
-    def _judge(self, place: RowInContext, indices: tuple[int, ...]) -> _Verdict:
+    def judge(self, place: RowInContext, indices: tuple[int, ...]) -> _Verdict:
         shown: dict[str, tuple[Rule, str]] = {}
         resolved: list[Rule] = []
         possible, certain = set(), set()
@@ -142,12 +105,109 @@ class Matcher:
             if phrase in self._resolves and place.holds(phrase):
                 resolved += self._resolves[phrase]
         overridden = {other for name in certain for other in self.catalog[name].overrides}
+        for name in (name for name in shown if self.catalog[name].catch_all):
+            if any(name != other and name not in self.catalog[other].follows for other in certain):
+                overridden.add(name)
         is_ambiguous = possible != certain or overridden & possible
         return _Verdict(
             shown=tuple(match for name, match in shown.items() if name not in overridden),
             resolved=tuple(resolved),
             settles_after=_AMBIGUOUS_SETTLED_AFTER if is_ambiguous else _SETTLED_AFTER,
         )
+
+
+class _LogPass:
+    """The state of one pass over a log.
+
+    Two things keep a log of repeated lines quick to read. Phrases that keep showing nothing are
+    no longer searched for, and windows that repeat one failure are counted in bulk. The log's
+    last window, where its failure usually is, is spared both.
+    """
+
+    def __init__(self, matcher: Matcher, search: PhraseSearch) -> None:
+        self.found: dict[Rule, Evidence] = {}
+        self.last_lines: dict[str, int] = {}
+        self._matcher = matcher
+        self._whole_search = self._search = search
+        self._scratch = search.scratch()
+        self._by_phrases, self._by_letters = _VerdictCache(), _VerdictCache()
+        self._harmless: set[int] = set()
+        self._floods: dict[tuple[int, ...], Flood] = {}
+        self._repeated: tuple[tuple[int, ...], _Verdict] | None = None
+        self._visits = 0
+
+    def read(self, window: Window) -> None:
+        if window.is_last:
+            self._use(self._whole_search)
+        elif self._repeated:
+            phrases, verdict = self._repeated
+            if (rows := self._floods[phrases].count(window)) is not None:
+                for rule, _ in verdict.shown:
+                    self.found[rule].count += rows
+                return
+        hits = self._search.hits(window, self._scratch)
+        verdicts = [self._visit(window, hit) for hit in hits]
+        self._visits += len(hits)
+        self._repeated = None
+        if hits and not window.is_last:
+            self._prepare_for_more(window, hits, verdicts[-1])
+
+    def _use(self, search: PhraseSearch) -> None:
+        if search is not self._search:
+            self._search, self._scratch = search, search.scratch()
+
+    def _visit(self, window: Window, hit: Hit) -> _Verdict | None:
+        """Record what a row shows. Return its verdict if that is settled for its phrases."""
+        row, phrases, end = hit
+        if self._search.ignored:
+            phrases = self._search.with_ignored(phrases, window.normalized_row(end))
+        verdict = settled = None if window.is_last else self._by_phrases.settled.get(phrases)
+        if verdict is None:
+            letters = phrases, window.letters(end)
+            verdict = self._by_letters.settled.get(letters)
+            if verdict is None:
+                verdict = self._matcher.judge(RowInContext(window.rows, row), phrases)
+                self._by_letters.note(letters, verdict, _SETTLED_AFTER)
+            self._by_phrases.note(phrases, verdict, verdict.settles_after)
+        elif not (verdict.shown or verdict.resolved):
+            self._harmless.update(phrases)
+        for rule, phrase in verdict.shown:
+            line = window.line_numbers[row]
+            if (known := self.found.get(rule)) is None:
+                place = RowInContext(window.rows, row)
+                advice = self._matcher.catalog[rule.signature].advice_for(place)
+                known = Evidence(window.first_row + row, line, place.excerpt(phrase), 0, advice)
+                self.found[rule] = known
+            if self.last_lines.get(rule.signature) != line:
+                self.last_lines[rule.signature] = line
+                known.count += 1
+        for rule in verdict.resolved:
+            self.found.pop(rule, None)
+        return settled
+
+    def _prepare_for_more(self, window: Window, hits: list[Hit], last: _Verdict | None) -> None:
+        may_compile = self._visits >= _VISITS_PER_COMPILATION
+        if may_compile and (ignored := self._ignorable()) != self._search.ignored:
+            self._use(PhraseSearch(self._search.literals, ignored))
+            self._visits = 0
+            return
+        _, phrases, end = hits[-1]
+        if not last or not last.shown or last.resolved or any(hit[1] != phrases for hit in hits):
+            return
+        if may_compile and phrases not in self._floods:
+            self._floods[phrases] = Flood(self._search, phrases, window.normalized_row(end))
+            self._visits = 0
+        if phrases in self._floods:
+            self._repeated = phrases, last
+
+    def _ignorable(self) -> frozenset[int]:
+        """Return the harmless phrases, less those that a row of a settled failure needs."""
+        ignorable = set(self._harmless)
+        for phrases, verdict in self._by_phrases.settled.items():
+            assert isinstance(phrases, tuple)
+            if (verdict.shown or verdict.resolved) and ignorable.issuperset(phrases):
+                ignorable.difference_update(phrases)
+        return frozenset(ignorable)
 
 
 @cache

@@ -2,15 +2,19 @@
 
 import re
 
-from slurmfault._signatures.catalog import ANY, TOPICS, Signature, built_in, topic
+from slurmfault._signatures.catalog import ANY, TOPICS, Advice, Signature, built_in, topic
 
 _HEADINGS = {
     "scheduler": "Slurm ended the job, or never started it",
     "submission": "Slurm refused the job",
+    "nodes": "A node was at fault",
     "resources": "The job ran out of something",
+    "crashes": "A process crashed or was killed",
     "filesystem": "A filesystem failed",
+    "batch": "The batch script could not do its work",
     "software": "A program could not start",
     "network": "Processes could not connect",
+    "parallel": "The ranks of a parallel program failed",
     "script": "Mistakes that `--script` finds",
 }
 _WORDINGS_SHOWN = 3
@@ -41,24 +45,32 @@ def page() -> str:
     return "\n".join(lines) + "\n"
 
 
-def _section(entry: Signature) -> list[str]:
-    lines = [f"{_escaped(entry.symptom)}.", ""]
+def _advice(source: Signature | Advice, indent: str = "") -> list[str]:
+    lines = []
     for label, items in (
-        ("Likely causes", entry.causes),
-        ("Check", entry.checks),
-        ("Fixes", entry.fixes),
-        ("Does not help", entry.non_fixes),
+        ("Likely causes", source.causes),
+        ("Check", source.checks),
+        ("Fixes", source.fixes),
+        ("Does not help", source.non_fixes),
     ):
         if items:
             lines += [f"- **{label}**", *(f"  - {_escaped(item)}" for item in items)]
+    if source.scenario:
+        lines.append(f"- **Reproduce** `slurmfault reproduce {source.scenario}`")
+    return [indent + line for line in lines]
+
+
+def _section(entry: Signature) -> list[str]:
+    lines = [f"{_escaped(entry.symptom)}.", "", *_advice(entry)]
     if entry.rules:
         phrases = entry.rules[0].phrases[:_WORDINGS_SHOWN]
         lines.append(f"- **Key words include** {', '.join(f'`{each}`' for each in phrases)}")
     if entry.follows:
         causes = "any earlier cause" if ANY in entry.follows else ", ".join(entry.follows)
         lines.append(f"- **Shown as a consequence of** {causes}")
-    if entry.scenario:
-        lines.append(f"- **Reproduce** `slurmfault reproduce {entry.scenario}`")
+    for advice in entry.advice:
+        heading = _escaped(advice.symptom or entry.symptom)
+        lines += [f"- **Special case: {heading}**", *_advice(advice, "  ")]
     return lines
 
 

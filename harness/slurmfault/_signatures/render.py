@@ -4,17 +4,19 @@ import os
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 
 from slurmfault._base.text import printable
 from slurmfault._signatures.findings import Finding
+from slurmfault._signatures.last_error import LastError
 
 _WIDTH = 100
 _LABEL_WIDTH = 15
 _MOST_LISTED = 20
 _MOST_REPEATS = 3
 _NO_EVIDENCE = "(no evidence)"
+_OWN_ERROR = "(program's own error)"
 # slurm-%A_%a.out, name.%A.%a.err, and submitit's %A_%a_0_log.out.
 _ARRAY_TASK = re.compile(r"([0-9]{1,12})[_.-]([0-9]{1,7})(?:_[0-9]+_log)?(?:\.[A-Za-z][\w.]*)?$")
 
@@ -54,8 +56,29 @@ def describe(finding: Finding, also: Sequence[Finding] = ()) -> str:
     return "\n".join(map(printable, lines))
 
 
-def table(files: Sequence[str], findings: Iterable[Finding]) -> str:
-    """Return which array tasks, or else which files, show each cause."""
+def describe_last_errors(errors: Mapping[str, LastError], *, has_findings: bool) -> str:
+    """Return the errors that logs end in, each wording once."""
+    lines = [
+        "The program's own last error:"
+        if has_findings
+        else "No known failure of the cluster shows. The error is probably the program's own:"
+    ]
+    files_by_excerpt = defaultdict(list)
+    for file, error in errors.items():
+        files_by_excerpt[error.excerpt].append(file)
+    for excerpt, (file, *others) in list(files_by_excerpt.items())[:_MOST_LISTED]:
+        more = f" ({len(others) + 1} files in all)" if others else ""
+        lines += [f"  {file}, line {errors[file].line}{more}", f"    {excerpt}"]
+    if len(files_by_excerpt) > _MOST_LISTED:
+        lines.append(f"  and {len(files_by_excerpt) - _MOST_LISTED} more, which --json lists")
+    return "\n".join(map(printable, lines))
+
+
+def table(files: Sequence[str], findings: Iterable[Finding], failed: Collection[str]) -> str:
+    """Return which array tasks, or else which files, show each cause.
+
+    `failed` names the logs that end in an error of the program's own.
+    """
     by_cause: dict[str, list[str]] = defaultdict(list)
     logs = set(files)
     for finding in findings:
@@ -63,6 +86,9 @@ def table(files: Sequence[str], findings: Iterable[Finding]) -> str:
             by_cause[finding.signature].append(finding.file)
     explained = {task_of(file) or file for group in by_cause.values() for file in group}
     rows = sorted(by_cause.items(), key=lambda row: -len(row[1]))
+    if own := [file for file in failed if (task_of(file) or file) not in explained]:
+        rows.append((_OWN_ERROR, own))
+        explained |= {task_of(file) or file for file in own}
     if silent := [file for file in files if (task_of(file) or file) not in explained]:
         rows.append((_NO_EVIDENCE, silent))
 

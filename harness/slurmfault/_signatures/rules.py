@@ -29,7 +29,7 @@ _SOURCE_CODE = re.compile(
 _STARTS_A_LINE = re.compile(
     r"[\w.]+(?:Error|Exception): |File \"|Traceback "
     r"|\[?20\d\d-\d\d-\d\d[T ]\d\d:[\d:.,]+\]? (?:DEBUG|INFO|WARN|ERROR|error:)"
-    r"|(?:s(?:run|batch|alloc)|slurmstepd\S*|-?bash|\S+\.sh|\S+/slurm_script): "
+    r"|(?:s(?:run|batch|alloc)|slurmstepd\S*|-?bash|\S+\.sh|/\S+/slurm_script): "
 )
 _SPACES_OUTSIDE_SETS = re.compile(r"(\\.|\[(?:\\.|[^\]\\])*\])| +[*+?]?")
 
@@ -42,19 +42,23 @@ class Rule:
     phrases: tuple[str, ...]
     until: tuple[str, ...]
     tentative: bool
+    repeated: bool
     line: str | None
     unless: str | None
     near: str | None
     unless_near: str | None
+    around: str | None
+    before: str | None
 
     def accepts(self, place: "RowInContext", phrase: str) -> bool:
         return (
             place.holds(phrase)
-            and not _SOURCE_CODE.match(place.text)
             and (self.line is None or place.matches(pattern(self.line)))
+            and not _SOURCE_CODE.match(place.text)
             and (self.unless is None or not place.matches(pattern(self.unless)))
             and (self.near is None or place.is_near(pattern(self.near), phrase))
             and (self.unless_near is None or not place.is_near(pattern(self.unless_near), phrase))
+            and (self.around is None or place.has_around(pattern(self.around)))
         )
 
 
@@ -108,6 +112,11 @@ class RowInContext:
         before = _same_message(self._before, phrase, _NEAR_BEFORE)
         rows = [*reversed(before), self.text, *_same_message(self._after, phrase, _NEAR_AFTER)]
         return any(expression.search(joint.join(rows)) for joint in ("\n", ""))
+
+    def has_around(self, expression: re.Pattern[str]) -> bool:
+        """Whether this row or any that it was given as context matches."""
+        rows = map(message_of, [*reversed(self._before), self._row, *self._after])
+        return bool(expression.search("\n".join(rows)))
 
     def excerpt(self, phrase: str) -> str:
         """Return the row, safe to print, cut down to the part around the phrase."""

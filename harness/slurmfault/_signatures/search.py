@@ -4,19 +4,21 @@ The search runs over the normalized log, its letters and digits alone, so spacin
 gutters and line breaks inside a phrase do not hide it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import accumulate
 
 import hyperscan
 
-from slurmfault._base.text import without_escapes
+from slurmfault._base.text import blank_escapes
 from slurmfault._signatures.cleanup import message_of, normalize_rows
 from slurmfault._signatures.rules import ROWS_AFTER, ROWS_BEFORE
 
 # Lines are wrapped under a prefix, or lose their escape characters, when people paste them.
 # Repairing that is slow, so it is done only for as many rows as a paste has.
 _PASTED_ROWS = 2000
+_LAST_BYTES = 32 * 1024
 _PHRASE_BITS = 20
 _PHRASE_MASK = (1 << _PHRASE_BITS) - 1
 _LINE_FEED = ord("\n")
@@ -32,9 +34,11 @@ class Window:
         self.first_row = first_row
         #: The rows that are not there only as context.
         self.own = range(0)
+        self.is_last = False
         self._first_line = first_line
         self._text = text
         self._rows_text = text.replace(b"\r", b"\n")
+        #: The letters and digits of each row, with line feeds between the rows.
         self.normalized = normalize_rows(self._repaired())
         self.flat = self.normalized.replace(b"\n", b"")
         self.size = len(self.normalized) - len(self.flat)
@@ -87,33 +91,59 @@ class Window:
 def windows(blocks: Iterable[bytes]) -> Iterator[Window]:
     """Yield windows whose own rows are, together, every row once and in order."""
     window = Window(b"", first_row=0, first_line=1)
-    for block in chain(filter(None, blocks), [b""]):
+    for block, is_last in _with_last_block(blocks):
         dropped = max(0, window.own.stop - ROWS_BEFORE)
         start = window.own.stop - dropped
-        window = window.continued(dropped, without_escapes(block))
-        window.own = range(start, max(start, window.size - (ROWS_AFTER if block else 0)))
+        window = window.continued(dropped, blank_escapes(block))
+        window.own = range(start, max(start, window.size - (0 if is_last else ROWS_AFTER)))
+        window.is_last = is_last
         yield window
 
 
-def compile_literals(literals: list[bytes], flags: int = 0) -> hyperscan.Database:
+def _with_last_block(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Regroup blocks so that the last has the same rows, whatever their sizes were."""
+    held: deque[bytes] = deque()
+    size = 0
+    for block in filter(None, blocks):
+        held.append(block)
+        size += len(block)
+        while size - len(held[0]) >= _LAST_BYTES:
+            size -= len(held[0])
+            yield held.popleft(), False
+    rest = b"".join(held)
+    limit = max(0, len(rest) - _LAST_BYTES + 1)
+    if cut := max(rest.rfind(b"\n", 0, limit), rest.rfind(b"\r", 0, limit)) + 1:
+        yield rest[:cut], False
+    yield rest[cut:], True
+
+
+def compile_literals(
+    literals: list[bytes], without: Collection[int] = (), flags: int = 0
+) -> hyperscan.Database:
+    """Compile the literals, less those at some indices. A match's id is its index."""
+    ids = [index for index in range(len(literals)) if index not in without]
     database = hyperscan.Database()
-    ids = list(range(len(literals)))
-    database.compile(expressions=literals, ids=ids, flags=flags, literal=True)
+    database.compile(expressions=[literals[i] for i in ids], ids=ids, flags=flags, literal=True)
     return database
 
 
 class PhraseSearch:
-    """Normalized phrases, compiled. Threads may share it."""
+    """Normalized phrases, compiled, less the `ignored` ones. Threads may share it."""
 
-    def __init__(self, literals: list[bytes]) -> None:
+    def __init__(self, literals: list[bytes], ignored: frozenset[int] = frozenset()) -> None:
         self._to_start = [
             index - (len(text) << _PHRASE_BITS) for index, text in enumerate(literals)
         ]
         self.literals = literals
-        self._database = compile_literals(literals)
+        self.ignored = ignored
+        self._database = compile_literals(literals, ignored)
 
     def scratch(self) -> hyperscan.Scratch:
         return hyperscan.Scratch(self._database)
+
+    def with_ignored(self, phrases: tuple[int, ...], row: bytes) -> tuple[int, ...]:
+        """Add to a hit's phrases the ignored ones that its normalized row has."""
+        return phrases + tuple(index for index in self.ignored if self.literals[index] in row)
 
     def hits(self, window: Window, scratch: hyperscan.Scratch) -> list[Hit]:
         """Return the window's own rows that have a phrase, in order."""

@@ -12,7 +12,8 @@ from typing import IO, Any
 
 from slurmfault._base.text import encoding_of
 
-CHUNK_SIZE = 256 * 1024
+# Below the 128 KB from which malloc maps fresh pages for every copy of a chunk.
+CHUNK_SIZE = 96 * 1024
 LONGEST_ROW = 4096
 
 _SAMPLED = 16 * 1024

@@ -1,0 +1,58 @@
+"""The last error that a program printed by itself, for a log whose cause is not the cluster."""
+
+import re
+from dataclasses import dataclass
+
+from slurmfault._base.text import printable
+from slurmfault._signatures.cleanup import message_of
+from slurmfault._signatures.search import Window
+
+_EXCERPT_LENGTH = 240
+# A program that goes on for longer than this after an error has survived it.
+_MOST_ROWS_AFTER = 120
+
+# In order of preference: what the program said, then what its launcher said of it.
+_ERRORS = (
+    re.compile(
+        r"""(?:\[?\d[\d:.,/T\ -]*\]?\ )?(?:                         # a rank or a time
+            (?:[\w$]+\.)*\w*(?:Error|Exception)(?::\ ?\S|$)      # Python, Java
+          | Exception\ in\ thread\ " | Caused\ by:\ \S
+          | Error(?:\ in\ |\ using\ |:\ ) | ERROR:\ ?\S | FATAL:\ ?\S  # R, MATLAB, Julia
+          | (?i:fatal\ error|fortran\ runtime\ error)\b | forrtl:\ severe | panic:\ | what\(\):
+          | thread\ '.*'.*\ panicked\ at | .*\bAssertion\ .*\ failed
+          | (?!s(?:run|batch|alloc):|slurmstepd)[\w./+-]+(?::\d+)*:\ (?:fatal\ )?error:[ ]
+          | \S+:\ line\ \d+:\ \S | \S+:\ can't\ open\ file
+        )""",
+        re.VERBOSE,
+    ),
+    re.compile(
+        r"""srun:\ error:\ \S+:\ tasks?\ [\d,-]+:\ (?:Exited|Aborted) | Execution\ halted
+          | make.*:\ \*\*\*\  | .*(?:MPI_ABORT\ was|called\ MPI_Abort|::Abort|CUDA\ error)
+          | .*(?:non-zero\ exit\ (?:status|code)|failed\ with\ exit.code|error\ exit\ status)
+          | Aborted\b""",
+        re.VERBOSE,
+    ),
+)
+_ONLY_PASSES_IT_ON = re.compile(
+    r"ChildFailedError|CalledProcessError|torch\.distributed\.elastic|LD_PRELOAD|\bignored\b"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LastError:
+    """An error near the end of a log that no signature names."""
+
+    line: int
+    excerpt: str
+
+
+def last_error(window: Window) -> LastError | None:
+    """Return the last error in a log's last window."""
+    numbered = list(zip(window.line_numbers, window.rows, strict=False))[-_MOST_ROWS_AFTER:]
+    messages = [(line, message_of(row)) for line, row in reversed(numbered)]
+    matches = [(line, text) for error in _ERRORS for line, text in messages if error.match(text)]
+    if not matches:
+        return None
+    line, text = next((m for m in matches if not _ONLY_PASSES_IT_ON.search(m[1])), matches[0])
+    excerpt = text[:_EXCERPT_LENGTH] + "..." * (len(text) > _EXCERPT_LENGTH)
+    return LastError(line=line, excerpt=printable(excerpt))
