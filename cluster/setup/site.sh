@@ -3,7 +3,8 @@
 set -eu
 
 cc="gcc -O2 -Wall -Wextra -shared -fPIC"
-plugins=$(dirname "$(find /usr/lib -name jobcomp_filetxt.so)")
+prefix=$(dirname "$(dirname "$(realpath /usr/sbin/slurmctld)")")
+plugins=$(dirname "$(find "$prefix"/lib* -name jobcomp_filetxt.so -print -quit)")
 $cc -o "$plugins/job_submit_warning.so" native/job_submit_warning.c
 $cc -o /usr/lib/slurmfault-spank.so native/spank_mounts.c
 $cc -o /usr/lib/slurmfault-clock.so native/clock.c -ldl
@@ -25,12 +26,11 @@ prepend_path("PATH", "/opt/apps/python/bin")
 prepend_path("LD_LIBRARY_PATH", "/opt/apps/python/lib")
 MODULE
 echo /opt/modulefiles > /etc/lmod/modulespath
+[ ! -e /etc/slurmfault/modulespath ] || cat /etc/slurmfault/modulespath >> /etc/lmod/modulespath
 echo /opt/slurmfault/lib > "$(python3 -c 'import site; print(site.getsitepackages()[0])')/slurmfault.pth"
 
-# A login shell takes a tenth of a second, so commands start from a copy of its environment.
 mkdir -p /etc/slurmfault /shared
 echo 'export LANG=C.UTF-8' > /etc/profile.d/locale.sh
-env -i HOME=/shared/home USER=user LOGNAME=user SHELL=/bin/bash \
-    setpriv --reuid 65534 --regid 65534 --clear-groups bash -lc 'env -0' > /etc/slurmfault/login.env
+sh setup/login-env.sh
 
 /usr/bin/python3 -m compileall -q .

@@ -48,6 +48,13 @@ def test_the_order_of_packages_and_the_way_to_them_do_not_matter(monkeypatch):
     assert images.tag(images.of_site(Site(apt=["mpich", "tcsh", "mpich"]), "24.11")) == before
 
 
+def test_an_old_slurm_gets_pmix_for_the_sites_open_mpi():
+    site = Site(modules={"h5py": {"conda": ["h5py=*=mpi_openmpi*"]}})
+
+    assert images.of_site(site, "22.05").apt == ("libpmix-dev",)
+    assert images.of_site(site, "24.11").apt == images.of_site(Site(), "22.05").apt == ()
+
+
 @pytest.mark.parametrize("package", ["g++", "libstdc++6:amd64", "r-base=1:4.2~rc-1", "jq/sid"])
 def test_apt_takes_what_names_a_package(package):
     assert Site(apt=[package]).apt == (package,)

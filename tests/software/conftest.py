@@ -43,27 +43,39 @@ def make_wheel(tmp_path):
 
 
 @pytest.fixture
-def conda_channel(tmp_path):
-    """The channel `tmp_path/lab`, whose one package `where` prints the prefix it was linked for."""
+def make_conda_package(tmp_path):
+    """Add a package to the channel `tmp_path/lab`. Its files may say @PREFIX@."""
     placeholder = "/opt/anaconda1anaconda2anaconda3"
-    index = {"name": "where", "version": "1.0", "build": "0", "build_number": 0, "depends": []}
-    index |= {"noarch": "generic", "subdir": "noarch"}
-    files = {
-        "bin/where": f"#!/bin/sh\necho {placeholder}\n",
-        "info/index.json": json.dumps(index),
-        "info/files": "bin/where\n",
-        "info/has_prefix": f"{placeholder} text bin/where\n",
-    }
-    package = tmp_path / "lab/noarch/where-1.0-0.tar.bz2"
-    package.parent.mkdir(parents=True)
-    with tarfile.open(package, "w:bz2") as archive:
-        for name, text in files.items():
-            member = tarfile.TarInfo(name)
-            member.size, member.mode = len(text), 0o755
-            archive.addfile(member, io.BytesIO(text.encode()))
-    record = {**index, "sha256": hashlib.sha256(package.read_bytes()).hexdigest()}
-    (package.parent / "repodata.json").write_text(json.dumps({"packages": {package.name: record}}))
-    return tmp_path / "lab"
+    folder, records = tmp_path / "lab/noarch", {}
+
+    def make(name, files, build="0"):
+        index = {"name": name, "version": "1.0", "build": build, "build_number": 0, "depends": []}
+        index |= {"noarch": "generic", "subdir": "noarch"}
+        members = {
+            **{path: text.replace("@PREFIX@", placeholder) for path, text in files.items()},
+            "info/index.json": json.dumps(index),
+            "info/files": "".join(f"{path}\n" for path in files),
+            "info/has_prefix": "".join(f"{placeholder} text {path}\n" for path in files),
+        }
+        package = folder / f"{name}-1.0-{build}.tar.bz2"
+        folder.mkdir(parents=True, exist_ok=True)
+        with tarfile.open(package, "w:bz2") as archive:
+            for path, text in members.items():
+                member = tarfile.TarInfo(path)
+                member.size, member.mode = len(text.encode()), 0o755
+                archive.addfile(member, io.BytesIO(text.encode()))
+        digest = hashlib.sha256(package.read_bytes()).hexdigest()
+        records[package.name] = {**index, "sha256": digest}
+        (folder / "repodata.json").write_text(json.dumps({"packages": records}))
+        return folder.parent
+
+    return make
+
+
+@pytest.fixture
+def conda_channel(make_conda_package):
+    """The channel `tmp_path/lab`, whose one package `where` prints the prefix it was linked for."""
+    return make_conda_package("where", {"bin/where": "#!/bin/sh\necho @PREFIX@\n"})
 
 
 @pytest.fixture

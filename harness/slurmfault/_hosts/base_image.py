@@ -25,6 +25,17 @@ CACHE = "mmdebstrap"
 _OFFICIAL = "debian"
 _ARCHIVE = "http://archive.debian.org/debian"
 _SNAPSHOTS = "http://snapshot.debian.org/archive/debian"
+_SYSTEM_FOLDER = re.compile(r"(/usr(/local)?)?/s?bin/?|")
+_NOT_FOR_JOBS = ("HOME", "USER", "LOGNAME", "SHELL", "HOSTNAME", "SLURM_CONF")
+# What a build writes under an image's VOLUME is thrown away.
+_WRITTEN = (
+    "/etc/slurm/",
+    "/etc/munge/",
+    "/usr/lib/",
+    "/opt/slurmfault/",
+    "/var/lib/dpkg/",
+    "/shared/",
+)
 
 
 def fallbacks(release: Release | None) -> tuple[str, ...]:
@@ -77,8 +88,23 @@ def of_user(client: engine.Client, name: str) -> str:
         ) from None
 
 
-def require_debian(client: engine.Client, name: str, image: str) -> None:
+def variables(client: engine.Client, image: str) -> dict[str, str]:
+    """What an image's ENV lines set for its software. PATH has only the folders that they add."""
+    entries = client.images.get(image).attrs["Config"]["Env"] or ()
+    found = {name: value for name, _, value in (entry.partition("=") for entry in entries)}
+    folders = found.get("PATH", "").split(":")
+    found["PATH"] = ":".join(each for each in folders if not _SYSTEM_FOLDER.fullmatch(each))
+    return {name: value for name, value in found.items() if name not in _NOT_FOR_JOBS}
+
+
+def require_usable(client: engine.Client, name: str, image: str) -> None:
     """Refuse another system, without running anything in it."""
+    for volume in client.images.get(image).attrs["Config"].get("Volumes") or ():
+        if any(path.startswith(volume.rstrip("/") + "/") for path in _WRITTEN):
+            raise UsageError(
+                f"base_image {name!r} declares the VOLUME {printable(volume)}, where the cluster "
+                "keeps files of its own. Build it without that line."
+            )
     labels = inventory.helper_labels()
     container = client.api.create_container(image, "-", labels=labels, network_disabled=True)
     try:

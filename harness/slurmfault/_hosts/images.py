@@ -16,7 +16,7 @@ from slurmfault._base import progress, settings
 from slurmfault._hosts import base_image, engine, layers
 from slurmfault._hosts.layers import Layer
 from slurmfault._site import releases
-from slurmfault._site.image import Image
+from slurmfault._site.image import Image, system_packages
 from slurmfault._site.site import Site
 
 REPOSITORY = "slurmfault"
@@ -27,7 +27,8 @@ _RELEASE = re.compile(r"^slurmfault: this is Slurm (\S+)$", re.MULTILINE)
 
 def of_site(site: Site, slurm: str) -> Image:
     """The image of a site, for which the release `slurm` was asked. See `slurm_of`."""
-    return Image(releases.get(slurm_of(site, slurm)).name, site.base_image, tuple(site.apt))
+    release = releases.get(slurm_of(site, slurm))
+    return Image(release.name, site.base_image, system_packages(site, release))
 
 
 def slurm_of(site: Site, asked: str) -> str:
@@ -48,7 +49,7 @@ def slurm_of(site: Site, asked: str) -> str:
                 for name in found["RepoTags"]:
                     if name.endswith(suffix):
                         return str(name.partition(":")[2].removesuffix(suffix))
-            base_image.require_debian(client, site.base_image, parent)
+            base_image.require_usable(client, site.base_image, parent)
             built, output = layers.build(client, packages, parent)
             slurm: str = _RELEASE.findall(output)[-1]
             client.api.tag(built, REPOSITORY, slurm + suffix)
@@ -149,6 +150,8 @@ def _layers(image: Image, base: str) -> list[Layer]:
             )
         )
 
+    if image.base is not None:
+        add("adopted", f"adapting {image.base}", _files("setup/adopt.sh"), "setup/adopt.sh")
     database = _files("setup/accounting.sh", "config/mariadb.cnf", "config/slurmdbd.conf")
     add("database", "the accounting database", database, "setup/accounting.sh")
     if image.apt:

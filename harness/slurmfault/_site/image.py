@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from slurmfault._site.releases import Release
+from slurmfault._site.site import Site, environments
+
 
 @dataclass(frozen=True)
 class Image:
@@ -14,3 +17,12 @@ class Image:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "apt", tuple(sorted(set(self.apt))))
+
+
+def system_packages(site: Site, release: Release) -> tuple[str, ...]:
+    """Those of `Site.apt`, and what Slurm needs to launch an Open MPI that the site names."""
+    named = [*site.apt, *(spec for each in environments(site) for spec in (*each.conda, *each.pip))]
+    # libopenmpi-dev brings them itself.
+    if any("openmpi" in name for name in named) and "libopenmpi-dev" not in site.apt:
+        return (*site.apt, *release.pmix_packages)
+    return tuple(site.apt)

@@ -19,6 +19,8 @@ class Release:
     """For a suite that will move on to another Slurm: a time when Debian's mirrors had this one."""
     debian_tag: str = ""
     """For such a suite: a tag of the official image from before that time, without `-slim`."""
+    pmix_packages: tuple[str, ...] = ()
+    """What its PMIx plugin needs, and its Debian packages do not depend on."""
     supports_cgroup_v2: bool = True
     cgroup_v2_settings: tuple[str, ...] = ()
     """Lines that cgroup.conf needs on such a host."""
@@ -42,6 +44,7 @@ RELEASES = {
         Release(
             name="20.11",
             suite="bullseye",
+            pmix_packages=("libpmix-dev",),
             supports_cgroup_v2=False,
             settings=_PATIENT_LOGIN,
             preempt_signal=_OLD_PREEMPT_SIGNAL,
@@ -49,6 +52,7 @@ RELEASES = {
         Release(
             name="22.05",
             suite="bookworm",
+            pmix_packages=("libpmix-dev",),
             settings=_PATIENT_LOGIN,
             preempt_signal=_OLD_PREEMPT_SIGNAL,
         ),

@@ -5,13 +5,15 @@ often, the user's own projects, is a small archive that each host unpacks as it 
 """
 
 import io
+import json
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from slurmfault._base import settings
-from slurmfault._base.errors import HostError, SlurmfaultError
-from slurmfault._hosts import engine
+from slurmfault._base.errors import HostError, UsageError
+from slurmfault._base.text import for_terminal
+from slurmfault._hosts import base_image, engine
 from slurmfault._hosts.host import Host
 from slurmfault._site.packages import DEFAULT, Environment
 from slurmfault._site.site import Site, environments
@@ -31,18 +33,19 @@ class Installed:
     #: Volumes by name, and where every host is to mount them.
     volumes: dict[str, str] = field(default_factory=dict)
     archive: bytes = b""
-    #: What goes at the front of PATH.
-    path: str = ""
+    #: The argument of activate.py, if there is anything for it to do.
+    activation: str = ""
 
     def deliver(self, host: Host) -> None:
         """Finish the job on a host that has the volumes, before it runs a user's command."""
         if self.archive:
             host.call("put", directory="/", data=self.archive, user="root")
-        if self.path:
-            edit = f"s|^PATH=|PATH={self.path}:|"
-            done = host.run(["sed", "--null-data", "--in-place", edit, layout.LOGIN_ENVIRONMENT])
+        if self.activation:
+            program = Path(__file__).with_name("activate.py").read_text()
+            done = host.run([layout.IMAGE_PYTHON, "-ISc", program, self.activation])
             if done.returncode != 0:
-                raise SlurmfaultError(f"Cannot set PATH on {host.name}: {done.stderr}")
+                reason = for_terminal(done.stderr).strip() or "It did not finish in time."
+                raise UsageError(f"Cannot activate the site's software on {host.name}. {reason}")
 
 
 def install(client: engine.Client, image: str, site: Site) -> Installed:
@@ -50,17 +53,19 @@ def install(client: engine.Client, image: str, site: Site) -> Installed:
 
     Raises `UsageError`, with the installer's own reason, for what cannot be installed.
     """
-    if not environments(site):
+    if not (environments(site) or site.apt or site.base_image):
         return Installed()
     try:
         with engine.explained("install software"), tempfile.TemporaryDirectory() as scratch:
-            return _install(Volumes(client, image), site, Path(scratch))
+            installed = Installed(activation=_activation(client, image, site))
+            if environments(site):
+                _install(installed, Volumes(client, image), site, Path(scratch))
+            return installed
     except OSError as error:
         raise HostError(f"Cannot install the site's software on this machine: {error}") from None
 
 
-def _install(volumes: Volumes, site: Site, scratch: Path) -> Installed:
-    installed = Installed()
+def _install(installed: Installed, volumes: Volumes, site: Site, scratch: Path) -> None:
     files = _Files(scratch / "root")
     for environment in environments(site):
         recipe = _recipe(environment, wheel_directory=Path(tempfile.mkdtemp(dir=scratch)))
@@ -68,19 +73,27 @@ def _install(volumes: Volumes, site: Site, scratch: Path) -> Installed:
         installed.volumes[filled.volume] = recipe.layout.prefix
         if recipe.wheels and filled.target:
             recipe.build_projects(files.at(recipe.layout.projects), filled.target)
-        # An environment's name holds nothing that Lua, sed or a shell would need escaped.
-        path = ":".join(recipe.layout.programs)
-        if environment.name != DEFAULT:
-            modulefile = f"{layout.MODULEFILES}/{environment.name}.lua"
-            files.write(modulefile, f'prepend_path("PATH", "{path}")\n')
-            continue
-        installed.path = path
-        files.write(layout.PROFILE, f'PATH="{path}:$PATH"\n')
-        if filled.target:
+        if environment.name == DEFAULT and filled.target:
             # Scripts say `module load python; python ...`, and expect the site's packages.
             files.write(layout.MODULE_PYTHON, f'#!/bin/sh\nexec {recipe.python} "$@"\n')
     installed.archive = files.packed()
-    return installed
+
+
+def _activation(client: engine.Client, image: str, site: Site) -> str:
+    layouts = [Layout(environment.name) for environment in environments(site)]
+    request = {
+        "environments": [
+            {
+                "module": None if each.name == DEFAULT else each.name,
+                "prefix": each.prefix,
+                "programs": each.programs,
+            }
+            for each in layouts
+        ],
+        "image_variables": base_image.variables(client, image) if site.base_image else {},
+        "choose_mpi_plugin": "mpidefault" not in map(str.lower, site.config),
+    }
+    return json.dumps(request)
 
 
 def _recipe(environment: Environment, wheel_directory: Path) -> tree.Recipe:
@@ -104,6 +117,7 @@ class _Files:
 
     def __init__(self, root: Path) -> None:
         self._root = root
+        root.mkdir()
 
     def at(self, path_on_host: str) -> Path:
         return self._root / path_on_host.lstrip("/")

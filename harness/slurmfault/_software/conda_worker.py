@@ -7,11 +7,13 @@ import asyncio
 import itertools
 import json
 import os
+import re
 import sys
 from typing import Any, cast
 
 import rattler
 
+_CHANNEL_KEY = re.compile(r"""\bchannel *= *['"]?([^'",\]]+)['"]? *,? *""")
 _PRIORITIES = {
     "strict": rattler.ChannelPriority.Strict,
     "flexible": rattler.ChannelPriority.Flexible,
@@ -38,10 +40,14 @@ async def _install(request: dict[str, Any]) -> None:
         config = config.merge(rattler.Config.from_toml("tls-no-verify = true"))
     client = rattler.Client.from_config(config)
     subdir = rattler.Subdir(request["subdir"])
-    named = [spec.partition("::")[0] for spec in request["specs"] if "::" in spec]
-    names = [*_channel_names(request, config), *named]
+    wanted = [_split_channel(spec) for spec in request["specs"]]
+    names = [*_channel_names(request, config), *(name for name, _ in wanted if name)]
     channels = {name: _channel(name, request) for name in names}
-    specs = [_with_channel_url(spec, channels) for spec in request["specs"]]
+    # Given as text, a spec would be read by stricter rules than conda's, which refuse `x=*=mpi_*`.
+    specs = [
+        rattler.MatchSpec(f"{channels[name].base_url.rstrip('/')}::{rest}" if name else rest)
+        for name, rest in wanted
+    ]
     priority = _PRIORITIES.get(str(request.get("channel_priority")), _PRIORITIES["flexible"])
     print("[0/0] solving", flush=True)
     records = await rattler.solve(
@@ -92,9 +98,17 @@ def _channel(name: str, request: dict[str, Any]) -> rattler.Channel:
     return rattler.Channel(name, rattler.ChannelConfig(alias.rstrip("/") + "/"))
 
 
-def _with_channel_url(spec: str, channels: dict[str, rattler.Channel]) -> str:
-    name, separator, package = spec.partition("::")
-    return f"{channels[name].base_url.rstrip('/')}::{package}" if separator else spec
+def _split_channel(spec: str) -> tuple[str, str]:
+    """The channel that a spec names, if any, and the rest of it."""
+    if "::" in spec:
+        name, _, rest = spec.partition("::")
+    elif key := _CHANNEL_KEY.search(spec):
+        name, rest = key[1], spec.replace(key[0], "").replace("[]", "").replace(",]", "]")
+    else:
+        return "", spec
+    # The hosts' own platform is the only one that could run.
+    name = re.sub(r"/(linux-\w+|noarch)$", "", name.strip())
+    return "" if name == "*" else name, rest
 
 
 def _main() -> None:

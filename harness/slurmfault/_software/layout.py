@@ -4,10 +4,6 @@ from dataclasses import dataclass
 
 IMAGE_PYTHON = "/usr/bin/python3"
 MITIGATIONS = "/opt/slurmfault/lib"
-MODULEFILES = "/opt/modulefiles"
-PROFILE = "/etc/profile.d/software.sh"
-#: The saved environment of a login shell, which the agent starts commands with.
-LOGIN_ENVIRONMENT = "/etc/slurmfault/login.env"
 #: The program that the image's own `python` module provides.
 MODULE_PYTHON = "/opt/apps/python/bin/python"
 
