@@ -48,7 +48,7 @@ def idle_containers():
 
 def usage(cluster):
     """Memory in MB without the page cache, and processor seconds so far, of all its hosts."""
-    label = {"label": f"slurmfault={cluster._scene.hosts.name}"}
+    label = {"label": f"slurmfault={cluster._instance.name}"}
     memory = seconds = 0
     for container in client.containers.list(filters=label):
         stats = container.stats(stream=False, one_shot=True)
@@ -68,7 +68,7 @@ def start_and_reset():
             starts.append(time.perf_counter() - began)
             cluster.write_text("job.sh", JOB)
             cluster.sbatch("job.sh").wait()
-            resets.append(timed(cluster._reset))
+            resets.append(timed(cluster._instance.reset))
     start = statistics.median(starts)
     report("Start / idle containers", start, statistics.median(idle), "at most 2x")
     report("Reset / start", statistics.median(resets), start, "at most 0.15x")

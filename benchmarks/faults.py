@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from slurmfault import Cluster, Site, faults
-from slurmfault._slurm.config import shortened_timers
+from slurmfault._site.slurm_conf import shortened_timers
 
 JOB = """#!/bin/bash
 trap : USR1

@@ -4,85 +4,47 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import threading
-from typing import Any, Callable
+import traceback
 
-from agent import (
-    boot,
-    channel,
-    commands,
-    daemons,
-    files,
-    machine,
-    mount,
-    network,
-    parking,
-    resources,
-    shims,
-)
+from agent import boot, channel, machine, mount, restrictions, shims  # noqa: F401 (their handlers)
+from slurmfault._protocol import wire
+from slurmfault._protocol.requests import Stay
 
-_HANDLERS: dict[str, Callable[..., Any]] = {
-    handler.__name__: handler
-    for handler in (
-        boot.prepare,
-        boot.configure,
-        commands.run,
-        daemons.start_daemon,
-        daemons.stop_daemon,
-        daemons.stall_daemon,
-        daemons.daemon_logs,
-        files.put,
-        files.read,
-        files.wipe_shared,
-        machine.crash,
-        machine.move_clock,
-        machine.scrub,
-        mount.filesystem,
-        network.cut_network,
-        network.plug_in,
-        parking.park,
-        parking.unpark,
-        parking.await_signal,
-        parking.await_death,
-        parking.freeze,
-        parking.thaw,
-        resources.fill_disk,
-        resources.hide_proc,
-        resources.limit,
-        resources.signal_process,
-        resources.squeeze_memory,
-        resources.undo,
-        shims.watch_commands,
-        shims.answer_command,
-    )
-}
+_stays = threading.Event()
 
 
-def _serve(request: channel.Message) -> None:
-    number = request.pop("id")
+@Stay.handler
+def stay(_: Stay) -> None:
+    _stays.set()
+
+
+def _serve(asked: wire.Asked) -> None:
     try:
-        result = _HANDLERS[request.pop("do")](**request) or {}
+        value = wire.handlers[type(asked.request)](asked.request)
+        if asked.number:
+            channel.send(wire.Replied(asked.number, value))
     except Exception as error:
-        result = {"error": str(error), "errno": getattr(error, "errno", None)}
-    channel.send({"reply": number, **result})
+        number = error.errno if isinstance(error, OSError) else None
+        channel.send(wire.Failed(asked.number, str(error), number, traceback.format_exc()))
 
 
 def main() -> None:
-    stays = False
-    for request in channel.requests():
-        if request["do"] == "answer_file":  # a job waits for each of these, so spare it a thread
-            mount.answer(request["answer"])
-        elif request["do"] == "stay":
-            stays = True
+    for asked in wire.decode(sys.stdin.buffer):
+        assert isinstance(asked, wire.Asked)
+        if asked.number:
+            threading.Thread(target=_serve, args=(asked,), daemon=True).start()
         else:
-            threading.Thread(target=_serve, args=(request,), daemon=True).start()
-    if not stays:
+            _serve(asked)
+    if not _stays.is_set():
         os._exit(0)
     # Nobody is left to answer a held call.
-    mount.filesystem({"do": "release"})
+    mount.release()
     shims.release()
     while True:
         signal.pause()
 
 
-main()
+if __name__ == "__main__":
+    main()

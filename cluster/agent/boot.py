@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import resource
 import shutil
 import stat
@@ -11,18 +10,18 @@ import threading
 import time
 from pathlib import Path
 
-from agent import channel, mount, network, paths, processes, shims
+from agent import channel, mount, network, paths, processes, shims, tasks
 from agent.commands import system
+from slurmfault._protocol.events import Completions
+from slurmfault._protocol.requests import File, Prepare
 
 # As in Slurm's own systemd units.
 _MOST_OPEN_FILES = 131072
 
 
-def prepare(
-    name: str, addresses: dict[str, str], uid: int, munge_key: str, gpus: int, capacity: int
-) -> channel.Message:
-    """Do all that needs no other host, and say which cgroup version this one has."""
-    for directory in (paths.LOGS, paths.HIDE_PROC, paths.RUN / "spool"):
+@Prepare.handler
+def prepare(request: Prepare) -> None:
+    for directory in (paths.LOGS, paths.RUN / "spool"):
         directory.mkdir(parents=True)
     for directory, owner in (
         (paths.RUN / "state", "slurm"),
@@ -31,34 +30,35 @@ def prepare(
     ):
         directory.mkdir(exist_ok=True)
         shutil.chown(directory, owner)
-    _add_user(uid)
-    key = Path("/etc/munge/munge.key")
-    key.touch(0o400)
-    key.write_text(munge_key)
-    shutil.chown(key, "munge")
-    _prepare_volume(uid)
-    mount.start(name, capacity)
+    _add_user(request.uid)
+    _prepare_volume(request.uid)
+    mount.start(request.capacity)
+    for file in request.files:
+        _install(file)
+    processes.jobs_have_cgroups = request.jobs_have_cgroups
     _cap_open_files()
     shims.listen()
-    network.learn(addresses)
-    unified = (paths.CGROUPS / "cgroup.controllers").exists()
-    if name == "slurmctld":
-        network.serve_switch()
+    network.learn(request.addresses)
+    if request.role == "controller":
+        network.serve_bridge()
         _relay_completions()
-    elif name != "login":
+    elif request.role == "node":
+        tasks.listen()
+        unified = (paths.CGROUPS / "cgroup.controllers").exists()
         (_delegate_cgroups_v2 if unified else _delegate_cgroups_v1)()
-        for index in range(gpus):
+        for index in range(request.gpus):
             # Slurm drops a GPU that has no device file. These are /dev/null under another name.
             os.mknod(f"/dev/fakegpu{index}", stat.S_IFCHR | 0o666, os.makedev(1, 3))
     mount.await_ready()
-    return {"cgroup": 2 if unified else 1}
 
 
-def configure(config: dict[str, str]) -> None:
-    for file, text in config.items():
-        Path("/etc/slurm", file).write_text(text)
-    tracker = re.search(r"(?im)^ProctrackType=(.*)", config["slurm.conf"])
-    processes.jobs_have_cgroups = bool(tracker and "cgroup" in tracker[1])
+def _install(file: File) -> None:
+    path = Path(file.path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)  # it may be a link to a file that must stay
+    path.write_bytes(file.content)
+    path.chmod(file.mode)
+    shutil.chown(path, file.owner)
 
 
 def _cap_open_files() -> None:
@@ -72,6 +72,7 @@ def _add_user(uid: int) -> None:
         ("passwd", f"{paths.USER}:x:{uid}:{uid}::{paths.MOUNT}/home:/bin/bash"),
         ("shadow", f"{paths.USER}:*:::::::"),
         ("group", f"{paths.USER}:x:{uid}:"),
+        ("group", f"unwatched:x:{processes.UNWATCHED_GROUP}:"),
     ):
         with open(f"/etc/{file}", "a") as accounts:
             accounts.write(line + "\n")
@@ -99,7 +100,7 @@ def _relay_completions() -> None:
 
     def relay() -> None:
         while True:
-            channel.send({"event": "completions", "data": os.read(pipe, 1 << 16)})
+            channel.send(Completions(os.read(pipe, 1 << 16)))
 
     threading.Thread(target=relay, daemon=True).start()
 

@@ -11,9 +11,11 @@ import select
 import signal
 import subprocess
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 
-from agent import channel
+from agent import processes
+from slurmfault._protocol.requests import Exited, Run
 
 SYSTEM_ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 KEPT_AT_EACH_END = 8 << 20
@@ -32,9 +34,10 @@ def system(*argv: str, stdin: str = "") -> str:
 
 
 def spawn(
-    argv: list[str], user: str, env: dict[str, str], out: int, err: int
+    argv: Sequence[str], user: str, env: dict[str, str], out: int, err: int, watched: bool = True
 ) -> subprocess.Popen[bytes]:
     account = pwd.getpwnam(user)
+    groups = os.getgrouplist(user, account.pw_gid)
     return subprocess.Popen(
         argv,
         stdin=subprocess.DEVNULL,
@@ -44,7 +47,7 @@ def spawn(
         cwd="/",
         user=account.pw_uid,
         group=account.pw_gid,
-        extra_groups=[],
+        extra_groups=groups if watched else [*groups, processes.UNWATCHED_GROUP],
         start_new_session=True,
     )
 
@@ -96,24 +99,23 @@ def _login_environment() -> dict[str, str]:
     return dict(entry.split("=", 1) for entry in entries)
 
 
-def run(
-    argv: list[str], user: str, env: dict[str, str], timeout: float, login: bool
-) -> channel.Message:
-    """Run a program to its end, or kill its process group at the timeout."""
-    base = _login_environment() if login else SYSTEM_ENVIRONMENT
+@Run.handler
+def run(request: Run) -> Exited:
+    env = {**(_login_environment() if request.login else SYSTEM_ENVIRONMENT), **request.env}
+    processes.any_unwatched |= not request.watched
     out, err = _Capture(), _Capture()
     try:
-        process = spawn(argv, user, {**base, **env}, out.write_end, err.write_end)
+        ends = (out.write_end, err.write_end)
+        process = spawn(request.argv, request.user, env, *ends, watched=request.watched)
     finally:
         os.close(out.write_end)
         os.close(err.write_end)
     # Popen.wait(timeout) polls, which would add up to 50 ms to every command.
     waiter = threading.Thread(target=process.wait, daemon=True)
     waiter.start()
-    waiter.join(timeout)
+    waiter.join(request.timeout)
     returncode = process.returncode
     if returncode is None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-    stdout = out.so_far()
-    return {"returncode": returncode, "split": len(stdout), "data": stdout + err.so_far()}
+    return Exited(returncode, out.so_far(), err.so_far())

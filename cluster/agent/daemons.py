@@ -7,33 +7,17 @@ import signal
 import subprocess
 import time
 from pathlib import Path
-from typing import NamedTuple
 
-from agent import channel, paths
+from agent import paths
 from agent.commands import SYSTEM_ENVIRONMENT, spawn, system
+from slurmfault._protocol.requests import (
+    DaemonLogs,
+    ReadDaemonLogs,
+    StallDaemon,
+    StartDaemon,
+    StopDaemon,
+)
 
-
-class _Daemon(NamedTuple):
-    command: str
-    user: str
-    listens_on: int | str
-    real_clock: bool = False
-
-
-_DAEMONS = {
-    # With real time, a credential that is in flight while the clock jumps stays valid.
-    "munged": _Daemon("munged --foreground --force", "munge", "/run/munge/munge.socket.2", True),
-    "mariadbd": _Daemon(
-        "mariadbd --defaults-file=/etc/mysql/slurmfault.cnf",
-        "root",
-        "/run/mysqld/mysqld.sock",
-        True,
-    ),
-    # The variable lets its client library do without TLS; see mariadb.cnf.
-    "slurmdbd": _Daemon("env MARIADB_TLS_DISABLE_PEER_VERIFICATION=1 slurmdbd -D", "root", 6819),
-    "slurmctld": _Daemon("slurmctld -D", "root", 6817),
-    "slurmd": _Daemon("slurmd -D", "root", 6818),
-}
 _running: dict[str, subprocess.Popen[bytes]] = {}
 
 
@@ -51,19 +35,15 @@ def _last_lines(name: str) -> str:
     return "".join(f"\n  {line}" for line in lines[-12:])
 
 
-def start_daemon(name: str, timeout: float, options: list[str]) -> None:
-    """Return once the daemon listens. It may be running already."""
-    daemon = _DAEMONS[name]
+@StartDaemon.handler
+def start_daemon(request: StartDaemon) -> None:
+    daemon, name, timeout = request.daemon, request.daemon.name, request.timeout
     if name not in _running or _running[name].poll() is not None:
         if name == "mariadbd" and not (paths.RUN / "mysql").exists():
             system("cp", "-a", "/var/lib/slurmfault-mysql", str(paths.RUN / "mysql"))
-        env = {
-            **SYSTEM_ENVIRONMENT,
-            **({"SLURMFAULT_REAL_CLOCK": "1"} if daemon.real_clock else {}),
-        }
         with open(paths.LOGS / f"{name}.log", "ab") as log:
-            argv = [*daemon.command.split(), *options]
-            _running[name] = spawn(argv, daemon.user, env, log.fileno(), log.fileno())
+            out = log.fileno()
+            _running[name] = spawn(daemon.argv, daemon.user, SYSTEM_ENVIRONMENT, out, out)
     deadline = time.monotonic() + timeout
     while not _is_listening(daemon.listens_on):
         if _running[name].poll() is not None:
@@ -73,23 +53,24 @@ def start_daemon(name: str, timeout: float, options: list[str]) -> None:
         time.sleep(0.005)
 
 
-def stop_daemon(name: str, timeout: float) -> None:
-    """Stop a daemon in good order, so that it saves its state, and return once it is gone."""
-    process = _running[name]
+@StopDaemon.handler
+def stop_daemon(request: StopDaemon) -> None:
+    process = _running[request.name]
     process.send_signal(signal.SIGCONT)
     process.terminate()
     try:
-        process.wait(timeout)
+        process.wait(request.timeout)
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
 
 
-def stall_daemon(name: str, stalled: bool) -> None:
-    process = _running[name]
+@StallDaemon.handler
+def stall_daemon(request: StallDaemon) -> None:
+    process = _running[request.name]
     if process.poll() is None:
-        process.send_signal(signal.SIGSTOP if stalled else signal.SIGCONT)
-        if stalled:
+        process.send_signal(signal.SIGSTOP if request.stalled else signal.SIGCONT)
+        if request.stalled:
             os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
 
@@ -97,9 +78,8 @@ def dead_daemons() -> list[str]:
     return [name for name, process in _running.items() if process.poll() is not None]
 
 
-def daemon_logs() -> channel.Message:
+@ReadDaemonLogs.handler
+def read_daemon_logs(_: ReadDaemonLogs) -> DaemonLogs:
     logs = {log.stem: log.read_bytes()[-(1 << 20) :] for log in paths.LOGS.glob("*.log")}
-    return {
-        "logs": {name: text.decode(errors="replace") for name, text in logs.items()},
-        "dead": dead_daemons(),
-    }
+    texts = {name: text.decode(errors="replace") for name, text in logs.items()}
+    return DaemonLogs(texts, dead_daemons())

@@ -9,8 +9,9 @@ import stat
 import subprocess
 from pathlib import Path
 
-from agent import channel, paths
+from agent import paths
 from agent.commands import KEPT_AT_EACH_END, SYSTEM_ENVIRONMENT, elision, system
+from slurmfault._protocol.requests import Read, Unpack, WipeShared
 
 _MOST_LINKS = 40
 _MOST_READ_WHOLE = 256 << 20
@@ -40,12 +41,12 @@ def _backing(path: Path) -> Path:
     return path
 
 
-def put(directory: str, data: bytes, user: str) -> None:
-    """Unpack a tar archive with the rights of `user`."""
-    account = pwd.getpwnam(user)
+@Unpack.handler
+def unpack(request: Unpack) -> None:
+    account = pwd.getpwnam(request.user)
     done = subprocess.run(
-        ["sh", "-c", 'mkdir -p "$0" && exec tar -x -C "$0"', _resolve(directory)],
-        input=data,
+        ["sh", "-c", 'mkdir -p "$0" && exec tar -x -C "$0"', _resolve(request.directory)],
+        input=request.archive,
         capture_output=True,
         env=SYSTEM_ENVIRONMENT,
         user=account.pw_uid,
@@ -55,20 +56,20 @@ def put(directory: str, data: bytes, user: str) -> None:
         raise RuntimeError(done.stderr.decode(errors="replace").strip())
 
 
-def read(path: str, abridged: bool) -> channel.Message:
-    """Read a regular file. An abridged one loses its middle if it is large."""
-    with open(os.open(_resolve(path), os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+@Read.handler
+def read(request: Read) -> bytes:
+    with open(os.open(_resolve(request.path), os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "Not a regular file")
         excess = status.st_size - 2 * KEPT_AT_EACH_END
-        if abridged and excess > 0:
+        if request.abridged and excess > 0:
             head = file.read(KEPT_AT_EACH_END)
             file.seek(excess, os.SEEK_CUR)
-            return {"data": head + elision(excess) + file.read(KEPT_AT_EACH_END)}
+            return head + elision(excess) + file.read(KEPT_AT_EACH_END)
         if status.st_size > _MOST_READ_WHOLE:
             raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
-        return {"data": file.read()}
+        return file.read()
 
 
 def empty(*directories: Path) -> None:
@@ -77,7 +78,8 @@ def empty(*directories: Path) -> None:
         system("find", *used, "-xdev", "-mindepth", "1", "-delete")
 
 
-def wipe_shared() -> None:
+@WipeShared.handler
+def wipe_shared(_: WipeShared) -> None:
     folders = (paths.BACKING / "home", paths.BACKING / "work")
     empty(*folders, paths.RECORDS)
     for folder in folders:

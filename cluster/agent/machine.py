@@ -9,9 +9,12 @@ import os
 import pwd
 import signal
 import time
+from pathlib import Path
 from typing import Callable
 
-from agent import channel, daemons, files, mount, parking, paths, processes
+from agent import daemons, files, mount, paths, pausing, processes
+from agent.commands import system
+from slurmfault._protocol.requests import Crash, Freeze, MoveClock, Scrub, Thaw
 
 _BETWEEN_JUMPS = 2.9
 _last_jump = -_BETWEEN_JUMPS
@@ -31,35 +34,45 @@ def _kill_all(find: Callable[[], list[int]], timeout: float) -> list[int]:
     return alive
 
 
-def crash(timeout: float) -> None:
-    """Lose everything that a power cut would, before any process can notice another's end."""
-    parking.freeze()
-    mount.filesystem({"do": "crash"})
+def _empty_memory() -> None:
+    """Remove what outlives its processes but not a reboot: scratch files and IPC objects."""
+    files.empty(*paths.SCRATCH)
+    for kind, option in (("shm", "-m"), ("sem", "-s"), ("msg", "-q")):
+        rows = Path("/proc/sysvipc", kind).read_text().splitlines()[1:]
+        if rows:
+            system("ipcrm", *(word for row in rows for word in (option, row.split()[1])))
+
+
+@Crash.handler
+def crash(request: Crash) -> None:
+    pausing.freeze(Freeze())  # so that no process notices another's end
+    mount.crash()
     for state in paths.CGROUPS.glob("freezer/slurm*/**/freezer.state"):
         state.write_text("THAWED")  # on cgroup v1, not even SIGKILL reaches a suspended job
-    _kill_all(parking.bystanders, timeout)
-    parking.thaw()
-    files.empty(*paths.SCRATCH, paths.RUN / "spool")
+    _kill_all(pausing.bystanders, request.timeout)
+    pausing.thaw(Thaw())
+    _empty_memory()
+    files.empty(paths.RUN / "spool")
 
 
-def scrub(timeout: float) -> channel.Message:
-    """Remove what a test left on this host, and name anything that is still wrong."""
+@Scrub.handler
+def scrub(request: Scrub) -> list[str]:
     uid = pwd.getpwnam(paths.USER).pw_uid
 
     def strays() -> list[int]:
         return [
             pid
             for pid in processes.everyone()
-            if processes.uid_of(pid) == uid and processes.read(pid, "comm") != "slurmstepd\n"
+            if processes.uid_of(pid) == uid and not processes.is_slurmstepd(pid)
         ]
 
-    problems = [f"process {pid} does not end" for pid in _kill_all(strays, timeout)]
-    files.empty(*paths.SCRATCH)
-    return {"problems": problems + [f"{name} is not running" for name in daemons.dead_daemons()]}
+    problems = [f"process {pid} does not end" for pid in _kill_all(strays, request.timeout)]
+    _empty_memory()
+    return problems + [f"{name} is not running" for name in daemons.dead_daemons()]
 
 
-def move_clock(seconds: int, target: int) -> channel.Message:
-    """Move every host's clock on to `target`, and by at least `seconds`."""
+@MoveClock.handler
+def move_clock(request: MoveClock) -> int:
     global _last_jump
     # Each jump makes slurmctld ping the nodes, and it must have noted their last answers by then.
     time.sleep(max(0, _last_jump + _BETWEEN_JUMPS - time.monotonic()))
@@ -69,8 +82,8 @@ def move_clock(seconds: int, target: int) -> channel.Message:
     with open(paths.CLOCK, "r+b") as file, mmap.mmap(file.fileno(), 8) as word:
         offset = ctypes.c_int64.from_buffer(word)
         before = int(time.time()) + offset.value
-        step = max(seconds, target - before)
+        step = max(request.seconds, request.target - before)
         offset.value += step
         del offset
     _last_jump = time.monotonic()
-    return {"moved": step, "now": before + step}
+    return step

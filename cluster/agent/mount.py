@@ -8,23 +8,27 @@ from __future__ import annotations
 
 import itertools
 import json
+import os
 import queue
 import subprocess
 import sys
 import threading
+from typing import Any
 
 from agent import channel, paths, processes
+from slurmfault._protocol.events import HeldFileCall
+from slurmfault._protocol.requests import AnswerFileCall, DropCaches, StorePrefix, WatchFiles
 
 _numbers = itertools.count(1)
-_replies: dict[int, queue.SimpleQueue[channel.Message]] = {}
+_replies: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
 _started: queue.SimpleQueue[bool] = queue.SimpleQueue()
 _writing = threading.Lock()
 _daemon: subprocess.Popen[bytes]
 
 
-def start(host: str, capacity: int) -> None:
+def start(capacity: int) -> None:
     global _daemon
-    state = paths.VOLUME / "filesystem"
+    host, state = os.uname().nodename, paths.VOLUME / "filesystem"
     state.mkdir(exist_ok=True)
     command = [sys.executable, "-S", "-m", "agent.sharedfs", str(paths.BACKING), str(paths.MOUNT)]
     with open(paths.LOGS / "sharedfs.log", "ab") as log:
@@ -59,34 +63,73 @@ def _relay() -> None:
                 waiting.put(message)
         elif message["event"] == "ready":
             _started.put(True)
-        else:
-            if "pid" in message:
-                message["job"] = processes.job_of(message["pid"])
-            channel.send(message)
+        elif message["event"] == "file" and processes.is_unwatched(message["pid"]):
+            answer(AnswerFileCall(message["call"]))
+        elif message["event"] == "file":
+            channel.send(_held_call(message))
     _started.put(False)
     for waiting in list(_replies.values()):
         waiting.put({"error": _failure()})
 
 
-def _write(request: channel.Message) -> None:
+def _held_call(event: dict[str, Any]) -> HeldFileCall:
+    details = ("writing", "target", "handle", "offset", "size", "growth", "found")
+    return HeldFileCall(
+        number=event["call"],
+        op=event["op"],
+        is_done=event["phase"] == "after",
+        job=processes.job_of(event["pid"]),
+        path=event["path"] or "",
+        thread=event["pid"],
+        program=event["comm"],
+        is_log=bool(event["log"]),
+        **{name: event[name] for name in details if event.get(name) is not None},
+    )
+
+
+def _write(**request: object) -> None:
     assert _daemon.stdin
     with _writing:
         _daemon.stdin.write(json.dumps(request).encode() + b"\n")
         _daemon.stdin.flush()
 
 
-def answer(verdict: channel.Message) -> None:
-    _write({"id": 0, "do": "answer", **verdict})
-
-
-def filesystem(request: channel.Message) -> None:
-    """Pass a request on, and return once it has taken effect."""
+def _do(do: str, **arguments: object) -> None:
+    """Pass a request to sharedfs/control.py, and return once it has taken effect."""
     number = next(_numbers)
     waiting = _replies[number] = queue.SimpleQueue()
     try:
-        _write({"id": number, **request})
+        _write(id=number, do=do, **arguments)
     except BrokenPipeError:
         raise RuntimeError(_failure()) from None
     reply = waiting.get()
     if "error" in reply:
         raise RuntimeError(reply["error"])
+
+
+@AnswerFileCall.handler
+def answer(request: AnswerFileCall) -> None:
+    _write(id=0, do="answer", call=request.number, errno=request.errno, log=request.log)
+
+
+@WatchFiles.handler
+def watch_files(request: WatchFiles) -> None:
+    _do("watch", watches=[vars(pattern) for pattern in request.patterns])
+
+
+@StorePrefix.handler
+def store_prefix(request: StorePrefix) -> None:
+    _do("prefix", call=request.number, bytes=request.size)
+
+
+@DropCaches.handler
+def drop_caches(request: DropCaches) -> None:
+    _do("drop_caches", recount=request.recount)
+
+
+def crash() -> None:
+    _do("crash")
+
+
+def release() -> None:
+    _do("release")

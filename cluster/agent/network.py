@@ -9,19 +9,21 @@ from __future__ import annotations
 import os
 import socket
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 
-from agent import paths
+from agent import paths, sockets
 from agent.commands import system
+from slurmfault._protocol.requests import CutNetwork, JoinNetwork
 
-_SWITCH = paths.VOLUME / "switch.sock"
+_BRIDGE = paths.VOLUME / "bridge.sock"
 
 _addresses: dict[str, str] = {}
-_cuts: dict[str, tuple[list[str], bool]] = {}
+_cuts: dict[str, CutNetwork] = {}
 _rewriting = threading.Lock()
 
 
-def learn(addresses: dict[str, str]) -> None:
+def learn(addresses: Mapping[str, str]) -> None:
     _addresses.update(addresses)
     # Without a name for 0.0.0.0, Slurm 24.11's daemons stall for 10 s on a reverse look-up.
     names = {"localhost": "127.0.0.1", "any": "0.0.0.0", **addresses}
@@ -37,47 +39,44 @@ def _bring_up(create: str) -> None:
     system("ip", "-batch", "-", stdin="\n".join([*steps, "route add default dev eth0\n"]))
 
 
-def serve_switch() -> None:
+def serve_bridge() -> None:
     """On the controller: make the bridge, and hand its namespace to the other agents."""
     # A bridge without an address of its own would change it with each new port.
     _bring_up("link add eth0 address 02:00:00:00:00:01 type bridge")
     namespace = os.open("/proc/self/ns/net", os.O_RDONLY)
-    server = socket.socket(socket.AF_UNIX)
-    server.bind(str(_SWITCH))
-    _SWITCH.chmod(0o600)
-    server.listen(128)
 
-    def serve() -> None:
-        while True:
-            with server.accept()[0] as client:
-                socket.send_fds(client, [b"."], [namespace])
+    def hand_over(client: socket.socket, pid: int) -> None:
+        socket.send_fds(client, [b"."], [namespace])
 
-    threading.Thread(target=serve, daemon=True).start()
+    sockets.serve(_BRIDGE, 0o600, hand_over)
 
 
-def plug_in() -> None:
+@JoinNetwork.handler
+def join_network(_: JoinNetwork) -> None:
     with socket.socket(socket.AF_UNIX) as client:
-        client.connect(str(_SWITCH))
+        client.connect(str(_BRIDGE))
         (descriptor,) = socket.recv_fds(client, 1, 1)[1]
-    namespace, port = f"/proc/{os.getpid()}/fd/{descriptor}", f"to-{socket.gethostname()}"
+    # An interface's name has 15 characters at most, which a host's may exceed.
+    port = f"port{list(_addresses).index(socket.gethostname())}"
+    namespace = f"/proc/{os.getpid()}/fd/{descriptor}"
     _bring_up(f"link add eth0 type veth peer name {port} netns {namespace}")
     system("nsenter", f"--net={namespace}", "ip", "link", "set", port, "master", "eth0", "up")
     os.close(descriptor)
 
 
-def cut_network(key: str, peers: list[str], reject: bool) -> None:
-    """Lose the traffic to and from `peers`. No peers ends the cut that `key` names."""
+@CutNetwork.handler
+def cut_network(request: CutNetwork) -> None:
     with _rewriting:
-        _cuts[key] = (peers, reject)
+        _cuts[request.key] = request
         _write_rules()
 
 
 def _write_rules() -> None:
     incoming, outgoing = [], ["oif lo accept"]
-    for peers, reject in _cuts.values():
-        for peer in peers:
+    for cut in _cuts.values():
+        for peer in cut.peers:
             incoming.append(f"ip saddr {_addresses[peer]} drop")
-            verdict = "reject with icmp type host-unreachable" if reject else "drop"
+            verdict = "reject with icmp type host-unreachable" if cut.reject else "drop"
             outgoing.append(f"ip daddr {_addresses[peer]} {verdict}")
     outgoing.append(f"ip daddr {{ {', '.join(_addresses.values())} }} accept")
     outgoing.append("reject with icmpx type no-route")  # a job that phones home fails at once

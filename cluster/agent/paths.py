@@ -2,21 +2,23 @@
 
 from pathlib import Path
 
-USER = "user"
-MOUNT = Path("/shared")
+from slurmfault._protocol import paths as shared
 
-# The one volume that all hosts share.
-VOLUME = Path("/srv/cluster")
-BACKING = VOLUME / "export"
+USER = shared.USER
+MOUNT = Path(shared.MOUNT)
+VOLUME = Path(shared.VOLUME)
+BACKING = Path(shared.BACKING)
+RECORDS = Path(shared.RECORDS)
+SLURM_COMMANDS = Path(shared.SLURM_COMMANDS)
 CLOCK = VOLUME / "clock"
-RECORDS = VOLUME / "records"
 
 RUN = Path("/run/slurmfault")
 LOGS = RUN / "log"
 COMPLETIONS = RUN / "completions"
-HIDE_PROC = RUN / "hide-proc"
 SHIM_SOCKET = RUN / "shim.sock"
+# As in native/spank_tasks.c.
+INTERCEPTED_JOBS = RUN / "intercepted"
+TASK_SOCKET = RUN / "task.sock"
 
-SLURM_COMMANDS = Path("/usr/libexec/slurm")
 CGROUPS = Path("/sys/fs/cgroup")
-SCRATCH = (Path("/tmp"), Path("/var/tmp"), Path("/dev/shm"))
+SCRATCH = (Path("/tmp"), Path("/var/tmp"), Path("/dev/shm"), Path("/dev/mqueue"))

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import os
 import re
+import time
 from pathlib import Path
 
 from agent import paths
+from slurmfault._protocol.requests import JobProcesses, ListProcesses, Process, SignalProcess
 
 _JOB_CGROUP = re.compile(r"/job_(\d+)/")
 _STEP_DAEMON = re.compile(r"slurmstepd: \[(\d+)\.(\w*)")
 
 # False under Slurm 20.11 on cgroup v2, and where a site sets another ProctrackType.
 jobs_have_cgroups = True
+
+# A group marks the commands that faults run, since all their descendants inherit it.
+UNWATCHED_GROUP = 19_999
+any_unwatched = False
 
 
 def read(pid: int, name: str) -> str:
@@ -39,8 +47,33 @@ def threads(pid: int) -> list[int]:
         return []
 
 
+def _is_running(thread: int) -> bool:
+    return status(thread).get("State", "X")[0] not in "ZX"
+
+
+def live_thread(pid: int) -> int:
+    """A thread through which /proc still describes the process, whose first may have exited."""
+    return pid if _is_running(pid) else next(filter(_is_running, threads(pid)), pid)
+
+
 def is_alive(pid: int) -> bool:
-    return status(pid).get("State", "X")[0] not in "ZX"
+    return _is_running(live_thread(pid))
+
+
+def is_slurmstepd(pid: int) -> bool:
+    return read(pid, "comm") == "slurmstepd\n"
+
+
+def is_unwatched(pid: int) -> bool:
+    return any_unwatched and str(UNWATCHED_GROUP) in status(pid).get("Groups", "").split()
+
+
+def parent_of(pid: int) -> int:
+    return int(status(pid).get("PPid", 0))
+
+
+def signal_thread(thread: int, number: int) -> None:
+    ctypes.CDLL(None).tgkill(int(status(thread).get("Tgid", thread)), thread, number)
 
 
 def uid_of(pid: int) -> int | None:
@@ -48,18 +81,14 @@ def uid_of(pid: int) -> int | None:
     return int(ids.split()[0]) if ids else None
 
 
-def resident_kb(pid: int) -> int:
-    return int(status(pid).get("VmRSS", "0 kB").split()[0])
-
-
 def _step_served_by(pid: int) -> re.Match[str] | None:
     """The job and the step, if this is a slurmstepd."""
-    return _STEP_DAEMON.match(read(pid, "cmdline")) if read(pid, "comm") == "slurmstepd\n" else None
+    return _STEP_DAEMON.match(read(pid, "cmdline")) if is_slurmstepd(pid) else None
 
 
 def _mount_namespace(pid: int) -> str | None:
     try:
-        return os.readlink(f"/proc/{pid}/ns/mnt")
+        return os.readlink(f"/proc/{live_thread(pid)}/ns/mnt")
     except OSError:
         return None
 
@@ -67,10 +96,10 @@ def _mount_namespace(pid: int) -> str | None:
 def _jobs_by_descent() -> dict[int, int]:
     """The job of each process that a task started, found without cgroups.
 
-    An orphan has lost its ancestors, but keeps its task's mount namespace (see spank_mounts.c).
+    An orphan has lost its ancestors, but keeps its task's mount namespace (see spank_tasks.c).
     """
     pids = everyone()
-    parents = {pid: int(status(pid).get("PPid", 0)) for pid in pids}
+    parents = {pid: parent_of(pid) for pid in pids}
     steps = {pid: step for pid in pids if (step := _step_served_by(pid))}
     namespaces = {pid: _mount_namespace(pid) for pid in pids}
     jobs = {}
@@ -100,14 +129,28 @@ def job_of(pid: int) -> int | None:
 def of_job(job: int) -> list[int]:
     """The job's own live processes, without Slurm's helpers."""
     if jobs_have_cgroups:
-        members = [
-            pid
-            for pid in everyone()
-            if f"/job_{job}/" in (cgroups := read(pid, "cgroup")) and "/step_extern" not in cgroups
-        ]
+        cgroups = {pid: read(live_thread(pid), "cgroup") for pid in everyone()}
+        members = [p for p, c in cgroups.items() if f"/job_{job}/" in c and "/step_extern" not in c]
     else:
         members = [pid for pid, owner in _jobs_by_descent().items() if owner == job]
-    return [pid for pid in members if read(pid, "comm") != "slurmstepd\n" and is_alive(pid)]
+    return [pid for pid in members if not is_slurmstepd(pid) and is_alive(pid)]
+
+
+def _step_daemons(job: int) -> list[int]:
+    steps = {pid: step for pid in everyone() if (step := _step_served_by(pid))}
+    return [pid for pid, step in steps.items() if int(step[1]) == job and step[2] != "extern"]
+
+
+def launching(job: int) -> list[int]:
+    """The job's tasks that slurmstepd has forked, and that do not run their programs yet."""
+    daemons = _step_daemons(job)
+    return [pid for pid in daemons if parent_of(pid) in daemons]
+
+
+def _age(pid: int) -> float:
+    fields = read(pid, "stat").rpartition(") ")[2].split()
+    now = time.clock_gettime(time.CLOCK_BOOTTIME)
+    return now - int(fields[19]) / os.sysconf("SC_CLK_TCK") if fields else 0
 
 
 def cgroup(pid: int, controller: str) -> Path | None:
@@ -117,3 +160,26 @@ def cgroup(pid: int, controller: str) -> Path | None:
         if controller in controllers.split(","):
             return paths.CGROUPS / controller / path.lstrip("/")
     return paths.CGROUPS / rows[-1][2].lstrip("/") if rows else None
+
+
+@ListProcesses.handler
+def list_processes(request: ListProcesses) -> JobProcesses:
+    found = []
+    for pid in of_job(request.job):
+        thread = live_thread(pid)
+        fields = status(thread)
+        with contextlib.suppress(KeyError):  # it is ending
+            process = Process(
+                pid=pid,
+                name=fields["Name"],
+                command=read(thread, "cmdline").replace("\0", " ").strip(),
+                resident_kb=int(fields["VmRSS"].split()[0]),
+                is_asleep=fields["State"][0] in "ST",
+            )
+            found.append(process)
+    return JobProcesses(found, max(map(_age, _step_daemons(request.job)), default=0))
+
+
+@SignalProcess.handler
+def signal_process(request: SignalProcess) -> None:
+    os.kill(request.pid, request.number)

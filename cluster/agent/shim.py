@@ -1,6 +1,7 @@
 """Stands in for a watched Slurm command: ask the harness, run the real one, ask again.
 
-It runs as the caller, on its own, so it imports nothing from the agent.
+It runs as the caller, on its own, so it imports nothing from the agent. A verdict has the fields of
+the protocol's AnswerCommand.
 """
 
 from __future__ import annotations
@@ -37,13 +38,13 @@ def main() -> int:
     agent = socket.socket(socket.AF_UNIX)
     agent.connect("/run/slurmfault/shim.sock")
 
-    verdict = _ask(agent, op=command, phase="before")
+    verdict = _ask(agent, op=command)
     for fd, stream in ((1, "stdout"), (2, "stderr")):
-        if stream in verdict:
+        if verdict[stream]:
             os.write(fd, verdict[stream].encode())
-    if "returncode" in verdict:
+    if verdict["returncode"] is not None:
         return int(verdict["returncode"])
-    if not verdict.get("ask_again"):
+    if not verdict["report_end"]:
         os.execve(real, argv, _environment())
 
     # sbatch's answer names the job, and the caller must not act on it before the fault is in.
@@ -56,7 +57,7 @@ def main() -> int:
     with open(read_end, "rb") as pipe:
         printed = pipe.read()
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    _ask(agent, op=command, phase="after", stdout=printed.decode(errors="replace"))
+    _ask(agent, op=command, stdout=printed.decode(errors="replace"))
     sys.stdout.buffer.write(printed)
     return status if status >= 0 else 128 - status
 

@@ -7,12 +7,12 @@ import itertools
 import json
 import os
 import socket
-import struct
 import sys
-import threading
 from pathlib import Path
 
-from agent import channel, paths, processes
+from agent import channel, paths, processes, sockets
+from slurmfault._protocol.events import HeldCommand
+from slurmfault._protocol.requests import AnswerCommand, WatchCommands
 
 _SHIM = paths.RUN / "shim"
 _numbers = itertools.count(1)
@@ -23,43 +23,40 @@ def listen() -> None:
     client = Path(__file__).with_name("shim.py").read_text()
     _SHIM.write_text(f"#!{sys.executable} -IS\n{client}")
     _SHIM.chmod(0o755)
-    server = socket.socket(socket.AF_UNIX)
-    server.bind(str(paths.SHIM_SOCKET))
-    paths.SHIM_SOCKET.chmod(0o666)
-    server.listen(128)
-
-    def accept() -> None:
-        while True:
-            threading.Thread(target=_serve, args=(server.accept()[0],), daemon=True).start()
-
-    threading.Thread(target=accept, daemon=True).start()
+    sockets.serve(paths.SHIM_SOCKET, 0o666, _serve)
 
 
-def _serve(client: socket.socket) -> None:
-    (pid,) = struct.unpack("i", client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))
-    with client, client.makefile("rb") as lines, contextlib.suppress(OSError):
-        for line in lines:
-            call = next(_numbers)
-            _waiting[call] = client
-            job = processes.job_of(pid)
-            channel.send({**json.loads(line), "event": "command", "call": call, "job": job})
+def _serve(client: socket.socket, pid: int) -> None:
+    with client.makefile("rb") as lines:
+        for question in map(json.loads, lines):
+            number = next(_numbers)
+            _waiting[number] = client
+            if processes.is_unwatched(pid):
+                answer_command(AnswerCommand(number))
+            else:
+                op, stdout = str(question["op"]), question.get("stdout")
+                job = processes.job_of(pid)
+                channel.send(HeldCommand(number, op, stdout is not None, job, str(stdout or "")))
 
 
-def watch_commands(commands: list[str]) -> None:
+@WatchCommands.handler
+def watch_commands(request: WatchCommands) -> None:
     for real in paths.SLURM_COMMANDS.iterdir():
-        link, target = Path("/usr/bin", real.name), _SHIM if real.name in commands else real
+        link = Path("/usr/bin", real.name)
+        target = _SHIM if real.name in request.commands else real
         if os.readlink(link) != str(target):
             draft = link.with_name(f".{real.name}")
             draft.symlink_to(target)
             draft.replace(link)
 
 
-def answer_command(call: int, verdict: channel.Message) -> None:
+@AnswerCommand.handler
+def answer_command(request: AnswerCommand) -> None:
     with contextlib.suppress(KeyError, OSError):  # the caller was killed while it waited
-        _waiting.pop(call).sendall(json.dumps(verdict).encode() + b"\n")
+        _waiting.pop(request.number).sendall(json.dumps(vars(request)).encode() + b"\n")
 
 
 def release() -> None:
-    watch_commands([])
-    for call in list(_waiting):
-        answer_command(call, {})
+    watch_commands(WatchCommands([]))
+    for number in list(_waiting):
+        answer_command(AnswerCommand(number))

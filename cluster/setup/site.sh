@@ -6,7 +6,7 @@ cc="gcc -O2 -Wall -Wextra -shared -fPIC"
 prefix=$(dirname "$(dirname "$(realpath /usr/sbin/slurmctld)")")
 plugins=$(dirname "$(find "$prefix"/lib* -name jobcomp_filetxt.so -print -quit)")
 $cc -o "$plugins/job_submit_warning.so" native/job_submit_warning.c
-$cc -o /usr/lib/slurmfault-spank.so native/spank_mounts.c
+$cc -o /usr/lib/slurmfault-spank.so native/spank_tasks.c
 $cc -o /usr/lib/slurmfault-clock.so native/clock.c -ldl
 echo /usr/lib/slurmfault-clock.so > /etc/ld.so.preload
 echo 'required /usr/lib/slurmfault-spank.so' > /etc/slurm/plugstack.conf

@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     )
     from slurmfault._check.check import Check
     from slurmfault._check.verdicts import Trial
-    from slurmfault._cluster.cluster import Cluster, Result
+    from slurmfault._cluster.cluster import Cluster
     from slurmfault._signatures.diagnosis import Diagnosis, diagnose
     from slurmfault._signatures.findings import Finding
     from slurmfault._site.site import Site
     from slurmfault._slurm.job import Attempt, Job
+    from slurmfault._slurm.shell import Result
     from slurmfault._timeline.injection import Injection
 
 __all__ = [
@@ -55,7 +56,7 @@ _HOMES = {
     "Cluster": "_cluster.cluster",
     "Injection": "_timeline.injection",
     "Job": "_slurm.job",
-    "Result": "_cluster.cluster",
+    "Result": "_slurm.shell",
     "Site": "_site.site",
     "DeadlineExceeded": "_base.errors",
     "Diagnosis": "_signatures.diagnosis",

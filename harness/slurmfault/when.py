@@ -5,14 +5,25 @@ Counting starts when the trigger is armed, and covers all hosts.
 """
 
 import itertools
+import time
 from collections.abc import Callable
 from functools import partial
 
-from slurmfault._base.validate import require_count, require_one_of, require_text
-from slurmfault._timeline.calls import COMMANDS, FILE_OPERATIONS, Call, CommandWatch, FileWatch
-from slurmfault._timeline.trigger import Counter, Trigger
+from slurmfault._base.validate import require_count, require_one_of, require_seconds, require_text
+from slurmfault._slurm.job import STATES
+from slurmfault._timeline.events import Event, FileCall
+from slurmfault._timeline.trigger import Trigger, TriggerOn
+from slurmfault._timeline.watches import (
+    COMMANDS,
+    FILE_OPERATIONS,
+    CommandWatch,
+    EventT,
+    FileWatch,
+    StateWatch,
+    TimerWatch,
+)
 
-__all__ = ["after", "before", "file_op", "output", "writing"]
+__all__ = ["after", "before", "elapsed", "file_op", "job_state", "output", "writing"]
 
 
 def output(text: str, *, nth: int = 1, path: str | None = None) -> Trigger:
@@ -23,11 +34,16 @@ def output(text: str, *, nth: int = 1, path: str | None = None) -> Trigger:
     require_text("text", text)
     if path is not None:
         require_text("path", path)
-    return Trigger(
-        _describe("output", [text], nth=nth, path=path),
-        FileWatch(ops=("write",), contains=text, glob=path, log=None if path else True),
-        _counting(nth, lambda call: int(call.details["found"].count(text))),
-        "Inject before you submit, trigger on text that the job prints, and flush it (python -u).",
+
+    def occurrences(call: FileCall) -> int:
+        return call.held.found.count(text)
+
+    return TriggerOn(
+        description=_describe("output", [text], nth=nth, path=path),
+        watch=FileWatch(ops=("write",), contains=text, glob=path, log=None if path else True),
+        new_counter=_counting(nth, occurrences),
+        advice="Inject before you submit, trigger on text that the job prints, and flush it "
+        "(python -u).",
     )
 
 
@@ -53,12 +69,13 @@ def writing(glob: str, nth: int = 1, after_bytes: int = 0) -> Trigger:
     require_text("glob", glob)
     require_count("nth", nth)
     require_count("after_bytes", after_bytes, least=0)
-    return Trigger(
-        _describe("writing", [glob], nth=nth, after_bytes=after_bytes),
-        FileWatch(ops=("write",), glob=glob),
-        partial(_SaveCounter, nth, after_bytes),
-        "Check the glob, that the job saves that often, and that the file grows past after_bytes.",
-        _write_prefix,
+    return TriggerOn(
+        description=_describe("writing", [glob], nth=nth, after_bytes=after_bytes),
+        watch=FileWatch(ops=("write",), glob=glob),
+        new_counter=partial(_SaveCounter, nth, after_bytes),
+        advice="Check the glob, that the job saves that often, and that the file grows past "
+        "after_bytes.",
+        prepare=lambda call: call.store_prefix(call.prefix),
     )
 
 
@@ -66,39 +83,71 @@ def file_op(op: str, glob: str, *, nth: int = 1) -> Trigger:
     """Before the Nth operation `op`, named as for `FileError`, on a file that matches `glob`."""
     require_one_of("op", op, FILE_OPERATIONS)
     require_text("glob", glob)
-    return Trigger(
-        _describe("file_op", [op, glob], nth=nth),
-        FileWatch(ops=(op,), glob=glob),
-        _counting(nth),
-        "Check the glob, and that the file is on the shared filesystem.",
+    return TriggerOn(
+        description=_describe("file_op", [op, glob], nth=nth),
+        watch=FileWatch(ops=(op,), glob=glob),
+        new_counter=_counting(nth),
+        advice="Check the glob, and that the file is on the shared filesystem.",
+    )
+
+
+def job_state(state: str) -> Trigger:
+    """When a job of this test enters `state`, such as "RUNNING" or "PREEMPTED".
+
+    The state of an attempt that is requeued counts too. That job is the triggering one.
+    """
+    require_one_of("state", state, sorted({*STATES, "REQUEUED"}))
+    return TriggerOn(
+        description=_describe("job_state", [state]),
+        watch=StateWatch(state),
+        new_counter=_counting(1),
+        advice=f"Inject before the job becomes {state}: one that is in that state does not count.",
+    )
+
+
+def elapsed(seconds: float) -> Trigger:
+    """Once that many real seconds have passed since `inject`, or as `until`, since the fault."""
+    require_seconds("seconds", seconds)
+
+    def new_counter() -> Callable[[Event], bool]:
+        due = time.monotonic() + seconds
+        return lambda event: time.monotonic() >= due
+
+    return TriggerOn(
+        description=_describe("elapsed", [seconds]),
+        watch=TimerWatch(seconds),
+        new_counter=new_counter,
+        advice="The test ended sooner than that.",
     )
 
 
 def _command(phase: str, command: str, nth: int) -> Trigger:
     require_one_of("command", command, COMMANDS)
-    return Trigger(
-        _describe(phase, [command], nth=nth),
-        CommandWatch(command, after=phase == "after"),
-        _counting(nth),
-        f"Inject before the program starts, and check that it runs {command} that often.",
+    return TriggerOn(
+        description=_describe(phase, [command], nth=nth),
+        watch=CommandWatch(command, after=phase == "after"),
+        new_counter=_counting(nth),
+        advice=f"Inject before the program starts, and check that it runs {command} that often.",
     )
 
 
-def _describe(name: str, arguments: list[str], **options: object) -> str:
+def _describe(name: str, arguments: list[object], **options: object) -> str:
     defaults = {"nth": 1, "after_bytes": 0, "path": None}
     shown = (f"{key}={value!r}" for key, value in options.items() if value != defaults[key])
     return f"when.{name}({', '.join(itertools.chain(map(repr, arguments), shown))})"
 
 
-def _counting(nth: int, weight: Callable[[Call], int] = lambda call: 1) -> Callable[[], Counter]:
+def _counting(
+    nth: int, weight: Callable[[EventT], int] = lambda event: 1
+) -> Callable[[], Callable[[EventT], bool]]:
     require_count("nth", nth)
 
-    def new_counter() -> Counter:
+    def new_counter() -> Callable[[EventT], bool]:
         seen = 0
 
-        def count(call: Call) -> bool:
+        def count(event: EventT) -> bool:
             nonlocal seen
-            seen += weight(call)
+            seen += weight(event)
             return seen >= nth
 
         return count
@@ -110,19 +159,14 @@ class _SaveCounter:
     def __init__(self, nth: int, after_bytes: int) -> None:
         self._nth = nth
         self._left = after_bytes
-        self._saves: dict[tuple[str, int], int] = {}
+        self._saves: dict[tuple[str, int | None], int] = {}
 
-    def __call__(self, call: Call) -> bool:
-        save = (call.host.name, call.details["handle"])
+    def __call__(self, call: FileCall) -> bool:
+        save = (call.host.name, call.held.handle)
         if self._saves.setdefault(save, len(self._saves) + 1) != self._nth:
             return False
-        if call.details["size"] <= self._left:
-            self._left -= call.details["size"]
+        if call.held.size <= self._left:
+            self._left -= call.held.size
             return False
-        call.details["prefix"] = self._left
+        call.prefix = self._left
         return True
-
-
-def _write_prefix(call: Call) -> None:
-    request = {"do": "prefix", "call": call.details["call"], "bytes": call.details["prefix"]}
-    call.host.call("filesystem", request=request)

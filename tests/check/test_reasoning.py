@@ -15,7 +15,7 @@ from slurmfault._check.run import Chain, File, JobRun, Lane, Run, Strike, chains
 from slurmfault._check.target import Target
 from slurmfault._check.trace import LOAD, PRINT, START, Event, common_glob, saves_in
 from slurmfault._check.verdicts import judge
-from slurmfault._cluster.cluster import Result
+from slurmfault._slurm.shell import Result
 from slurmfault._timeline.schedule import describe
 
 RIGHT = {"/answer": File("a", "a", "21\n", 3)}

@@ -15,8 +15,8 @@ from docker import APIClient
 from docker.errors import APIError
 
 from slurmfault import Cluster
+from slurmfault._hosts.containers import Containers
 from slurmfault._hosts.host import Host
-from slurmfault._hosts.hosts import Hosts
 
 step, ending = sys.argv[1:]
 once = threading.Lock()
@@ -43,13 +43,17 @@ def after(owner, method, react):
     setattr(owner, method, wrapper)
 
 
+def step_of(request):
+    return request.daemon.name if hasattr(request, "daemon") else type(request).__name__
+
+
 for call in ("create_volume", "create_container", "attach_socket"):
     after(APIClient, call, lambda *_, call=call, **__: reached(call))
 after(APIClient, "start", lambda *_: reached("start", "late_start"))
-after(Host, "ask", lambda _, do, /, **asked: reached(asked["name"] if do == "start_daemon" else do))
-after(Hosts, "__init__", lambda hosts, *_: print(hosts.name, flush=True))
+after(Host, "ask", lambda _, request: reached(step_of(request)))
+after(Containers, "__init__", lambda containers, *_: print(containers.name, flush=True))
 if step == "late_start":
-    after(Host, "__init__", lambda host, *_: host._socket.shutdown(socket.SHUT_RDWR))
+    after(Host, "__init__", lambda host, *_: host._connection._socket.shutdown(socket.SHUT_RDWR))
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background run inherits it ignored
 with Cluster():

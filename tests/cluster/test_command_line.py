@@ -82,7 +82,7 @@ def test_a_kept_cluster_can_be_entered_and_down_spares_an_owned_one(pytester, fa
         assert [cluster["detached"] for cluster in clusters if cluster["name"] == name] == [True]
         job = "sbatch --quiet --wait -o log --wrap 'cat note' && cat log"
         assert slurmfault("shell", "--cluster", name, "-c", job).stdout == "kept"
-        assert slurmfault("down", "--cluster", fault_cluster._scene.hosts.name).returncode == 2
+        assert slurmfault("down", "--cluster", fault_cluster._instance.name).returncode == 2
     finally:
         assert slurmfault("down", "--cluster", name).stdout == f"Removed {name}.\n"
     assert fault_cluster.run("true").returncode == 0

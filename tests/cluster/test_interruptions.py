@@ -20,9 +20,8 @@ STEPS = [
     "attach_socket",
     "start",
     "late_start",
-    "prepare",
-    "configure",
-    "plug_in",
+    "Prepare",
+    "JoinNetwork",
     "munged",
     "mariadbd",
     "slurmdbd",
@@ -38,7 +37,7 @@ def test_hangs(fault_cluster):
     hang = fault_cluster.inject(faults.FileHang(op="mkdir"))
     fault_cluster.run("sbatch --wrap 'mkdir hung'; mkdir hung &")
     hang.wait()
-    pathlib.Path("pipe").write_text(f"{fault_cluster._scene.hosts.name} {os.getpid()}")
+    pathlib.Path("pipe").write_text(f"{fault_cluster._instance.name} {os.getpid()}")
     fault_cluster.run("sleep 600", timeout=600)
 """
 

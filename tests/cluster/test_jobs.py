@@ -130,3 +130,25 @@ def test_a_site_is_what_it_says(fault_cluster):
     assert submit(fault_cluster, "true", "-A", "other", "-p", "gpu", "-q", "normal").id
     with pytest.raises(SubmissionRefused, match="Invalid job array"):
         submit(fault_cluster, "true", "--array=0-9")
+
+
+def test_an_array_whose_waiting_tasks_were_cancelled_is_not_completed(fault_cluster):
+    array = submit(fault_cluster, "true", "--array=0-3", "--hold")
+
+    fault_cluster.run(f"scancel {array.id}_[2-3]; scontrol release {array.id}")
+
+    assert [task.state for task in array.wait().tasks] == ["COMPLETED"] * 2 + ["CANCELLED"] * 2
+    assert array.state == "CANCELLED"
+
+
+def test_tasks_that_share_a_log_each_keep_their_own_output(fault_cluster):
+    array = submit(
+        fault_cluster,
+        'touch /tmp/up.$$; until [ "$(ls /tmp/up.* | wc -l)" = 3 ]; do sleep 0.05; done\n'
+        "echo out $SLURM_ARRAY_TASK_ID; echo err $SLURM_ARRAY_TASK_ID >> /dev/stderr",
+        *("--array=0-2", "--output=all.log", "--open-mode=append", "--nodelist=c1"),
+    ).wait()
+
+    own = [f"out {index}\nerr {index}\n" for index in range(3)]
+    assert [task.output for task in array.tasks] == [a.output for a in array.attempts] == own
+    assert len(array.output.splitlines()) == 6

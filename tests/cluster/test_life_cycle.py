@@ -7,7 +7,7 @@ import pytest
 from slurmfault import Cluster, FaultNeverFired, HostError, Site, SlurmfaultError, faults, when
 from slurmfault._cluster import boot
 from slurmfault._hosts import engine, inventory
-from slurmfault._hosts.hosts import Hosts
+from slurmfault._hosts.containers import Containers
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def exists(client, name):
 
 
 def test_hosts_are_confined(fault_cluster, client):
-    for container in containers(client, fault_cluster._scene.hosts.name):
+    for container in containers(client, fault_cluster._instance.name):
         settings = container.attrs["HostConfig"]
         assert not any(settings[key] for key in ("Privileged", "PortBindings", "Binds"))
         assert {mount["Type"] for mount in container.attrs["Mounts"]} <= {"volume", "tmpfs"}
@@ -36,8 +36,8 @@ def test_hosts_are_confined(fault_cluster, client):
 
 def test_a_failed_start_shows_the_daemons_words_and_leaves_nothing(client, monkeypatch):
     names = []
-    remove = Hosts.remove
-    monkeypatch.setattr(Hosts, "remove", lambda self: (names.append(self.name), remove(self)))
+    remove = Containers.remove
+    monkeypatch.setattr(Containers, "remove", lambda self: (names.append(self.name), remove(self)))
 
     with pytest.raises(SlurmfaultError, match=r"(?s)slurmctld.*NoSuchKey"):
         Cluster(Site(config={"NoSuchKey": 1})).__enter__()
@@ -58,8 +58,8 @@ def test_a_failed_start_shows_the_daemons_words_and_leaves_nothing(client, monke
     ids=["no-fuse", "no-sys-admin", "no-firewall", "no-device-on-the-host"],
 )
 def test_a_host_that_lacks_something_gets_the_remedy(monkeypatch, change, words):
-    usual = Hosts._host_config
-    monkeypatch.setattr(Hosts, "_host_config", lambda *arguments: usual(*arguments) | change)
+    usual = Containers._host_config
+    monkeypatch.setattr(Containers, "_host_config", lambda *arguments: usual(*arguments) | change)
 
     with pytest.raises(HostError, match=words):
         Cluster(Site(nodes=1)).__enter__()
@@ -67,7 +67,7 @@ def test_a_host_that_lacks_something_gets_the_remedy(monkeypatch, change, words)
 
 def test_without_pytest_jobs_outlive_the_cluster_and_faults_are_verified(client, fault_cluster):
     with Cluster(Site(nodes=1, accounting=False)) as cluster:
-        name = cluster._scene.hosts.name
+        name = cluster._instance.name
         cluster.write_text("job.sh", "#!/bin/sh\necho hello")
         job = cluster.sbatch("job.sh").wait(timeout=60)
         assert (fault_cluster.jobs(), fault_cluster.run("ls").stdout) == ([], "")
@@ -90,7 +90,9 @@ def test_a_fork_bomb_stops_at_the_limit(fault_cluster):
 
     job = fault_cluster.sbatch("job.sh").wait_for(output="fork: Resource temporarily unavailable")
 
-    processes = fault_cluster._scene.hosts[job.attempts[0].nodes[0]].run(["pgrep", "-c", "bomb"])
+    processes = fault_cluster._instance.session.hosts[job.attempts[0].nodes[0]].run(
+        ["pgrep", "-c", "bomb"]
+    )
     assert 1000 < int(processes.stdout) <= 3000
 
 
@@ -112,7 +114,7 @@ def test_a_job_fills_the_shared_disk_and_the_next_test_has_room(monkeypatch):
 
             assert "No space left on device" in job.stderr
             assert 200 << 20 < int(job.stdout) <= 272 << 20
-            assert cluster._reset()
+            assert cluster._instance.reset()
             assert cluster.run("ls").stdout == ""
 
 
@@ -131,3 +133,21 @@ def test_a_gigabyte_of_output_does_not_reach_pytests_memory(fault_cluster):
         assert tracemalloc.get_traced_memory()[1] < 150 * 2**20
     finally:
         tracemalloc.stop()
+
+
+def test_a_reset_and_a_lost_node_leave_no_ipc_object_and_no_fair_share_usage(monkeypatch):
+    monkeypatch.setenv("SLURMFAULT_SLOWDOWN", "5")  # or a slow reset ends in a new cluster
+    make = "ipcmk -M 1000 && ipcmk -S 1 && ipcmk -Q && touch /dev/mqueue/q"
+    look = "ipcs | grep user; ls /dev/mqueue"
+    usage = "scontrol show assoc_mgr | grep -oP 'UsageRaw(/Norm/Efctv)?=\\K[0-9]+' | sort -u"
+    with Cluster(Site(nodes=1, config={"PriorityType": "priority/multifactor"})) as cluster:
+        assert cluster.run(f"{make} && srun -c40 sleep 1.5").returncode == 0
+        cluster.jobs()[0].wait()
+        assert cluster.run(usage).stdout != "0\n"
+
+        assert cluster._instance.reset()
+
+        assert cluster.run(f"{look}; {usage}").stdout == "0\n"
+        assert cluster.run(make, on="c1").returncode == 0
+        cluster.inject(faults.NodeLoss("c1")).heal()
+        assert cluster.run(look, on="c1").stdout == ""

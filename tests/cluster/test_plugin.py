@@ -32,11 +32,11 @@ def test_leaves_a_mess(fault_cluster):
     fault_cluster.inject(faults.Banner("squeue", "hello"), required=False)
     fault_cluster.run("touch hung &")
     global hosts
-    hosts = fault_cluster._scene.hosts
+    hosts = fault_cluster._instance.session.hosts
 
 @scenario.control
 def test_finds_it_gone(fault_cluster):
-    assert fault_cluster._scene.hosts is hosts, "a reset is enough"
+    assert fault_cluster._instance.session.hosts is hosts, "a reset is enough"
     assert fault_cluster.jobs() == []
     for host in ("login", "c1", "c2"):
         look = "find . ~ /tmp /dev/shm -mindepth 1; pgrep sleep; squeue -h"

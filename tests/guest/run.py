@@ -15,7 +15,7 @@ import disks
 from filelock import FileLock
 
 from slurmfault._base import progress, settings
-from slurmfault._base.errors import HostError, SlurmfaultError
+from slurmfault._base.errors import HostError, SlurmfaultError, exit_status
 from slurmfault._hosts import engine, images
 from slurmfault._site import releases
 from slurmfault._site.image import Image
@@ -123,6 +123,6 @@ if __name__ == "__main__":
             sys.exit(main(sys.argv[1:]))
     except SlurmfaultError as error:
         progress.say(str(error))
-        sys.exit(error._exit_status)
+        sys.exit(exit_status(error))
     except KeyboardInterrupt:
         sys.exit(130)

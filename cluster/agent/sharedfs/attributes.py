@@ -70,7 +70,8 @@ class Attributes:
             op = "truncate"
         else:
             op = "utime" if valid & (wire.SET_ATIME | wire.SET_MTIME) else "chmod"
-        call = host.holds.watched(request, op, node)
+        details = {"growth": max(0, size - node.size)} if op == "truncate" else {}
+        call = host.holds.watched(request, op, node, **details)
         if call is not None:
             _retry_unless_by_descriptor(call)
         return host.holds.gate(call, change)

@@ -7,6 +7,7 @@ need. Reading either on behalf of a close would deadlock; /proc/TID/status is sa
 from __future__ import annotations
 
 import os
+import re
 import signal
 import struct
 import time
@@ -85,6 +86,14 @@ def command(tid: int) -> str:
     """Return the name of the thread's process."""
     leader = int(_field(_read(tid, "status"), b"Tgid") or tid)
     return os.fsdecode(_read(leader, "comm").removesuffix(b"\n"))
+
+
+def job(tid: int) -> bytes:
+    """Return the id of the Slurm job that the thread or its slurmstepd serves, if that shows."""
+    found = re.search(rb"/job_(\d+)/", _read(tid, "cgroup"))
+    if not found and command(tid) == "slurmstepd":
+        found = re.match(rb"slurmstepd: \[(\d+)", _read(tid, "cmdline"))
+    return found[1] if found else b""
 
 
 def is_exiting(tid: int) -> bool:

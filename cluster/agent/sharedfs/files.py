@@ -14,7 +14,7 @@ from .host import Handle, Host
 from .inodes import Node, Place, live_status, status_at
 from .locks import Locks
 from .names import enter
-from .records import Record
+from .records import Log
 from .watches import Call
 
 # One descriptor serves all of this host's handles on a file. O_NONBLOCK, in case it became a FIFO.
@@ -86,10 +86,11 @@ class Files:
         appending = bool(flags & os.O_APPEND)
         if appending:
             offset = self._end(handle.node)
+        growth = max(0, offset + size - handle.node.size)
         call = host.holds.watched(
-            request, "write", handle.node, handle=number, offset=offset, size=size
+            request, "write", handle.node, handle=number, offset=offset, size=size, growth=growth
         )
-        if call is None and appending and handle.node.record is not None:
+        if call is None and appending and handle.node.log is not None:
             with exclusively(handle.node.fd):  # hosts that share a log must not lose lines
                 return self._write(request, handle, self._end(handle.node), data)
         if call is None:
@@ -160,7 +161,7 @@ class Files:
     ) -> Call | None:
         call = self._host.holds.watched_open(request, subject, number, flags, creating)
         if call is not None:
-            call.on_log = lambda path: self._tag(number, path)
+            call.on_log = lambda path: self._tag(number, request.pid, path)
         return call
 
     def _open(self, node: Node, number: int, flags: int) -> bytes:
@@ -214,9 +215,9 @@ class Files:
             return
         host = self._host
         host.writeback.forget(node)
-        if node.record is not None:
-            node.record.close()
-            node.record = None
+        if node.log is not None:
+            node.log.close()
+            node.log = None
         if node.silly is not None:
             (parent, name), node.silly = node.silly, None
             with contextlib.suppress(OSError):  # another host removed it first
@@ -227,18 +228,17 @@ class Files:
         os.close(node.fd)
         node.fd = -1
 
-    def _tag(self, number: int, path: str) -> None:
+    def _tag(self, number: int, opener: int, path: str) -> None:
         handle = self._host.handles.get(number)
         if handle is None:  # the open failed
             return
-        node, record = handle.node, Record(path)
-        if node.record is not None:
-            node.record.close()
-        node.record, node.tail = record, b""
+        node = handle.node
+        node.log, node.tail = node.log or Log(), b""
+        handle.record = node.log.add(path, opener)
 
     def _end(self, node: Node) -> int:
         """Return where an append goes: the end of the file, as far as this host knows."""
-        if node.record is not None or time.monotonic() >= node.expires:
+        if node.log is not None or time.monotonic() >= node.expires:
             node.remember(live_status(node.fd))
         return node.size
 
@@ -249,17 +249,18 @@ class Files:
         reply = wire.WRITE_OUT.pack(len(data))
         if handle.dead:
             return reply
-        if node.record is None:
+        if node.log is None:
             host.writeback.admit(node, offset, len(data))
         else:
             host.writeback.write_through(node, offset, data)
-            node.record.append(data)
+            handle.record = handle.record or node.log.record_for(request.pid)
+            handle.record.append(data)
         handle.written = True
         call = self._watched_text(request, handle, offset, data)
         if call is None:
             # The caller can be getting its next write ready while this one is copied.
             host.channel.reply(request, reply)
-        if node.record is None:
+        if node.log is None:
             host.writeback.write_behind(node, offset, data)
         if call is None:
             return None

@@ -10,6 +10,7 @@ from .caches import Caches
 from .capacity import Capacity
 from .holds import Emit, Holds
 from .inodes import Inodes, Node
+from .records import Record
 from .timers import Timers
 from .writeback import WriteBack
 
@@ -17,7 +18,7 @@ from .writeback import WriteBack
 class Handle:
     """An open file."""
 
-    __slots__ = ("dead", "direct", "node", "number", "writing", "written")
+    __slots__ = ("dead", "direct", "node", "number", "record", "writing", "written")
 
     def __init__(self, number: int, node: Node, writing: bool, direct: bool) -> None:
         self.number = number
@@ -26,6 +27,7 @@ class Handle:
         self.direct = direct  # not through the kernel's page cache
         self.written = False  # since its last close
         self.dead = False  # opened before a crash: nothing it does may reach another host
+        self.record: Record | None = None  # where its writes are copied, if the file is a log
 
 
 class Host:

@@ -18,7 +18,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 
 from . import wire
-from .records import Record
+from .records import Log
 
 CACHE_SECONDS = 3
 _MAX_PINNED_DIRECTORIES = 2048
@@ -37,10 +37,10 @@ class Node:
         "id",
         "inode",
         "kind",
+        "log",
         "lookups",
         "missing",
         "places",
-        "record",
         "silly",
         "size",
         "tail",
@@ -62,7 +62,7 @@ class Node:
         self.unflushed_end = 0
         self.missing: dict[bytes, float] | None = None  # cached "no such file", with its expiry
         self.silly: Place | None = None  # its .nfs name, if unlinked while open
-        self.record: Record | None = None  # if tagged as a log
+        self.log: Log | None = None  # if tagged as a log
         self.tail = b""  # the last bytes written, for watches that look for text
 
     def remember(self, status: os.stat_result) -> None:

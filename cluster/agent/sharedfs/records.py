@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import linux, wire
+from . import callers, linux, wire
 from .capacity import exclusively
 
 _LIMIT = 16 << 20
@@ -37,3 +37,27 @@ class Record:
 
     def close(self) -> None:
         os.close(self._fd)
+
+
+class Log:
+    """The records of one log, which the tasks of an array or several jobs may share."""
+
+    latest: Record
+
+    def __init__(self) -> None:
+        self._by_path: dict[str, Record] = {}
+        self._by_job: dict[bytes, Record] = {}
+
+    def add(self, path: str, opener: int) -> Record:
+        if path not in self._by_path:
+            self._by_path[path] = Record(path)
+        self.latest = self._by_job[callers.job(opener)] = self._by_path[path]
+        return self.latest
+
+    def record_for(self, writer: int) -> Record:
+        """For a job that has opened its log again, as `> /dev/stderr` does."""
+        return self._by_job.get(callers.job(writer), self.latest)
+
+    def close(self) -> None:
+        for record in self._by_path.values():
+            record.close()

@@ -27,7 +27,7 @@ class Call:
         self.request = request
         self.op = op
         self.path = path
-        self.log = node.record.path if node and node.record else None
+        self.log = node.log.latest.path if node and node.log else None
         self.details = details  # the event's fields that only some operations have
         self.is_retried: Callable[[int], bool] = lambda number: False
         self.on_failure: Callable[[], None] | None = None

@@ -1,10 +1,16 @@
 """The errors that users see. Each says what was expected, what was seen and what to do."""
 
+from slurmfault._base.text import for_terminal
+
 
 class SlurmfaultError(Exception):
     """The base of every slurmfault error. Raised as itself when the harness broke."""
 
     _exit_status = 4
+
+    def __str__(self) -> str:
+        # Messages quote what jobs printed, which must not drive the reader's terminal.
+        return for_terminal(super().__str__())
 
 
 class UsageError(SlurmfaultError, ValueError):
@@ -35,3 +41,8 @@ class FaultNeverFired(SlurmfaultError, AssertionError):
     """A required fault had no effect, so the test proved nothing."""
 
     _exit_status = 1
+
+
+def exit_status(error: SlurmfaultError | type[SlurmfaultError]) -> int:
+    """The status with which the command line reports this error."""
+    return error._exit_status

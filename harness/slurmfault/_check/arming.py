@@ -2,27 +2,31 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from slurmfault import faults
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import SlurmfaultError
 from slurmfault._check.bench import Setting
 from slurmfault._check.moments import Moment
+from slurmfault._protocol.requests import DropCaches
 from slurmfault._slurm.job import Job
-from slurmfault._timeline.calls import Call, FileWatch
-from slurmfault._timeline.fault import Fault, Interception
-from slurmfault._timeline.stage import Stage
-from slurmfault._timeline.trigger import Trigger
+from slurmfault._timeline.context import FaultContext
+from slurmfault._timeline.events import Event, FileCall
+from slurmfault._timeline.fault import Fault
+from slurmfault._timeline.interception import Interception
+from slurmfault._timeline.trigger import Trigger, TriggerOn
+from slurmfault._timeline.watches import FileWatch
 from slurmfault.faults._errnos import ERRNOS
+from slurmfault.faults._resources import kill_for_memory
+from slurmfault.faults._scheduler import move_clock, reach_time_limit
 
 
 class _Observed(FileWatch):
     """Whatever the recorder has asked the hosts for, and nothing more."""
 
-    def matches(self, call: Call) -> bool:
-        return not call.is_command
+    def select(self, event: Event) -> FileCall | None:
+        return event if isinstance(event, FileCall) else None
 
 
 def inject(setting: Setting, fault: Fault, when: Trigger) -> None:
@@ -32,7 +36,7 @@ def inject(setting: Setting, fault: Fault, when: Trigger) -> None:
 def inject_at(setting: Setting, fault: Fault, moment: Moment) -> None:
     counts = Counter[str]()
 
-    def has_come(call: Call) -> bool:
+    def has_come(call: FileCall) -> bool:
         event = setting.recorder.event_of(call)
         if not event or setting.timers or setting.lane_of(event.job) != moment.lane:
             return False
@@ -45,37 +49,37 @@ def inject_at(setting: Setting, fault: Fault, moment: Moment) -> None:
         return not moment.delay
 
     def strike(number: int) -> None:
-        scene = setting.cluster._scene
-        job = Job(scene.tracker, scene.tracker.id_of(number) or str(number))
+        session = setting.session
+        job = Job(session.tracker, session.tracker.id_of(number) or str(number))
         try:
             setting.injections.append(setting.cluster.inject(fault, job=job, required=False))
         except SlurmfaultError as error:
-            scene.errors.append(error)
+            session.report(error)
 
-    prepare: Callable[[Call], None] = (lambda call: None) if moment.is_before else _let_finish
-    inject(
-        setting,
-        fault,
-        Trigger(moment.description, _Observed(ops=()), lambda: has_come, "", prepare),
+    trigger = TriggerOn(
+        description=moment.description,
+        watch=_Observed(ops=()),
+        new_counter=lambda: has_come,
+        prepare=(lambda call: None) if moment.is_before else _let_finish,
+        needs_job_ids=True,
     )
+    inject(setting, fault, trigger)
 
 
-def _let_finish(call: Call) -> None:
+def _let_finish(call: FileCall) -> None:
     """Carry out the held operation. The job is paused, so it gets no further."""
-    if call.op == "write" and not call.is_done:
-        request = {"do": "prefix", "call": call.details["call"], "bytes": call.details["size"]}
-        call.host.call("filesystem", request=request)
+    if call.held.op == "write" and not call.held.is_done:
+        call.store_prefix(call.held.size)
     call.answer()
-    call.host.call("filesystem", request={"do": "drop_caches"})  # answered after the call is done
+    call.host.call(DropCaches())  # answered after the call is done
 
 
 @dataclass(frozen=True, repr=False)
 class OutOfMemory(Fault):
     """The kernel kills the job's largest process. The memory is back for whatever follows."""
 
-    def _apply(self, stage: Stage) -> None:
-        faults.MemoryPressure()._apply(stage)
-        stage.heal()
+    def apply(self, context: FaultContext) -> None:
+        kill_for_memory(context)
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,18 +89,18 @@ class WriteError(Fault):
     errno: str
     path: str
 
-    def _apply(self, stage: Stage) -> None:
-        struck: list[tuple[str, int]] = []
+    def apply(self, context: FaultContext) -> None:
+        struck: list[tuple[str, int | None]] = []
 
-        def act(call: Call) -> bool:
-            handle = (call.host.name, call.details["handle"])
+        def act(call: FileCall) -> bool:
+            handle = (call.host.name, call.held.handle)
             if is_hit := not struck or (self.errno == "ESTALE" and handle in struck):
                 struck.append(handle)
-                call.verdict["errno"] = ERRNOS[self.errno]
+                call.errno = ERRNOS[self.errno]
             return is_hit
 
         watch = FileWatch(ops=("write",), glob=self.path, log=False)
-        stage.interceptions.append(Interception(watch, act))
+        context.interceptions.append(Interception(watch, act))
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,12 +109,12 @@ class FullDisk(Fault):
 
     seconds: float
 
-    def _apply(self, stage: Stage) -> None:
-        faults.DiskFull()._apply(stage)
-        (claim,) = stage.interceptions
-        refuse, deadline, attempt = claim.act, Deadline(self.seconds), stage.job()
+    def apply(self, context: FaultContext) -> None:
+        context.apply(faults.DiskFull())
+        (claim,) = context.interceptions
+        refuse, deadline, attempt = claim.act, Deadline(self.seconds), context.target.running()
         claim.act = lambda call: (
-            not (deadline.passed or stage.tracker.has_ended(attempt)) and refuse(call)
+            not (deadline.passed or context.tracker.has_ended(attempt)) and refuse(call)
         )
 
 
@@ -120,19 +124,16 @@ class TimeRunsLow(Fault):
 
     time_to_act: float
 
-    def _apply(self, stage: Stage) -> None:
-        job = stage.job()
-        stage.target = replace(job, warn_time=job.warn_time or 30)
-        faults.TimeLimit(time_to_act=self.time_to_act)._apply(stage)
+    def apply(self, context: FaultContext) -> None:
+        reach_time_limit(context, context.target.running().warn_time or 30, self.time_to_act)
 
 
 @dataclass(frozen=True, repr=False)
 class TimeIsUp(Fault):
     """The time limit itself, for a job that has had its warning."""
 
-    def _apply(self, stage: Stage) -> None:
-        job = stage.job()
-        stage.hosts.controller.call("move_clock", target=job.end, seconds=30)
+    def apply(self, context: FaultContext) -> None:
+        move_clock(context, context.target.running().end)
         # The warning may still be pending, so the signal's arrival is no sign of the end.
-        for _ in stage.watch_attempt(Deadline()):
+        for _ in context.watch_attempt(Deadline()):
             pass

@@ -16,12 +16,19 @@ from slurmfault._check.request import Request
 from slurmfault._check.run import Chain, JobRun, Lane, Run, Strike, chains
 from slurmfault._check.trace import Recorder
 from slurmfault._cluster import evidence
-from slurmfault._cluster.cluster import Cluster, Result
-from slurmfault._hosts.hosts import USER, WORK
+from slurmfault._cluster.cluster import Cluster, cluster_of
+from slurmfault._cluster.instance import Instance
+from slurmfault._protocol.paths import USER, WORK
+from slurmfault._protocol.requests import DropCaches
+from slurmfault._protocol.requests import Run as RunProgram
 from slurmfault._script import sbatch as sbatch_options
+from slurmfault._site.description import LOGIN
 from slurmfault._slurm.job import Job
 from slurmfault._slurm.records import Record
+from slurmfault._slurm.shell import Result
 from slurmfault._timeline.injection import Injection
+from slurmfault._timeline.session import Session
+from slurmfault._timeline.timeline import Timeline
 
 # With nothing running, a job that waits for one of these reasons will wait for ever.
 _HOPELESS = ("JobHeld", "job requeued in held state", "launch failed", "BadConstraints")
@@ -32,19 +39,23 @@ class Setting:
     """What a trial has at hand to arm its fault, before the job is submitted."""
 
     cluster: Cluster
+    timeline: Timeline
     recorder: Recorder
     env: dict[str, str]
     injections: list[Injection] = field(default_factory=list)
     timers: list[threading.Timer] = field(default_factory=list)
     _lanes: dict[int, Lane] = field(default_factory=dict)
 
+    @property
+    def session(self) -> Session:
+        return self.timeline.session
+
     def lane_of(self, number: int) -> Lane | None:
-        tracker = self.cluster._scene.tracker
-        if number not in self._lanes:
-            tracker.refresh()
-            if name := tracker.id_of(number):
-                submission, _, task = name.partition("_")
-                self._lanes[number] = Lane(tracker.job_ids().index(submission), task)
+        """For a trigger that has `needs_job_ids`."""
+        tracker = self.session.tracker
+        if number not in self._lanes and (name := tracker.id_of(number)):
+            submission = tracker.job_ids().index(tracker.records(name)[0].submission)
+            self._lanes[number] = Lane(submission, name.partition("_")[2])
         return self._lanes.get(number)
 
 
@@ -59,8 +70,8 @@ class Bench:
         self._archive = archive
         self._slurm = slurm
         self._lock = threading.Lock()
-        self._idle: list[tuple[Cluster, Fit]] = []
-        self._busy: set[Cluster] = set()
+        self._idle: list[tuple[Instance, Fit]] = []
+        self._busy: set[Instance] = set()
         self._is_closed = False
 
     def close(self) -> None:
@@ -75,34 +86,38 @@ class Bench:
         with self._borrowed(fit) as cluster:
             self._furnish(cluster, fit)
             env = {**fit.surroundings.variables, **self._request.env}
-            setting = Setting(cluster, Recorder(cluster._timeline), dict(env))
-            cluster._timeline.note_saves()
+            setting = Setting(
+                cluster_of(cluster), cluster.timeline, Recorder(cluster.timeline), dict(env)
+            )
+            cluster.timeline.note_saves()
             if arm:
                 arm(setting)
-            began, run = cluster._scene.journal.now(), Run()
+            began, run = cluster.session.journal.now(), Run()
             try:
                 self._see_through(setting, run, Deadline(seconds))
             finally:
                 for timer in setting.timers:
                     timer.cancel()
                     timer.join()
-            run.seconds = cluster._scene.journal.now() - began
+            run.seconds = cluster.session.journal.now() - began
             _describe(setting, run)
             if not run.hang:
-                run.results, run.missing = results.collect(cluster, self._request.results)
+                run.results, run.missing = results.collect(
+                    cluster.session.hosts[LOGIN], self._request.results
+                )
                 if self._request.verify:
                     run.verification = self._verify(setting, self._request.verify, env)
             return run
 
     @contextlib.contextmanager
-    def _borrowed(self, fit: Fit) -> Iterator[Cluster]:
+    def _borrowed(self, fit: Fit) -> Iterator[Instance]:
         with self._lock:
             cluster, fitted = self._idle.pop() if self._idle else (None, None)
         if cluster and fitted != fit:
             _stop(cluster)
-        if not cluster or fitted != fit or not cluster._reset():
-            cluster = Cluster(fit.site, slurm=self._slurm)
-            cluster._start(detached=False)
+        if not cluster or fitted != fit or not cluster.reset():
+            cluster = Instance(fit.site, self._slurm)
+            cluster.start()
         try:
             with self._lock:
                 if self._is_closed:
@@ -116,49 +131,46 @@ class Bench:
             with self._lock:
                 self._busy.discard(cluster)
         with self._lock:
-            if is_kept := not (cluster._scene.is_spent or self._is_closed):
+            if is_kept := not (cluster.session.needs_rebuild or self._is_closed):
                 self._idle.append((cluster, fit))
         if not is_kept:
             _stop(cluster)
 
-    def _furnish(self, cluster: Cluster, fit: Fit) -> None:
-        scene, around = cluster._scene, fit.surroundings
+    def _furnish(self, cluster: Instance, fit: Fit) -> None:
+        session, around = cluster.session, fit.surroundings
         program = shlex.quote(Path(sbatch.__file__).read_text(encoding="utf-8"))
         library = shlex.quote(Path(sbatch_options.__file__).read_text(encoding="utf-8"))
         own = f"{around.script(shared=False)}\nput /usr/local/bin/sbatch {program}"
         own += f"\nput {sbatch.LIBRARY}/slurmfault/_script/sbatch.py {library}"
-        scene.hosts.call(
-            scene.hosts.names[1:],
-            "run",
-            **{"argv": ["sh", "-c", own], "user": "root", "env": {}, "login": False},
-            timeout=Deadline().seconds,
+        session.hosts.call(
+            session.hosts.names[1:], RunProgram(["sh", "-c", own], Deadline().seconds)
         )
         limits = (
             f"scontrol update PartitionName={name} DefaultTime={DEFAULT_TIME_LIMIT}"
             for name in fit.site.partitions
         )
         records = f"rm -rf {sbatch.RECORDS}; mkdir -m 1777 {sbatch.RECORDS}"
-        scene.hosts.controller.run(["sh", "-c", "\n".join([records, *limits])])
-        cluster._put(WORK, self._archive)
+        session.hosts.controller.run(["sh", "-c", "\n".join([records, *limits])])
+        cluster.unpack(WORK, self._archive)
         tops = (target for link, target in around.links.items() if target.endswith(link))
         shared = f"{around.script(shared=True)}\nmkdir -p {shlex.join([WORK, *tops])}"
-        scene.hosts.controller.run(["sh", "-c", shared], user=USER)
-        scene.hosts.call(scene.hosts.names, "filesystem", request={"do": "drop_caches"})
+        session.hosts.controller.run(["sh", "-c", shared], user=USER)
+        session.hosts.call(session.hosts.names, DropCaches())
 
     def _see_through(self, setting: Setting, run: Run, deadline: Deadline) -> None:
-        cluster, tracker = setting.cluster, setting.cluster._scene.tracker
+        cluster, tracker = setting.cluster, setting.session.tracker
         command = shlex.join(self._request.command)
         try:
             run.submit = cluster.run(command, env=setting.env, timeout=deadline.remaining)
         except DeadlineExceeded:
-            run.submit = cluster._results[-1]
+            run.submit = setting.session.results[-1]
             run.hang = f"The submit command had not ended after {deadline.seconds:.0f} s."
             return
         quiet: list[Record] | None = None
         for _ in tracker.watch(deadline):
             records = [record for job in tracker.job_ids() for record in tracker.records(job)]
             live = [record for record in records if not tracker.is_final(record)]
-            tracker.settle(not live)
+            tracker.on_wait(not live)
             # Seen twice: a job's last act may have been to submit or to release another.
             if all(record.reason.startswith(_HOPELESS) for record in live) and records == quiet:
                 break
@@ -172,24 +184,24 @@ class Bench:
 
     def _verify(self, setting: Setting, command: str, env: Mapping[str, str]) -> Result:
         for injection in setting.injections:
-            if injection._interceptions():
+            if setting.timeline.lifecycle_of(injection).takes_calls:
                 injection.heal()
         try:
             return setting.cluster.run(command, env=env, timeout=self._request.timeout)
         except DeadlineExceeded:
-            return setting.cluster._results[-1]
+            return setting.session.results[-1]
 
 
-def _stop(cluster: Cluster) -> None:
+def _stop(cluster: Instance) -> None:
     with contextlib.suppress(SlurmfaultError):  # another thread may have stopped it
-        cluster._stop()
+        cluster.stop()
 
 
 def _describe(setting: Setting, run: Run) -> None:
-    cluster, scene = setting.cluster, setting.cluster._scene
+    cluster, session = setting.cluster, setting.session
     run.events = list(setting.recorder.events)
-    run.evidence = evidence.collect(cluster)
-    listing = scene.hosts.controller.run(["sh", "-c", f"cat {sbatch.RECORDS}/*"]).stdout
+    run.evidence = evidence.collect(session)
+    listing = session.hosts.controller.run(["sh", "-c", f"cat {sbatch.RECORDS}/*"]).stdout
     submissions = [json.loads(line) for line in listing.splitlines()]
     run.submitted = [submission["words"] for submission in submissions]
     jobs = cluster.jobs()
@@ -198,9 +210,9 @@ def _describe(setting: Setting, run: Run) -> None:
         described
         for index, job in enumerate(jobs)
         for task in job.tasks or [job]
-        if (described := _job_run(task, index, chain_of[job.id]))
+        if (described := _job_run(session, task, index, chain_of[job.id]))
     ]
-    for entry in scene.journal.entries():
+    for entry in session.journal.entries():
         if entry.kind in ("trigger", "fault") and entry.job and not run.strike:
             run.strike = Strike(entry.seconds, entry.job)
     run.unfired = [repr(each) for each in setting.injections if not each.hits]
@@ -208,17 +220,18 @@ def _describe(setting: Setting, run: Run) -> None:
         if not any(submission["stripped"] for submission in submissions):
             run.miss = "The command did not find sbatch through PATH, so its options stayed."
     elif not any(injection.hits for injection in setting.injections):
-        misses = (str(each._miss) for each in setting.injections if each._miss)
+        lifecycles = map(setting.timeline.lifecycle_of, setting.injections)
+        misses = (str(each.miss) for each in lifecycles if each.miss)
         run.miss = next(misses, "The job ended without coming to the fault's moment.")
 
 
-def _job_run(job: Job, submission: int, chain: Chain) -> JobRun | None:
+def _job_run(session: Session, job: Job, submission: int, chain: Chain) -> JobRun | None:
     attempts = job.attempts
     if not attempts:
         return None
     return JobRun(
         id=job.id,
-        number=attempts[0]._first_seen.number,
+        number=session.tracker.records(job.id)[0].number,
         lane=Lane(submission, job.id.partition("_")[2]),
         chain=chain,
         state=job.state,

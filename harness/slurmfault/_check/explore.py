@@ -15,11 +15,11 @@ from slurmfault._check.check import Check
 from slurmfault._check.target import Target, Untestable
 from slurmfault._check.trace import LOAD, PRINT, START, Event, by_family, common_glob, family
 from slurmfault._check.verdicts import BAD, Trial
-from slurmfault._hosts.hosts import WORK
-from slurmfault._timeline.calls import glob_matches
+from slurmfault._protocol.paths import WORK
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.schedule import Step, describe
 from slurmfault._timeline.trigger import Trigger
+from slurmfault._timeline.watches import glob_matches
 
 CONFIRMATIONS = 2
 

@@ -13,7 +13,7 @@ from slurmfault._base.errors import UsageError
 from slurmfault._check.request import Request
 from slurmfault._check.sbatch import portable
 from slurmfault._script import sbatch
-from slurmfault._timeline.calls import glob_pattern
+from slurmfault._timeline.watches import glob_pattern
 
 MOST_BYTES = 200 << 20
 MOST_FILES = 20_000

@@ -7,8 +7,9 @@ from slurmfault._base.errors import SlurmfaultError
 from slurmfault._check.run import File, Run
 from slurmfault._check.script_scan import absolute
 from slurmfault._check.surroundings import shown
-from slurmfault._cluster.cluster import Cluster
-from slurmfault._hosts.hosts import LOGIN, USER
+from slurmfault._hosts.host import Host
+from slurmfault._protocol.paths import USER
+from slurmfault._protocol.requests import DropCaches
 
 # Runs in the cluster. A folder stands for its files, and as in a shell, dot files are passed over.
 _DIGEST = """
@@ -33,12 +34,11 @@ print(json.dumps([found, missing]))
 _MOST_NAMED = 3
 
 
-def collect(cluster: Cluster, globs: Sequence[str]) -> tuple[dict[str, File], list[str]]:
+def collect(login: Host, globs: Sequence[str]) -> tuple[dict[str, File], list[str]]:
     """The files that the globs match, and the globs that match none."""
     if not globs:
         return {}, []
-    login = cluster._scene.hosts[LOGIN]
-    login.call("filesystem", request={"do": "drop_caches"})
+    login.call(DropCaches())
     done = login.run(["python3", "-IS", "-c", _DIGEST, *map(absolute, globs)], user=USER)
     if done.returncode != 0:
         raise SlurmfaultError(f"Cannot read the results: {done.stderr.strip()[-300:]}")

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from slurmfault._check.trace import Event
-from slurmfault._cluster.cluster import Result
 from slurmfault._cluster.evidence import Evidence
 from slurmfault._script.sbatch import parse
+from slurmfault._slurm.shell import Result
 
 
 class Lane(NamedTuple):

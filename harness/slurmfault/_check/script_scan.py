@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from slurmfault._hosts.hosts import USER, WORK
+from slurmfault._protocol.paths import USER, WORK
 from slurmfault._script import sbatch, shell
 
 HOME = "/shared/home"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from slurmfault._check.script_scan import HOME, ScriptScan, absolute
-from slurmfault._hosts.hosts import WORK
+from slurmfault._protocol.paths import WORK
 
 #: Holds the site's paths. A reset of the cluster empties it.
 MAPPED = f"{HOME}/.site"

@@ -10,9 +10,9 @@ from slurmfault._check.bench import Arm
 from slurmfault._check.moments import Course
 from slurmfault._check.run import Run
 from slurmfault._check.trace import Save, checkpoints, common_glob, saves_in
-from slurmfault._timeline.calls import glob_matches
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.trigger import Trigger
+from slurmfault._timeline.watches import glob_matches
 
 
 class Untestable(Exception):

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from slurmfault._timeline.calls import LOG_OPENS, Call, FileWatch
+from slurmfault._timeline.events import FileCall
 from slurmfault._timeline.timeline import Timeline
+from slurmfault._timeline.watches import LOG_OPENS, FileWatch
 
 #: Operations that the filesystem does not have: Slurm opens a log, a job opens a file only to
 #: read it, and a job prints whole lines.
@@ -43,44 +44,46 @@ class Event:
 class Recorder:
     def __init__(self, timeline: Timeline) -> None:
         self.events: list[Event] = []
-        self._scene = timeline.scene
+        self._session = timeline.session
         self._attempts: dict[int, int] = {}
-        self._latest: Call | None = None
+        self._latest: FileCall | None = None
         timeline.observe(LOG_OPENS, self._log_opened)
         timeline.observe(FileWatch(ops=_OPS, log=False), self._file_used)
         timeline.observe(FileWatch(ops=("write",), log=True, contains="\n"), self._printed)
 
-    def event_of(self, call: Call) -> Event | None:
+    def event_of(self, call: FileCall) -> Event | None:
         """For a trigger: the event that was made of the call that it is being shown."""
         return self.events[-1] if call is self._latest else None
 
-    def _log_opened(self, call: Call) -> None:
+    def _log_opened(self, call: FileCall) -> None:
         if call.job and call.opens_log:
             # A dying attempt still writes after Slurm has logged its end, so only this moves on.
-            self._attempts[call.job] = self._scene.tracker._ended[call.job]
+            self._attempts[call.job] = self._session.tracker.attempts_ended(call.job)
             self._add(call, START, 0)
 
-    def _file_used(self, call: Call) -> None:
-        only_reads = call.op == "open" and not call.details["writing"]
-        self._add(call, LOAD if only_reads else call.op, call.details.get("size", 0))
+    def _file_used(self, call: FileCall) -> None:
+        only_reads = call.held.op == "open" and not call.held.writing
+        self._add(call, LOAD if only_reads else call.held.op, call.held.size)
 
-    def _printed(self, call: Call) -> None:
-        self._add(call, PRINT, call.details["found"].count("\n"))
+    def _printed(self, call: FileCall) -> None:
+        self._add(call, PRINT, call.held.found.count("\n"))
 
-    def _add(self, call: Call, op: str, size: int) -> None:
-        if not call.job or "/__pycache__/" in call.path or len(self.events) >= _MOST_EVENTS:
+    def _add(self, call: FileCall, op: str, size: int) -> None:
+        if not call.job or "/__pycache__/" in call.held.path or len(self.events) >= _MOST_EVENTS:
             return
-        details, self._latest = call.details, call
+        held, self._latest = call.held, call
         self.events.append(
             Event(
-                seconds=self._scene.journal.now(),
+                seconds=self._session.journal.now(),
                 job=call.job,
-                attempt=self._attempts.get(call.job, self._scene.tracker._ended[call.job]),
+                attempt=self._attempts.get(
+                    call.job, self._session.tracker.attempts_ended(call.job)
+                ),
                 op=op,
-                path=call.path,
-                target=details.get("target") or "",
-                handle=(call.host.name, details["handle"]) if "handle" in details else None,
-                offset=details.get("offset", 0),
+                path=call.held.path,
+                target=held.target,
+                handle=None if held.handle is None else (call.host.name, held.handle),
+                offset=held.offset,
                 size=size,
             )
         )

@@ -60,7 +60,7 @@ def _out_of_memory(target: Target) -> Plan:
 def _stripped_env(target: Target) -> Plan:
     def arm(setting: Setting) -> None:
         setting.env[sbatch.EXPORT_ONLY] = ",".join(target.env)
-        setting.cluster._scene.journal.note("fault", "sbatch gets --export without ALL")
+        setting.session.journal.note("fault", "sbatch gets --export without ALL")
 
     return Plan("--export without ALL, at submission", arm)
 

@@ -1,12 +1,15 @@
 """The `slurmfault` command. Each subcommand is a module with `configure` and `run`."""
 
 import argparse
+import logging
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from slurmfault._base.errors import SlurmfaultError
+from slurmfault._base.errors import SlurmfaultError, exit_status
+
+_log = logging.getLogger("slurmfault")
 
 _COMMANDS: dict[str, str] = {
     "check": "run your own job script under each fault, and say what it survives",
@@ -43,6 +46,9 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         if name == chosen:  # `diagnose` must not pay for importing the Docker client
             module = import_module(f"{__name__}.{name}")
             module.configure(command)
+            command.add_argument(
+                "--verbose", action="store_true", help="log each step, and the causes of an error"
+            )
             command.set_defaults(run=module.run)
     return parser
 
@@ -53,11 +59,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = _parser(words[0] if words else None).parse_args(words)
         arguments.words = words
+        if arguments.verbose:
+            logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
+            _log.setLevel(logging.DEBUG)
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except SlurmfaultError as error:
+        _log.debug("the command failed", exc_info=True)
         print(f"slurmfault: {error}", file=sys.stderr)
-        return error._exit_status
+        return exit_status(error)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
@@ -69,5 +79,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         traceback.print_exc()
         print("slurmfault: this is a bug in slurmfault. Please report it.", file=sys.stderr)
-        return SlurmfaultError._exit_status
+        return exit_status(SlurmfaultError)
     return status

@@ -5,7 +5,7 @@ import os
 import sys
 from dataclasses import asdict
 
-from slurmfault._base.errors import UsageError
+from slurmfault._base.errors import UsageError, exit_status
 from slurmfault._base.text import printable
 from slurmfault._signatures.catalog import site_files
 from slurmfault._signatures.diagnosis import Diagnosis, diagnose
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     if report := _as_json(diagnosis) if args.json else _as_text(diagnosis, args):
         encoding = sys.stdout.encoding or "ascii"
         print(report.encode(encoding, "replace").decode(encoding))
-    return UsageError._exit_status if diagnosis.unreadable else 0
+    return exit_status(UsageError) if diagnosis.unreadable else 0
 
 
 def _as_json(diagnosis: Diagnosis) -> str:

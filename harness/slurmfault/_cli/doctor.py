@@ -7,7 +7,7 @@ import platform
 from collections.abc import Iterator
 from typing import Any
 
-from slurmfault._base.errors import HostError, SlurmfaultError
+from slurmfault._base.errors import HostError, SlurmfaultError, exit_status
 from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
 from slurmfault._cluster import capabilities
 from slurmfault._cluster.cluster import Cluster
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     usable = checks[-1].status != "failed"
     if args.json:
         print_json(ok=usable, checks=[dataclasses.asdict(check) for check in checks])
-    return 0 if usable else HostError._exit_status
+    return 0 if usable else exit_status(HostError)
 
 
 def _checks(slurm: str) -> Iterator[_Check]:

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from slurmfault._base import progress
-from slurmfault._base.errors import HostError, SlurmfaultError
+from slurmfault._base.errors import HostError, SlurmfaultError, exit_status
 from slurmfault._base.validate import require_one_of
 from slurmfault._cli import _scenarios
 from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
         found = sorted(Path(scratch).glob("*/evidence.json"), key=lambda p: p.stat().st_mtime_ns)
         tests: list[Evidence] = [json.loads(path.read_text()) for path in found]
     if not tests:  # with status 0, all were skipped for something that this host lacks
-        kind = HostError if done.returncode in (0, HostError._exit_status) else SlurmfaultError
+        kind = HostError if done.returncode in (0, exit_status(HostError)) else SlurmfaultError
         raise kind(f"The scenario could not run.\n{done.stdout}")
     if done.returncode:
         print(done.stdout, file=sys.stderr)

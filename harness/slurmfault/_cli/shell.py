@@ -8,7 +8,8 @@ import sys
 from slurmfault._base.errors import HostError, UsageError
 from slurmfault._base.validate import require_one_of
 from slurmfault._hosts import engine, inventory
-from slurmfault._hosts.hosts import LOGIN, USER, WORK
+from slurmfault._protocol.paths import USER, WORK
+from slurmfault._site.description import LOGIN
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

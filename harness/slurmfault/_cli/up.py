@@ -5,9 +5,10 @@ import dataclasses
 
 from slurmfault._base.errors import UsageError
 from slurmfault._cli._common import add_slurm_option
-from slurmfault._cluster.cluster import Cluster
+from slurmfault._cluster.cluster import cluster_of
+from slurmfault._cluster.instance import Instance
 from slurmfault._hosts import engine, inventory
-from slurmfault._site import defaults
+from slurmfault._site import defaults, releases
 
 _HINT = "`slurmfault shell` logs in, and `slurmfault down` removes it."
 
@@ -21,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
     site = defaults.site()
     if args.nodes is not None:
         site = dataclasses.replace(site, nodes=args.nodes)
-    cluster = Cluster(site, slurm=args.slurm)
+    cluster = Instance(site, releases.choose(args.slurm))
     for found in inventory.detached(engine.connect()):
         nodes = len(found.running) - 2
         if found.slurm != cluster.slurm or args.nodes not in (None, nodes):
@@ -31,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
             )
         print(f"{found.name} is up already. {_HINT}")
         return 0
-    cluster._start(detached=True)
-    partitions = cluster.run("sinfo").stdout
-    print(f"{partitions}\n{cluster._leave_running()} is up, with Slurm {cluster.slurm}. {_HINT}")
+    cluster.start(detached=True)
+    partitions = cluster_of(cluster).run("sinfo").stdout
+    print(f"{partitions}\n{cluster.leave_running()} is up, with Slurm {cluster.slurm}. {_HINT}")
     return 0

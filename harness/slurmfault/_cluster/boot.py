@@ -1,18 +1,32 @@
 """Start a cluster, and bring it back to that state after a test."""
 
+import ipaddress
 import secrets
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from slurmfault import _software
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import HostError, SlurmfaultError
 from slurmfault._hosts import engine, images, inventory
+from slurmfault._hosts.containers import Containers
 from slurmfault._hosts.host import AgentError, Host
-from slurmfault._hosts.hosts import CONTROLLER, LOGIN, Hosts
-from slurmfault._site.site import Site
-from slurmfault._slurm import config
+from slurmfault._hosts.hosts import Hosts
+from slurmfault._protocol.requests import (
+    Daemon,
+    DropCaches,
+    File,
+    JoinNetwork,
+    Prepare,
+    ReadDaemonLogs,
+    Scrub,
+    StartDaemon,
+    WipeShared,
+)
+from slurmfault._site import daemons
+from slurmfault._site.description import CONTROLLER, Description
 from slurmfault._slurm.control import Control
 from slurmfault._slurm.records import FINAL_STATES
 
@@ -20,52 +34,57 @@ SHARED_CAPACITY = 4 << 30
 # A reset that takes longer than this would be slower than a new cluster.
 _RESET_SECONDS = 5
 _KERNEL_MODULES = "fuse veth bridge nf_tables nft_reject_inet"
+# From the range that RFC 2544 sets aside for test networks.
+_FIRST_ADDRESS = ipaddress.IPv4Address("198.18.0.1")
 
 
-def start(client: engine.Client, hosts: Hosts, site: Site, slurm: str, detached: bool) -> None:
+def start(
+    client: engine.Client, containers: Containers, description: Description, detached: bool
+) -> None:
     """Return once every node is idle."""
-    image = images.ensure(client, images.of_site(site, slurm))
-    installed = _software.install(client, image, site)
+    image = images.ensure(client, description.image)
+    installed = _software.install(client, image, description.site)
     inventory.sweep(client)
+    hosts, control = containers.hosts, Control(containers.hosts, description)
+    addresses = {name: str(_FIRST_ADDRESS + index) for index, name in enumerate(hosts.names)}
     # The kernel counts a user's processes over all containers, so each cluster has its own user.
-    identity = {"uid": 20_000 + secrets.randbelow(40_000), "munge_key": secrets.token_hex(64)}
-    control = Control(hosts, site)
+    uid = 20_000 + secrets.randbelow(40_000)
+    keys = [File("/etc/munge/munge.key", secrets.token_bytes(128), 0o400, "munge")]
 
     def prepare(host: Host) -> None:
+        described = description.host(host.name)
+        request = Prepare(
+            role=described.role,
+            addresses=addresses,
+            uid=uid,
+            files=[*keys, *described.files],
+            gpus=described.gpus,
+            capacity=SHARED_CAPACITY,
+            jobs_have_cgroups=description.jobs_have_cgroups,
+        )
         with _blaming_the_host():
-            reply = host.call(
-                "prepare",
-                name=host.name,
-                addresses=hosts.addresses,
-                gpus=config.gpu_count(site),
-                capacity=SHARED_CAPACITY,
-                **identity,
-            )
-        host.call("configure", config=config.files(site, slurm, reply["cgroup"]))
+            host.call(request)
         installed.deliver(host)
-        _start_daemon(hosts, [host.name], "munged")
-        if host.name == CONTROLLER:
-            if site.accounting:
-                _start_daemon(hosts, [CONTROLLER], "mariadbd")
-                _start_daemon(hosts, [CONTROLLER], "slurmdbd")
-                control.register_accounts()
-            _start_daemon(hosts, [CONTROLLER], "slurmctld")
+        # The other hosts have no network yet, which all their daemons but munged need.
+        for daemon in described.daemons if host.name == CONTROLLER else [daemons.MUNGED]:
+            _start_daemon(host, daemon)
+            for arguments in description.accounting_commands if daemon == daemons.SLURMDBD else ():
+                control.run("sacctmgr", "-i", *arguments)
 
-    hosts.start(
-        image,
-        slurm=slurm,
-        memory_mb=site.host_memory_mb,
-        detached=detached,
-        volumes=installed.volumes,
-        prepare=prepare,
-    )
-    with _blaming_the_host():
-        hosts.call((LOGIN, *hosts.nodes), "plug_in")
-    _start_daemon(hosts, hosts.nodes, "slurmd")
+    def join(name: str) -> None:
+        with _blaming_the_host():
+            hosts[name].call(JoinNetwork())
+        for daemon in description.host(name).daemons[1:]:
+            _start_daemon(hosts[name], daemon)
+
+    containers.start(image, detached=detached, volumes=installed.volumes, prepare=prepare)
+    others = [name for name in hosts.names if name != CONTROLLER]
+    with ThreadPoolExecutor(len(others)) as pool:
+        list(pool.map(join, others))
     try:
         control.await_nodes(hosts.nodes, "idle".__eq__, Deadline(30))
     except SlurmfaultError as error:
-        raise SlurmfaultError(f"The cluster did not start. {error}{_last_words(hosts)}") from None
+        raise SlurmfaultError(f"The cluster did not start. {error}{_log_ends(hosts)}") from None
 
 
 @contextmanager
@@ -80,23 +99,23 @@ def _blaming_the_host() -> Iterator[None]:
             "see docs/privileges.md.\n"
             f"  It also takes kernel modules. Run `sudo modprobe -a {_KERNEL_MODULES}` on the "
             "engine's machine; if they are not found after a kernel upgrade, reboot."
-        ) from None
+        ) from error
 
 
-def _start_daemon(hosts: Hosts, names: list[str] | tuple[str, ...], daemon: str) -> None:
+def _start_daemon(host: Host, daemon: Daemon) -> None:
     try:
-        hosts.call(names, "start_daemon", name=daemon, options=[], timeout=Deadline().seconds)
+        host.call(StartDaemon(daemon, Deadline().seconds))
     except AgentError as error:
         raise SlurmfaultError(f"The cluster did not start. {error}") from None
 
 
-def _last_words(hosts: Hosts) -> str:
+def _log_ends(hosts: Hosts) -> str:
     """The end of the log of each daemon that died; if none did, of the two that must agree."""
-    replies = hosts.call(hosts.names, "daemon_logs")
-    dead = [(host, name) for host, reply in replies.items() for name in reply["dead"]]
+    replies = hosts.call(hosts.names, ReadDaemonLogs())
+    dead = [(host, name) for host, reply in replies.items() for name in reply.dead]
     text = ""
     for host, name in dead[:2] or [(CONTROLLER, "slurmctld"), (hosts.nodes[0], "slurmd")]:
-        lines = replies[host]["logs"][name].splitlines()[-10:]
+        lines = replies[host].logs[name].splitlines()[-10:]
         text += "\n  ".join([f"\nThe last lines of {name} on {host}:", *lines])
     return text
 
@@ -109,8 +128,8 @@ def reset(hosts: Hosts, control: Control) -> int:
     deadline = Deadline(_RESET_SECONDS)
     while True:
         # Processes go first: one that lived on could submit another job.
-        scrubbed = hosts.call(hosts.names, "scrub", timeout=deadline.remaining)
-        if problems := [f"{host}: {p}" for host, r in scrubbed.items() for p in r["problems"]]:
+        scrubbed = hosts.call(hosts.names, Scrub(deadline.remaining))
+        if problems := [f"{host}: {p}" for host, r in scrubbed.items() for p in r]:
             raise SlurmfaultError("; ".join(problems))
         queue = control.queue()
         left = [record for record in queue if record.state not in FINAL_STATES]
@@ -124,7 +143,7 @@ def reset(hosts: Hosts, control: Control) -> int:
     control.await_nodes(hosts.nodes, "idle".__eq__, deadline)
     if control.site.accounting and queue:
         control.forget_history()
-    hosts.controller.call("wipe_shared")
-    hosts.controller.call("filesystem", request={"do": "drop_caches", "recount": True})
-    hosts.call(hosts.names[1:], "filesystem", request={"do": "drop_caches"})
+    hosts.controller.call(WipeShared())
+    hosts.controller.call(DropCaches(recount=True))
+    hosts.call(hosts.names[1:], DropCaches())
     return max((record.number for record in queue), default=0) + 1

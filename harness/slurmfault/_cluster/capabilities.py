@@ -6,11 +6,14 @@ from slurmfault._hosts import engine
 from slurmfault._site import releases
 
 
+def cgroup_version(client: engine.Client) -> int:
+    with engine.explained("describe itself"):
+        return int(client.info().get("CgroupVersion", 1))
+
+
 @functools.cache
 def _why_no_memory_limits(slurm: str) -> str | None:
-    with engine.explained("describe itself"):
-        cgroup = int(engine.connect().info().get("CgroupVersion", 1))
-    if releases.get(slurm).uses_cgroups(cgroup):
+    if releases.get(slurm).uses_cgroups(cgroup_version(engine.connect())):
         return None
     return (
         f"Slurm {slurm} cannot enforce memory limits on a cgroup v2 host. "

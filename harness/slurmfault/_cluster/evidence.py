@@ -5,9 +5,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from slurmfault._cluster.cluster import Cluster
+from slurmfault._protocol.requests import ReadDaemonLogs
 from slurmfault._signatures import site_signatures_in
-from slurmfault._slurm import config
+from slurmfault._slurm.job import all_jobs
+from slurmfault._timeline.session import Session
 
 Evidence = dict[str, Any]
 
@@ -23,16 +24,16 @@ def _abridged(text: str) -> str:
     return text[:_KEPT_OF_EACH_END] + gap + text[-_KEPT_OF_EACH_END:]
 
 
-def collect(cluster: Cluster) -> Evidence:
+def collect(session: Session) -> Evidence:
     """Plain data of bounded size. docs/writing-a-test.md describes it, as evidence.json."""
-    jobs = [task for job in cluster.jobs() for task in job.tasks or [job]]
+    jobs = [task for job in all_jobs(session.tracker) for task in job.tasks or [job]]
+    tracker = session.tracker
     if len(jobs) > _MOST_TASKS:
-        jobs.sort(key=lambda job: job._state() == "COMPLETED")
-    tracker = cluster._scene.tracker
+        jobs.sort(key=lambda job: tracker.records(job.id)[0].state == "COMPLETED")
     return {
         "schema": 1,
-        "slurm": cluster.slurm,
-        "shortened_timers": [timer._asdict() for timer in config.shortened_timers(cluster.site)],
+        "slurm": session.description.release.name,
+        "shortened_timers": [timer._asdict() for timer in session.description.shortened_timers],
         "jobs": [
             {
                 "id": job.id,
@@ -54,31 +55,31 @@ def collect(cluster: Cluster) -> Evidence:
             for job in jobs[:_MOST_TASKS]
         ],
         "jobs_left_out": max(0, len(jobs) - _MOST_TASKS),
-        "commands": [dataclasses.asdict(result) for result in cluster._results],
-        "timeline": [dataclasses.asdict(entry) for entry in cluster._scene.journal.entries()],
+        "commands": [dataclasses.asdict(result) for result in session.results],
+        "timeline": [dataclasses.asdict(entry) for entry in session.journal.entries()],
     }
 
 
-def signatures_printed(cluster: Cluster) -> set[str]:
+def signatures_printed(session: Session) -> set[str]:
     """From output alone, unlike `Attempt.signatures`."""
-    outputs = [f"{result.stdout}\n{result.stderr}" for result in cluster._results]
-    outputs += [attempt.output for job in cluster.jobs() for attempt in job.attempts]
+    outputs = [f"{result.stdout}\n{result.stderr}" for result in session.results]
+    outputs += [attempt.output for job in all_jobs(session.tracker) for attempt in job.attempts]
     return {name for output in outputs for name in site_signatures_in(output)}
 
 
-def save(cluster: Cluster, evidence: Evidence, folder: Path) -> None:
+def save(session: Session, evidence: Evidence, folder: Path) -> None:
     """No name here comes from inside the cluster unchecked, so no job can steer a write."""
-    hosts = cluster._scene.hosts
+    hosts = session.hosts
     files = {
         "evidence.json": json.dumps(evidence, indent=1),
-        "timeline.txt": "".join(f"{entry}\n" for entry in cluster._scene.journal.entries()),
+        "timeline.txt": "".join(f"{entry}\n" for entry in session.journal.entries()),
     }
-    for job in cluster.jobs():
+    for job in all_jobs(session.tracker):
         for task in (job.tasks or [job])[:_MOST_TASKS]:
             for number, attempt in enumerate(task.attempts, 1):
                 files[f"job-{task.id}-attempt-{number}.log"] = attempt.output
-    for host, reply in hosts.call(hosts.names, "daemon_logs").items():
-        files |= {f"{host}-{name}.log": text for name, text in reply["logs"].items() if text}
+    for host, reply in hosts.call(hosts.names, ReadDaemonLogs()).items():
+        files |= {f"{host}-{name}.log": text for name, text in reply.logs.items() if text}
     folder.mkdir(parents=True, exist_ok=True)
     for earlier in folder.glob("*.log"):
         earlier.unlink()

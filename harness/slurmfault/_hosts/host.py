@@ -1,22 +1,36 @@
-"""One host, as seen through its agent. cluster/agent/channel.py is the other end."""
+"""One host, as seen through its agent. cluster/agent/__main__.py is the other end."""
 
 import contextlib
 import itertools
-import json
-import struct
+import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any, Generic, Protocol
 
 from slurmfault._base.deadline import PATIENCE, Deadline
 from slurmfault._base.errors import SlurmfaultError
-from slurmfault._hosts import engine
+from slurmfault._protocol import wire
+from slurmfault._protocol.requests import Exited, Run
+from slurmfault._protocol.wire import ReplyT, Request
 
-Message = dict[str, Any]
+_log = logging.getLogger(__name__)
 
-_STDERR = 2
+
+class Connection(Protocol):
+    """The line to an agent."""
+
+    @property
+    def incoming(self) -> IO[bytes]: ...
+
+    @property
+    def errors(self) -> str:
+        """The last of what the agent printed on its standard error."""
+
+    def send(self, data: bytes) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class AgentError(SlurmfaultError):
@@ -27,6 +41,17 @@ class AgentError(SlurmfaultError):
         self.errno = errno
 
 
+class AgentTraceback(Exception):
+    """The cause of an `AgentError`, as the agent saw it."""
+
+
+@dataclass
+class Disconnected(wire.Message):
+    """The event that a host's container has stopped, although nobody removed it."""
+
+    reason: str
+
+
 @dataclass(frozen=True)
 class Finished:
     """A program's end. `returncode` is None if it was killed at its deadline."""
@@ -35,52 +60,63 @@ class Finished:
     stdout: str
     stderr: str
 
+    @classmethod
+    def of(cls, exited: Exited) -> "Finished":
+        texts = (stream.decode(errors="replace") for stream in (exited.stdout, exited.stderr))
+        return cls(exited.returncode, *texts)
+
+
+@dataclass(frozen=True)
+class Pending(Generic[ReplyT]):
+    """A request that has been sent."""
+
+    host: str
+    request: Request[ReplyT]
+    reply: "futures.Future[ReplyT]"
+
+    def result(self) -> ReplyT:
+        seconds = Deadline(2 * PATIENCE).seconds + getattr(self.request, "timeout", 0)
+        try:
+            return self.reply.result(seconds)
+        except futures.TimeoutError:
+            what = type(self.request).__name__
+            raise AgentError(
+                self.host, f"its agent did not answer {what} in {seconds:g} s"
+            ) from None
+
 
 class Host:
-    def __init__(self, name: str, attached: Any, on_event: Callable[[str, Message], None]) -> None:
-        """`attached` is what the SDK's attach_socket gave."""
+    def __init__(
+        self, name: str, connection: Connection, on_event: Callable[["Host", wire.Message], None]
+    ) -> None:
+        """`on_event` runs in the thread that also delivers replies, so it must not wait for one."""
         self.name = name
-        self._attached = attached  # holds the HTTP response, whose collection would close it
-        self._socket = getattr(attached, "_sock", attached)
-        self._socket.settimeout(None)
+        self._connection = connection
         self._on_event = on_event
         self._numbers = itertools.count(1)
-        self._pending: dict[int, futures.Future[Message]] = {}
+        self._pending: dict[int, futures.Future[Any]] = {}
         self._sending = threading.Lock()
-        self._unread = bytearray()
-        self._complaints = b""
-        self._gone = False
+        self._is_gone = False
+        self._was_dismissed = False
         threading.Thread(target=self._listen, name=f"slurmfault {name}", daemon=True).start()
 
-    def ask(self, do: str, /, **arguments: Any) -> "futures.Future[Message]":
-        """Send a request without waiting. Pass the future to `result`."""
+    def ask(self, request: Request[ReplyT]) -> Pending[ReplyT]:
+        """Send a request without waiting."""
         number = next(self._numbers)
-        reply: futures.Future[Message] = futures.Future()
+        reply: futures.Future[ReplyT] = futures.Future()
         self._pending[number] = reply
-        self.tell(do, id=number, **arguments)
-        if self._gone:
+        _log.debug("%s: request %d is %s", self.name, number, _Brief(request))
+        self._send(wire.Asked(number, request))
+        if self._is_gone:
             self._fail_pending()
-        return reply
+        return Pending(self.name, request, reply)
 
-    def tell(self, do: str, /, **arguments: Any) -> None:
-        data = arguments.pop("data", None)
-        if data is not None:
-            arguments["payload"] = len(data)
-        # The listener notices a lost connection, and fails whatever waits on it.
-        with self._sending, contextlib.suppress(OSError):
-            self._socket.sendall(json.dumps({"do": do, **arguments}).encode() + b"\n")
-            if data:
-                self._socket.sendall(data)
+    def call(self, request: Request[ReplyT]) -> ReplyT:
+        return self.ask(request).result()
 
-    def result(self, reply: "futures.Future[Message]", extra_seconds: float = 0) -> Message:
-        seconds = Deadline(2 * PATIENCE).seconds + extra_seconds
-        try:
-            return reply.result(seconds)
-        except futures.TimeoutError:
-            raise AgentError(self.name, f"its agent did not answer in {seconds:g} s") from None
-
-    def call(self, do: str, /, **arguments: Any) -> Message:
-        return self.result(self.ask(do, **arguments), arguments.get("timeout", 0))
+    def tell(self, request: Request[None]) -> None:
+        """Send a request that takes no time, and want no reply. Such requests keep their order."""
+        self._send(wire.Asked(0, request))
 
     def run(
         self,
@@ -93,66 +129,59 @@ class Host:
     ) -> Finished:
         """Run a program, with a login shell's environment if `login` is set."""
         timeout = (deadline or Deadline()).remaining
-        reply = self.call(
-            "run", argv=list(argv), user=user, env=dict(env or {}), login=login, timeout=timeout
-        )
-        data, split = reply["data"], reply["split"]
-        return Finished(
-            reply["returncode"],
-            data[:split].decode(errors="replace"),
-            data[split:].decode(errors="replace"),
-        )
+        return Finished.of(self.call(Run(argv, timeout, user, dict(env or {}), login)))
 
     def disconnect(self) -> None:
-        engine.hang_up(self._attached)
+        self._was_dismissed = True
+        self._connection.close()
 
-    def _receive(self, size: int) -> bytes:
-        received = bytearray()
-        while len(received) < size:
-            chunk = self._socket.recv(size - len(received))
-            if not chunk:
-                raise EOFError
-            received += chunk
-        return bytes(received)
-
-    def _read_frame(self) -> None:
-        """The engine interleaves the container's two output streams in frames."""
-        stream, size = struct.unpack(">BxxxL", self._receive(8))
-        if stream == _STDERR:
-            self._complaints = (self._complaints + self._receive(size))[-4000:]
-        else:
-            self._unread += self._receive(size)
-
-    def _take(self, size: int) -> bytes:
-        while len(self._unread) < size:
-            self._read_frame()
-        taken = bytes(self._unread[:size])
-        del self._unread[:size]
-        return taken
+    def _send(self, message: wire.Message) -> None:
+        pieces = wire.encode(message)
+        # The listener notices a lost connection, and fails whatever waits on it.
+        with self._sending, contextlib.suppress(OSError):
+            for piece in filter(None, pieces):
+                self._connection.send(piece)
 
     def _listen(self) -> None:
         try:
-            while True:
-                while (end := self._unread.find(b"\n")) < 0:
-                    self._read_frame()
-                message = json.loads(self._take(end + 1))
-                if "payload" in message:
-                    message["data"] = self._take(message.pop("payload"))
-                if "event" in message:
-                    self._on_event(self.name, message)
-                elif "error" in message:
-                    error = AgentError(self.name, message["error"], message["errno"])
-                    self._pending.pop(message["reply"]).set_exception(error)
+            for message in wire.decode(self._connection.incoming):
+                if isinstance(message, wire.Replied):
+                    self._pending.pop(message.number).set_result(message.value)
+                elif isinstance(message, wire.Failed):
+                    self._fail(message)
                 else:
-                    self._pending.pop(message["reply"]).set_result(message)
-        except (EOFError, OSError):
-            pass
+                    self._on_event(self, message)
+        except OSError as error:
+            _log.debug("%s: the connection broke: %s", self.name, error)
         finally:
-            self._gone = True
+            self._is_gone = True
+            if not self._was_dismissed:
+                self._on_event(self, Disconnected(self._why_gone()))
             self._fail_pending()
 
+    def _fail(self, failed: wire.Failed) -> None:
+        _log.debug("%s: request %d failed:\n%s", self.name, failed.number, failed.traceback)
+        error = AgentError(self.name, failed.reason, failed.errno)
+        error.__cause__ = AgentTraceback(f"on {self.name}\n{failed.traceback}")
+        if failed.number:
+            self._pending.pop(failed.number).set_exception(error)
+
+    def _why_gone(self) -> str:
+        return f"its container has stopped. {self._connection.errors}".strip()
+
     def _fail_pending(self) -> None:
-        reason = f"its container has stopped. {self._complaints.decode(errors='replace')}".strip()
         for number in list(self._pending):
             if reply := self._pending.pop(number, None):
-                reply.set_exception(AgentError(self.name, reason))
+                reply.set_exception(AgentError(self.name, self._why_gone()))
+
+
+@dataclass(frozen=True)
+class _Brief:
+    """A request for the log, without the values that may be large or secret."""
+
+    request: wire.Message
+
+    def __str__(self) -> str:
+        hidden = ("env", "files", "archive", "data")
+        shown = (f"{k}={v!r:.200}" for k, v in vars(self.request).items() if k not in hidden)
+        return f"{type(self.request).__name__}({', '.join(shown)})"

@@ -16,7 +16,7 @@ from slurmfault._base import progress, settings
 from slurmfault._hosts import base_image, engine, layers
 from slurmfault._hosts.layers import Layer
 from slurmfault._site import releases
-from slurmfault._site.image import Image, system_packages
+from slurmfault._site.image import Image, image_of
 from slurmfault._site.site import Site
 
 REPOSITORY = "slurmfault"
@@ -27,8 +27,7 @@ _RELEASE = re.compile(r"^slurmfault: this is Slurm (\S+)$", re.MULTILINE)
 
 def of_site(site: Site, slurm: str) -> Image:
     """The image of a site, for which the release `slurm` was asked. See `slurm_of`."""
-    release = releases.get(slurm_of(site, slurm))
-    return Image(release.name, site.base_image, system_packages(site, release))
+    return image_of(site, releases.get(slurm_of(site, slurm)))
 
 
 def slurm_of(site: Site, asked: str) -> str:
@@ -172,6 +171,7 @@ def _sources() -> dict[str, bytes]:
     package = Path(__file__).parents[1]
     roots = {"": settings.data_directory("cluster")}
     roots["lib/slurmfault/mitigations/"] = package / "mitigations"
+    roots["slurmfault/_protocol/"] = package / "_protocol"
     return {
         prefix + path.relative_to(root).as_posix(): path.read_bytes()
         for prefix, root in roots.items()

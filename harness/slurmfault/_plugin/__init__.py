@@ -15,8 +15,11 @@ if TYPE_CHECKING:
     from slurmfault._plugin.fakefs import FaultFs
     from slurmfault._plugin.worker import Worker
 
+#: The title of a report's section on what went wrong with the cluster itself.
+INCIDENTS = "slurmfault: trouble in the cluster"
+
 _WORKER = pytest.StashKey["Worker"]()
-_FAULT_FS = pytest.StashKey["FaultFs"]()
+_AROUND_BODY = pytest.StashKey[contextlib.AbstractContextManager[None]]()
 _MARKERS = (
     "slurmfault_site([site], **fields): the slurmfault.Site that `fault_cluster` runs",
     'slurmfault_needs("memory"): skip where Slurm cannot enforce memory limits on this host',
@@ -117,18 +120,18 @@ def fault_cluster(request: pytest.FixtureRequest, _slurmfault_version: str) -> I
 @pytest.fixture
 def fault_fs(request: pytest.FixtureRequest) -> Iterator[FaultFs]:
     """A filesystem in memory that `faults.FileError` applies to. It needs no Docker."""
-    from slurmfault._plugin.fakefs import faulty_filesystem
+    from slurmfault._plugin.fakefs import Rule, faulty_filesystem, verified
 
-    with faulty_filesystem() as faulty:
-        request.node.stash[_FAULT_FS] = faulty
+    rules: list[Rule] = []
+    with faulty_filesystem(rules) as faulty:
+        request.node.stash[_AROUND_BODY] = verified(rules)
         yield faulty
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     __tracebackhide__ = True
-    faulty = item.stash.get(_FAULT_FS, None)
-    with faulty._testing() if faulty else contextlib.nullcontext():
+    with item.stash.get(_AROUND_BODY, contextlib.nullcontext()):
         yield
     if _WORKER in item.config.stash:
         item.config.stash[_WORKER].verify(item)
@@ -142,6 +145,14 @@ def pytest_runtest_makereport(
     if _WORKER in item.config.stash and report.when == "call":
         item.config.stash[_WORKER].attach_evidence(item, report)
     return report
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    """pytest shows the sections of failed tests only."""
+    for outcome in ("passed", "xfailed", "xpassed"):
+        for report in terminalreporter.getreports(outcome):
+            for _, text in report.get_sections(INCIDENTS):
+                terminalreporter.write_line(f"slurmfault: in {report.nodeid}: {text}", yellow=True)
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:

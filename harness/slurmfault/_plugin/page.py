@@ -7,10 +7,9 @@ import pytest
 
 from slurmfault._base.errors import SlurmfaultError, UsageError
 from slurmfault._cluster import evidence
-from slurmfault._cluster.cluster import Cluster
+from slurmfault._plugin.worker import TIMELINE
 from slurmfault._report import page
 
-_CLUSTER = pytest.StashKey[Cluster]()
 _WORST_FIRST = ("failed", "error")
 _LONGEST_FAILURE = 4000
 
@@ -29,9 +28,8 @@ class PageWriter:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         __tracebackhide__ = True
-        if cluster := getattr(item, "funcargs", {}).get("fault_cluster"):
-            item.stash[_CLUSTER] = cluster
-            cluster._timeline.note_saves()
+        if TIMELINE in item.stash:
+            item.stash[TIMELINE].note_saves()
         yield
 
     @pytest.hookimpl(wrapper=True)
@@ -41,9 +39,9 @@ class PageWriter:
         report = yield
         if "fault_cluster" in getattr(item, "fixturenames", ()):
             collected = None
-            if report.when == "call" and _CLUSTER in item.stash:
+            if report.when == "call" and TIMELINE in item.stash:
                 try:
-                    collected = evidence.collect(item.stash[_CLUSTER])
+                    collected = evidence.collect(item.stash[TIMELINE].session)
                 except SlurmfaultError as error:
                     report.sections.append(("slurmfault", f"No evidence for the page: {error}"))
             report.__dict__["slurmfault_evidence"] = collected

@@ -12,21 +12,27 @@ import pytest
 
 from slurmfault import _software
 from slurmfault._base import progress
-from slurmfault._base.errors import HostError, SlurmfaultError, UsageError
+from slurmfault._base.errors import HostError, SlurmfaultError, UsageError, exit_status
 from slurmfault._base.validate import require_one_of
 from slurmfault._cluster import capabilities, evidence
-from slurmfault._cluster.cluster import Cluster
+from slurmfault._cluster.cluster import Cluster, cluster_of
+from slurmfault._cluster.instance import Instance
 from slurmfault._hosts import engine, images
+from slurmfault._plugin import INCIDENTS
 from slurmfault._report import terminal
 from slurmfault._site import defaults, releases
 from slurmfault._site.site import Site, environments
+from slurmfault._timeline.timeline import Timeline
+
+#: On a test that has borrowed the cluster.
+TIMELINE = pytest.StashKey[Timeline]()
 
 
 class Worker:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._keep: bool = config.getoption("slurmfault_keep")
-        self._cluster: Cluster | None = None
+        self._cluster: Instance | None = None
         self._is_used = False
         self._borrower: pytest.Item | None = None
         self._obstacles: dict[str, SlurmfaultError | None] = {}
@@ -52,7 +58,7 @@ class Worker:
             obstacle = self._obstacles[version] = obstacle or self._install(items, version)
             # xdist takes a worker's exit for a crash, so there each test fails in its set-up.
             if obstacle and must_stop and not hasattr(self._config, "workerinput"):
-                pytest.exit(f"slurmfault: {obstacle}", obstacle._exit_status)
+                pytest.exit(f"slurmfault: {obstacle}", exit_status(obstacle))
 
     def _install(self, items: list[pytest.Item], version: str) -> SlurmfaultError | None:
         sites = {}
@@ -97,30 +103,34 @@ class Worker:
             except SlurmfaultError as error:
                 problem = error
             else:
-                cluster._uploads_from = item.path.parent
+                cluster.uploads_from = item.path.parent
                 self._borrower, self._is_used = item, True
-                return cluster
+                item.stash[TIMELINE] = cluster.timeline
+                return cluster_of(cluster)
         pytest.fail(f"slurmfault: {problem}", pytrace=False)
 
-    def _cluster_for(self, site: Site, version: str) -> Cluster:
+    def _cluster_for(self, site: Site, version: str) -> Instance:
         slurm = images.slurm_of(site, version)
         if self._cluster and (self._cluster.site, self._cluster.slurm) != (site, slurm):
             stale, self._cluster = self._cluster, None
-            stale._stop()
+            stale.stop()
         self._reset()
         if self._cluster is None:
-            cluster = Cluster(site, slurm=version)
-            cluster._start(detached=self._keep)
+            cluster = Instance(site, version)
+            cluster.start(detached=self._keep)
             self._cluster = cluster
         return self._cluster
 
     def take_back(self) -> None:
         self._borrower = None
-        if not self._keep:  # otherwise it is reset only if another test follows
-            self._reset()
+        if self._cluster and not self._keep:  # otherwise it is reset only if another test follows
+            try:
+                self._cluster.timeline.heal(built_in=False)
+            finally:
+                self._reset()
 
     def _reset(self) -> None:
-        if self._cluster and self._is_used and not self._cluster._reset():
+        if self._cluster and self._is_used and not self._cluster.reset():
             self._cluster = None
         self._is_used = False
 
@@ -129,11 +139,11 @@ class Worker:
         __tracebackhide__ = True
         if not self._cluster or item is not self._borrower:
             return
-        self._cluster._timeline.verify()
+        self._cluster.timeline.verify()
         role = item.get_closest_marker("slurmfault_role")
         if not role or len(role.args) == 1:
             return
-        seen = evidence.signatures_printed(self._cluster)
+        seen = evidence.signatures_printed(self._cluster.session)
         for signature in role.args[1:]:
             wanted = role.args[0] in ("reproduces", "non_fix")
             if (signature in seen) != wanted:
@@ -147,28 +157,31 @@ class Worker:
     def attach_evidence(self, item: pytest.Item, report: pytest.TestReport) -> None:
         if not self._cluster or item is not self._borrower:
             return
+        if incidents := self._cluster.session.journal.incidents:
+            report.sections.append((INCIDENTS, "\n".join(incidents)))
         if not (report.failed or self._artifacts):
             return
         try:
-            collected = evidence.collect(self._cluster)
+            collected = evidence.collect(self._cluster.session)
             if report.failed:
                 report.sections.append(("slurmfault jobs", terminal.jobs(collected)))
                 report.sections.append(("slurmfault timeline", terminal.timeline(collected)))
             if self._artifacts:
                 collected |= {"test": item.nodeid, "outcome": report.outcome}
                 collected["role"] = dict(item.user_properties).get("slurmfault_role")
-                evidence.save(self._cluster, collected, self._artifacts / _folder_name(item))
+                folder = self._artifacts / _folder_name(item)
+                evidence.save(self._cluster.session, collected, folder)
         except (SlurmfaultError, OSError) as error:
             report.sections.append(("slurmfault", f"The evidence could not be kept: {error}"))
 
     def finish(self) -> None:
         cluster, self._cluster = self._cluster, None
         if cluster and self._keep:
-            name = cluster._leave_running()
+            name = cluster.leave_running()
             with self._uncaptured():
                 progress.say(f"kept {name}: `slurmfault shell` enters it, `down` removes it")
         elif cluster:
-            cluster._stop()
+            cluster.stop()
 
 
 def _site_of(item: pytest.Item, site: Site) -> Site:

@@ -15,7 +15,7 @@ from slurmfault._report.chart import chart
 from slurmfault._report.markup import tag
 from slurmfault._signatures import findings_in
 from slurmfault._signatures.findings import Finding
-from slurmfault._timeline.journal import Entry
+from slurmfault._slurm.journal import Entry
 
 _HEAD = """<meta charset="utf-8">
 <meta name="generator" content="slurmfault evidence, schema 1">

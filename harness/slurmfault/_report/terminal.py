@@ -5,7 +5,7 @@ import re
 from slurmfault._base.text import for_terminal
 from slurmfault._cluster.evidence import Evidence
 from slurmfault._slurm.job import last_lines
-from slurmfault._timeline.journal import Entry
+from slurmfault._slurm.journal import Entry
 
 _MOST_JOBS = 6
 _MOST_COMMANDS = 4

@@ -6,6 +6,8 @@ from typing import Any
 
 from slurmfault._base import settings
 from slurmfault._base.errors import UsageError
+from slurmfault._base.files import read_whole
+from slurmfault._base.text import decode
 from slurmfault._base.validate import require_one_of
 from slurmfault._site.site import Site
 
@@ -28,15 +30,17 @@ def slurm() -> list[str]:
 def _read() -> tuple[Site, list[str]]:
     path = settings.project_root() / "pyproject.toml"
     try:
-        table = (
-            tomllib.loads(path.read_text(encoding="utf-8")).get("tool", {}).get("slurmfault", {})
-        )
+        tools = tomllib.loads(decode(read_whole(path, most_bytes=16 << 20))).get("tool", {})
     except FileNotFoundError:
-        table = {}
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read {path}: {error}") from None
+        tools = {}
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"Cannot read {path}: {error}. It must be TOML.") from None
+    if not isinstance(tools, dict):
+        raise UsageError(
+            f"In {path}, tool must be a table, as in [tool.slurmfault], not {tools!r}."
+        )
     try:
-        return _interpret(table)
+        return _interpret(tools.get("slurmfault", {}))
     except UsageError as error:
         raise UsageError(f"[tool.slurmfault] in {path}: {error}") from None
 

@@ -19,6 +19,11 @@ class Image:
         object.__setattr__(self, "apt", tuple(sorted(set(self.apt))))
 
 
+def image_of(site: Site, release: Release) -> Image:
+    """The image of a site that really runs that release."""
+    return Image(release.name, site.base_image, system_packages(site, release))
+
+
 def system_packages(site: Site, release: Release) -> tuple[str, ...]:
     """Those of `Site.apt`, and what Slurm needs to launch an Open MPI that the site names."""
     named = [*site.apt, *(spec for each in environments(site) for spec in (*each.conda, *each.pip))]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from slurmfault._base.errors import UsageError
 from slurmfault._base.validate import require_count, require_flag, require_one_of
+from slurmfault._site.keys import RESERVED
 from slurmfault._site.packages import (
     DEFAULT,
     Environment,
@@ -103,4 +104,7 @@ def _config(config: object) -> dict[str, str]:
                 f"config[{key!r}] is {value!r}. Use a whole number, or one word without "
                 "white space, quotes, backslashes or #."
             )
+        ours, reason = RESERVED.get(key.lower(), (str(value), ""))
+        if str(value) != ours:
+            raise UsageError(f"config cannot set {key}, because {reason}. Leave it out.")
     return {key: str(value) for key, value in config.items()}

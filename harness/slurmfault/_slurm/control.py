@@ -6,19 +6,29 @@ from collections.abc import Callable, Iterable
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import SlurmfaultError
-from slurmfault._hosts.hosts import USER, Hosts
-from slurmfault._site.site import Site
+from slurmfault._hosts.host import Finished
+from slurmfault._hosts.hosts import Hosts
+from slurmfault._protocol.paths import SLURM_COMMANDS
+from slurmfault._protocol.requests import Run
+from slurmfault._site.description import Description
+from slurmfault._site.slurm_conf import PREEMPTOR_PARTITION
 from slurmfault._slurm import records
-from slurmfault._slurm.config import PREEMPTOR_PARTITION
 
 
 class CommandFailed(SlurmfaultError):
     pass
 
 
+def _output_of(command: str, done: Finished) -> str:
+    if done.returncode != 0:
+        words = (done.stderr or done.stdout).strip() or "no answer"
+        raise CommandFailed(f"{command} failed: {words}")
+    return done.stdout
+
+
 class Control:
-    def __init__(self, hosts: Hosts, site: Site) -> None:
-        self.site = site
+    def __init__(self, hosts: Hosts, description: Description) -> None:
+        self.site = description.site
         self._hosts = hosts
         self._lock = threading.Lock()
         self._absences = 0
@@ -26,12 +36,9 @@ class Control:
 
     def run(self, command: str, *arguments: str) -> str:
         done = self._hosts.controller.run(
-            [f"/usr/libexec/slurm/{command}", *arguments], env={"SLURM_TIME_FORMAT": "%s"}
+            [f"{SLURM_COMMANDS}/{command}", *arguments], env={"SLURM_TIME_FORMAT": "%s"}
         )
-        if done.returncode != 0:
-            words = (done.stderr or done.stdout).strip() or "no answer"
-            raise CommandFailed(f"{command} failed: {words}")
-        return done.stdout
+        return _output_of(command, done)
 
     def queue(self) -> list[records.Record]:
         """Every job that the controller remembers, with one record for each array task."""
@@ -81,46 +88,30 @@ class Control:
             "--wrap=exec sleep infinity",
         ).strip()
 
-    def register_accounts(self) -> None:
-        """Add the site's accounts and QOS to those that the image's database has."""
-        site, stock = self.site, Site()
-        if new_accounts := ",".join(name for name in site.accounts if name not in stock.accounts):
-            self.run("sacctmgr", "-i", "add", "account", f"Names={new_accounts}")
-            self.run("sacctmgr", "-i", "add", "user", USER, f"Accounts={new_accounts}")
-        if site.accounts[0] != stock.accounts[0]:
-            self.run(
-                "sacctmgr",
-                "-i",
-                "modify",
-                "user",
-                USER,
-                "set",
-                f"DefaultAccount={site.accounts[0]}",
-            )
-        if new_qos := ",".join(name for name in site.qos if name not in stock.qos):
-            self.run("sacctmgr", "-i", "add", "qos", new_qos)
-            settings = (f"QOS={','.join(site.qos)}", f"DefaultQOS={site.qos[0]}")
-            self.run("sacctmgr", "-i", "modify", "user", USER, "set", *settings)
-
     def forget_history(self) -> None:
-        """Take all jobs out of accounting. sacctmgr cannot purge anything under an hour old."""
+        """Take all jobs out of accounting, and their usage out of fair-share."""
+        # sacctmgr cannot purge anything under an hour old.
         statements = "DELETE FROM linux_job_table; DELETE FROM linux_step_table"
-        done = self._hosts.controller.run(
-            ["mariadb", "--skip-ssl", "slurm_acct_db", "-e", statements]
-        )
-        if done.returncode != 0:
-            raise CommandFailed(f"mariadb failed: {done.stderr.strip()}")
+        sacctmgr = (f"{SLURM_COMMANDS}/sacctmgr", "-i", "modify")
+        commands = [
+            ("mariadb", "--skip-ssl", "slurm_acct_db", "-e", statements),
+            (*sacctmgr, "account", "root", "set", "RawUsage=0"),
+            (*sacctmgr, "qos", ",".join(self.site.qos), "set", "RawUsage=0"),
+        ]
+        asked = [self._hosts.controller.ask(Run(argv, Deadline().seconds)) for argv in commands]
+        for argv, pending in zip(commands, asked, strict=True):
+            _output_of(argv[0], Finished.of(pending.result()))
 
     @property
     def is_away(self) -> bool:
         """Whether a fault has taken the controller away."""
         return self._absences > 0
 
-    def leave(self) -> None:
+    def mark_away(self) -> None:
         with self._lock:
             self._absences += 1
 
-    def come_back(self) -> None:
+    def mark_back(self) -> None:
         with self._lock:
             self._absences -= 1
             due = [] if self.is_away else self._postponed

@@ -4,17 +4,18 @@ from collections.abc import Callable, Iterable
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import DeadlineExceeded, UsageError
+from slurmfault._base.text import for_terminal
 from slurmfault._base.validate import require_one_of, require_seconds, require_text
 from slurmfault._signatures import signatures_in
 from slurmfault._slurm.records import FINAL_STATES, Record
 from slurmfault._slurm.tracker import Tracker
 
-_STATES = sorted({"PENDING", "RUNNING", "SUSPENDED", "COMPLETING", "REQUEUE_HOLD", *FINAL_STATES})
+STATES = sorted({"PENDING", "RUNNING", "SUSPENDED", "COMPLETING", "REQUEUE_HOLD", *FINAL_STATES})
 
 
 def last_lines(text: str, count: int) -> str:
     """The end of a log, indented for a message."""
-    lines = text[-20_000:].splitlines()[-count:]
+    lines = for_terminal(text[-20_000:]).splitlines()[-count:]
     return "".join(f"\n    {line[:400]}" for line in lines) or "\n    (nothing)"
 
 
@@ -87,16 +88,21 @@ class Job:
         found = self._tracker.records(self._id)
         return bool(found) and all(map(self._tracker.is_final, found))
 
-    def _telling(self, *, refresh: bool = True) -> Record | None:
+    def _representative_record(self, *, refresh: bool = True) -> Record | None:
         """The record that speaks for an array: a running task, a waiting one, or a failed one."""
         return min(
             self._records(refresh=refresh),
-            key=lambda r: (not r.is_on_nodes, r.state in FINAL_STATES, r.state == "COMPLETED"),
+            key=lambda r: (
+                not r.is_on_nodes,
+                r.state in FINAL_STATES,
+                r.state == "COMPLETED",
+                not r.nodes,
+            ),
             default=None,
         )
 
     def _state(self, *, refresh: bool = False) -> str:
-        record = self._telling(refresh=refresh)
+        record = self._representative_record(refresh=refresh)
         return record.state if record else "PENDING"
 
     @property
@@ -106,7 +112,7 @@ class Job:
 
     @property
     def name(self) -> str:
-        record = self._telling()
+        record = self._representative_record()
         return record.name if record else ""
 
     @property
@@ -117,13 +123,13 @@ class Job:
     @property
     def reason(self) -> str:
         """Why it waits or ended, in Slurm's words, such as Resources. Empty if there is none."""
-        record = self._telling()
+        record = self._representative_record()
         return record.reason if record else ""
 
     @property
     def exit_code(self) -> int | None:
         """The script's status, or 128 plus a signal. None until it has run and ended for good."""
-        record = self._telling()
+        record = self._representative_record()
         attempts = self._tracker.attempts(record) if record and self._is_final() else []
         return attempts[-1].exit_code if attempts else None
 
@@ -149,11 +155,15 @@ class Job:
         """Its logs as a user would find them: standard output, then any other that Slurm opened.
 
         If they have been deleted, what the last attempt wrote. For an array, those of every task.
+        A task that shares a log with the others gives only what it wrote itself.
         """
         texts: list[str] = []
         seen: set[str] = set()
         for record in self._records():
-            if attempts := self._attempts([record]):
+            attempts = self._attempts([record])
+            if "_" in self._id and self._tracker.shares_log(record):
+                texts += [attempt.output for attempt in attempts]
+            elif attempts:
                 paths = self._tracker.logs_of(record.number)
                 logs = [self._tracker.read(path) for path in paths if path not in seen]
                 seen.update(paths)
@@ -184,7 +194,7 @@ class Job:
         __tracebackhide__ = True
         goals = []
         if state is not None:
-            require_one_of("state", state, _STATES)
+            require_one_of("state", state, STATES)
             goals.append(f"become {state}")
         if output is not None:
             require_text("output", output)
@@ -206,7 +216,7 @@ class Job:
         why = f"in {deadline.seconds:g} s"
         for _ in self._tracker.watch(deadline):
             reached = is_reached()
-            self._tracker.settle(reached)
+            self._tracker.on_wait(reached)
             if reached:
                 return self
             if self._is_final() and not is_reached():
@@ -216,4 +226,11 @@ class Job:
         raise DeadlineExceeded(
             f"Job {self._id} did not {goal} {why}. It is {self._state()}{reason}.\n"
             f"  The end of its output:{last_lines(self.output, 10)}"
+            + "".join(f"\n  {incident}" for incident in self._tracker.journal.incidents)
         )
+
+
+def all_jobs(tracker: Tracker) -> list[Job]:
+    """One for each submission, oldest first."""
+    tracker.refresh()
+    return [Job(tracker, job_id) for job_id in tracker.job_ids()]

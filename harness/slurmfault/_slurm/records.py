@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
+from slurmfault._site.hostlist import expand
+
 FINAL_STATES = frozenset(
     [
         "BOOT_FAIL",
@@ -24,7 +26,7 @@ _NO_LIMIT = ("UNLIMITED", "365-00:00:00")  # the backfill scheduler turns the fi
 # Control characters end the fields and the row, because a job's name may hold anything else.
 _FIELDS = (
     "JobID ArrayJobID ArrayTaskID State Partition NodeList StartTime EndTime TimeLimit "
-    "PreemptTime admin_comment Reason"
+    "PreemptTime HetJobID admin_comment Reason"
 )
 QUEUE_FORMAT = "".join(f"{field}:0\x1f," for field in _FIELDS.split()) + "Name:0\x1e"
 
@@ -32,7 +34,8 @@ _ENDING = re.compile(
     r"JobId=(?P<number>\d+) UserId=\S+ GroupId=\S+ Name=(?P<name>.*) JobState=(?P<state>\w+) "
     r"Partition=(?P<partition>\S+) TimeLimit=\S+ StartTime=(?P<start>\S+) EndTime=(?P<end>\S+) "
     r"NodeList=(?P<nodes>\S*) .* EligibleTime=\S+(?: ArrayJobId=(?P<array>\d+) "
-    r"ArrayTaskId=(?P<task>\d+))?.* ExitCode=(?P<status>\d+):(?P<signal>\d+)",
+    r"ArrayTaskId=(?P<task>\d+))?(?: HetJobId=(?P<leader>\d+))?"
+    r".* ExitCode=(?P<status>\d+):(?P<signal>\d+)",
     re.DOTALL,
 )
 END_OF_ENDING = re.compile(rb" DerivedExitCode=\d+:\d+ ExitCode=\d+:\d+[^\n]*\n")
@@ -57,16 +60,32 @@ class Record:
     exit_code: int | None = None
     warn_time: int = 0
     preempted: bool = False
+    leader: int = 0
+    """For a component of a heterogeneous job, the number of the first one."""
+    array: str = ""
+    """For an array's task, what --array was."""
+
+    @property
+    def submission(self) -> str:
+        """The id that sbatch printed."""
+        return str(self.leader or self.id.partition("_")[0])
 
     @property
     def is_on_nodes(self) -> bool:
         return self.state in _ON_NODES
 
 
-def expand(nodelist: str) -> tuple[str, ...]:
-    """The names in a list such as c[1-3,7]. All of a site's nodes are c and a number."""
-    ranges = re.findall(r"(\d+)(?:-(\d+))?", nodelist)
-    return tuple(f"c{n}" for low, high in ranges for n in range(int(low), int(high or low) + 1))
+def array_indices(expression: str) -> list[int]:
+    """The tasks that an --array such as 1-3,10-20:5%2 asks for."""
+    ranges = re.findall(r"(\d+)(?:-(\d+))?(?::(\d+))?", expression.partition("%")[0])
+    steps = (
+        range(int(low), int(high or low) + 1, int(step or 1) or 1) for low, high, step in ranges
+    )
+    return [index for each in steps for index in each]
+
+
+def _nodes(nodelist: str) -> tuple[str, ...]:
+    return () if nodelist == "(null)" else expand(nodelist)
 
 
 def _seconds(text: str) -> int:
@@ -85,8 +104,8 @@ def parse_queue(text: str) -> list[Record]:
         if len(fields) <= len(_FIELDS.split()):
             continue
         number, array, task, state, partition, nodes, start, end, limit, *rest = fields
-        preempt_time, comment, reason, name = rest
-        warning = re.fullmatch(r"warn_time=(\d+)", comment)
+        preempt_time, leader, comment, reason, name = rest
+        noted = dict(re.findall(r"\b(warn_time(?==\d+\b)|array)=(\S+)", comment))  # by our plugin
         records.append(
             Record(
                 id=f"{array}_{task}" if task.isdigit() else number,
@@ -94,11 +113,13 @@ def parse_queue(text: str) -> list[Record]:
                 name=name,
                 state=state,
                 partition=partition,
-                nodes=expand(nodes),
+                nodes=_nodes(nodes),
                 start=_seconds(start),
                 end=0 if limit in _NO_LIMIT else _seconds(end),
                 reason="" if reason == "None" else reason,
-                warn_time=int(warning[1]) if warning else 0,
+                warn_time=int(noted.get("warn_time", 0)),
+                leader=int(leader) if leader.isdigit() else 0,
+                array=noted.get("array", ""),
                 preempted=bool(_seconds(preempt_time)),
             )
         )
@@ -119,9 +140,10 @@ def parse_ending(text: str) -> Record | None:
         # The log drops the REQUEUED flag, and leaves the state beneath it.
         state="REQUEUED" if match["state"] == "PENDING" else match["state"],
         partition=match["partition"],
-        nodes=expand(match["nodes"]),
+        nodes=_nodes(match["nodes"]),
         start=_seconds(match["start"]),
         end=_seconds(match["end"]),
+        leader=int(match["leader"] or 0),
         exit_code=128 + (9 if signal == _OOM_MARK else signal) if signal else int(match["status"]),
     )
 

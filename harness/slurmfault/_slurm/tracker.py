@@ -4,17 +4,21 @@ import contextlib
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import UsageError
 from slurmfault._hosts.host import AgentError
-from slurmfault._hosts.hosts import VOLUME, Hosts
+from slurmfault._hosts.hosts import Hosts
+from slurmfault._protocol.paths import RECORDS
+from slurmfault._protocol.requests import Read
+from slurmfault._site.slurm_conf import PREEMPTOR_PARTITION
 from slurmfault._slurm import records
-from slurmfault._slurm.config import PREEMPTOR_PARTITION
 from slurmfault._slurm.control import CommandFailed, Control
+from slurmfault._slurm.journal import Journal
 from slurmfault._slurm.records import FINAL_STATES, Record
+from slurmfault._slurm.transitions import Transition, Transitions
 
 # Endings and opened logs wake a waiter at once. Slurm announces no other change.
 _POLL = 0.25
@@ -22,18 +26,24 @@ _POLL_WHILE_COMPLETING = 0.02
 _KEPT_AFTER_CLOSE = 64 << 20
 
 
+class TestEnded(UsageError):
+    """A wait was still going on when its cluster was reset or removed."""
+
+    __test__ = False
+
+
 class Tracker:
     """Joins squeue's present with the completion log's past, and with each attempt's output."""
 
-    def __init__(
-        self, hosts: Hosts, control: Control, *, first_number: int, note: Callable[..., None]
-    ) -> None:
-        self.settle: Callable[[bool], None] = lambda finished: None
+    def __init__(self, hosts: Hosts, control: Control, journal: Journal, first_number: int) -> None:
+        self.on_wait: Callable[[bool], None] = lambda finished: None
         """Called while waiting, to raise a fault's error; with True once the wait is over."""
+        self.on_node_failure: Callable[[Record], None] = lambda ending: None
+        self.journal = journal
+        self.transitions = Transitions()
         self._hosts = hosts
         self._control = control
         self._first_number = first_number
-        self._note = note
         self._changed = threading.Condition()
         self._changes = 0
         self._refreshing = threading.Lock()
@@ -44,6 +54,8 @@ class Tracker:
         self._last_ending: dict[str, Record] = {}
         self._preempted: set[tuple[str, int]] = set()
         self._logs: defaultdict[int, dict[str, None]] = defaultdict(dict)
+        self._arrays: dict[str, dict[str, Record]] = {}
+        """By array, each task as it is if Slurm knows nothing of it: cancelled while it waited."""
         self._kept: dict[str, str | None] | None = None
 
     def completions(self, data: bytes) -> None:
@@ -65,20 +77,38 @@ class Tracker:
         repeated = bool(earlier) and ending.start == earlier[-1].start
         if ending.nodes and not waited and not repeated:
             earlier.append(ending)
+            self.transitions.saw(ending, self._ended[ending.number])
             self._ended[ending.number] += 1
-        self._note("end", f"job {ending.id} ends {ending.state}", job=ending.number)
+        elif not repeated:
+            self.transitions.saw(replace(ending, nodes=()), self._ended[ending.number])
+        self.journal.note("end", f"job {ending.id} ends {ending.state}", job=ending.number)
+        if ending.state == "NODE_FAIL":
+            self.on_node_failure(ending)
 
     def log_opened(self, number: int, host: str, path: str) -> str:
         """Slurm is opening a job's log. Returns the file in which to record what it writes."""
         with self._changed:
             self._logs[number][path] = None
-            self._note("log", f"job {number} opens {path}", job=number, host=host)
+            self.journal.note("log", f"job {number} opens {path}", job=number, host=host)
             self._announce()
             return self.record_of(number, self._ended[number])
 
+    def launching(self, number: int) -> Transition | None:
+        """Slurm is launching a task. Returns the job's start, if this is the first news of it."""
+        with self._changed:
+            return self.transitions.enter(number, self._ended[number], "RUNNING")
+
+    def attempts_ended(self, number: int) -> int:
+        return self._ended[number]
+
     @staticmethod
     def record_of(number: int, attempt: int) -> str:
-        return f"{VOLUME}/records/{number}.{attempt}"
+        return f"{RECORDS}/{number}.{attempt}"
+
+    def wake(self) -> None:
+        """Make every `watch` yield now."""
+        with self._changed:
+            self._announce()
 
     def _announce(self) -> None:
         self._changes += 1
@@ -96,8 +126,30 @@ class Tracker:
                 ended_before = dict(self._last_ending)
             rows = {row.id: row for row in self._control.queue() if self._is_ours(row)}
             with self._changed:
-                self._latest = {**ended_before, **rows}  # Slurm forgets a job after MinJobAge
+                # Slurm forgets a job after MinJobAge.
+                self._latest = self._cancelled_tasks(rows.values()) | ended_before | rows
                 self._preempted |= {(r.id, r.start) for r in rows.values() if r.preempted}
+                for row in rows.values():
+                    self._note_state(row)
+
+    def _cancelled_tasks(self, rows: Iterable[Record]) -> dict[str, Record]:
+        for row in rows:
+            if row.array and row.submission not in self._arrays:
+                names = (f"{row.submission}_{i}" for i in records.array_indices(row.array))
+                never_ran = replace(row, state="CANCELLED", nodes=(), reason="", preempted=False)
+                number = int(row.submission)
+                self._arrays[row.submission] = {
+                    name: replace(never_ran, id=name, number=number) for name in names
+                }
+        return {name: task for tasks in self._arrays.values() for name, task in tasks.items()}
+
+    def _note_state(self, row: Record) -> None:
+        """Endings give the final states. A row may be older than the last of them."""
+        ended, is_over = self._ended[row.number], self.has_ended(row)
+        if row.state == "COMPLETING":
+            self.transitions.enter(row.number, ended - is_over, row.state)
+        elif row.state not in FINAL_STATES and not (row.is_on_nodes and is_over):
+            self.transitions.saw(row, ended)
 
     def watch(self, deadline: Deadline) -> Iterator[None]:
         """Refresh and yield, now and whenever something may have changed, until the deadline."""
@@ -105,6 +157,8 @@ class Tracker:
             changes, began = self._changes, time.monotonic()
             self.refresh()
             yield
+            if self._kept is not None:
+                raise TestEnded("This job's cluster is gone, so nothing more will happen to it.")
             if deadline.passed:
                 return
             # A long queue takes long to list, and listing it must leave the jobs some processor.
@@ -117,7 +171,7 @@ class Tracker:
 
     def job_ids(self) -> list[str]:
         """One id for each submission, oldest first."""
-        return sorted({name.partition("_")[0] for name in self._latest}, key=int)
+        return sorted({record.submission for record in self._latest.values()}, key=int)
 
     def records(self, job: str) -> list[Record]:
         """The latest of a plain job or a task; of all its tasks for an array."""
@@ -127,6 +181,11 @@ class Tracker:
         tasks = [record for name, record in latest.items() if name.startswith(f"{job}_")]
         tasks.sort(key=lambda record: int(record.id.partition("_")[2]))
         return tasks or ([latest[job]] if job in latest else [])
+
+    def components(self, record: Record) -> list[Record]:
+        """All parts of a heterogeneous job, the first one first. Any other job has one."""
+        parts = [r for r in self._latest.values() if record.leader and r.leader == record.leader]
+        return sorted(parts, key=lambda part: part.number) or [record]
 
     def id_of(self, number: int) -> str | None:
         started = (r for r in self._latest.values() if r.number == number and r.nodes)
@@ -156,6 +215,15 @@ class Tracker:
         with self._changed:
             return list(self._logs.get(number, ()))
 
+    def shares_log(self, task: Record) -> bool:
+        """Whether another task of its array writes to one of the same logs."""
+        with self._changed:
+            own = self._logs.get(task.number, {}).keys()
+            others = (
+                r.number for r in self.records(task.submission) if r.nodes and r.id != task.id
+            )
+            return any(own & self._logs.get(other, {}).keys() for other in others)
+
     def read(self, path: str) -> str | None:
         """A log or a record, or None if there is no such file."""
         if self._kept is not None:
@@ -163,7 +231,7 @@ class Tracker:
                 raise UsageError("This job's cluster is gone. Read its output before that.")
             return self._kept[path]
         try:
-            data: bytes = self._hosts.controller.call("read", path=path, abridged=True)["data"]
+            data = self._hosts.controller.call(Read(path, abridged=True))
         except AgentError as error:
             if error.errno is None:
                 raise
@@ -185,4 +253,6 @@ class Tracker:
                     if room > 0:
                         kept[path] = self.read(path)
                         room -= len(kept[path] or "")
-        self._kept = kept
+        with self._changed:
+            self._kept = kept
+            self._announce()

@@ -15,6 +15,7 @@ from slurmfault._base.errors import HostError, UsageError
 from slurmfault._base.text import for_terminal
 from slurmfault._hosts import base_image, engine
 from slurmfault._hosts.host import Host
+from slurmfault._protocol.requests import Unpack
 from slurmfault._site.packages import DEFAULT, Environment
 from slurmfault._site.site import Site, environments
 from slurmfault._software import layout, projects, requirements, tree
@@ -39,7 +40,7 @@ class Installed:
     def deliver(self, host: Host) -> None:
         """Finish the job on a host that has the volumes, before it runs a user's command."""
         if self.archive:
-            host.call("put", directory="/", data=self.archive, user="root")
+            host.call(Unpack("/", self.archive, "root"))
         if self.activation:
             program = Path(__file__).with_name("activate.py").read_text()
             done = host.run([layout.IMAGE_PYTHON, "-ISc", program, self.activation])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from slurmfault._base.errors import UsageError
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.injection import Injection
-from slurmfault._timeline.trigger import Counter, Trigger
+from slurmfault._timeline.trigger import Trigger, TriggerOn
 
 Step = tuple[Fault, Trigger]
 
@@ -15,7 +15,7 @@ def checked(schedule: Iterable[Step]) -> list[Step]:
     steps = list(schedule)
     for step in steps:
         is_pair = isinstance(step, tuple | list) and len(step) == 2
-        if not (is_pair and isinstance(step[0], Fault) and isinstance(step[1], Trigger)):
+        if not (is_pair and isinstance(step[0], Fault) and isinstance(step[1], TriggerOn)):
             raise UsageError(f"A schedule is a list of (fault, trigger) pairs, but has {step!r}.")
     return steps
 
@@ -30,13 +30,6 @@ def inject_in_turn(
     """Arm every step. Each trigger starts to count once the fault before it has fired."""
     injections: list[Injection] = []
     for fault, trigger in checked(schedule):
-        injections.append(inject(fault, _after(injections[-1], trigger) if injections else trigger))
+        earlier = injections[-1] if injections else None
+        injections.append(inject(fault, dataclasses.replace(trigger, follows=earlier)))
     return injections
-
-
-def _after(earlier: Injection, trigger: Trigger) -> Trigger:
-    def new_counter() -> Counter:
-        count = trigger._new_counter()
-        return lambda call: earlier._fired and count(call)
-
-    return dataclasses.replace(trigger, _new_counter=new_counter)

@@ -1,64 +1,93 @@
-"""Answer the calls that hosts hold: count them, fire and heal faults, and give verdicts."""
+"""Take the events of one test: count them, fire and heal faults, and answer the held calls."""
 
+import contextlib
 import itertools
 import queue
 import threading
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from slurmfault._base.deadline import Deadline
-from slurmfault._hosts.host import Message
-from slurmfault._slurm.records import submitted_id
-from slurmfault._timeline.calls import LOG_OPENS, Call, CommandWatch, FileWatch, Watch
-from slurmfault._timeline.fault import Fault
+from slurmfault._base.errors import FaultNeverFired
+from slurmfault._hosts.host import AgentError, Disconnected, Host
+from slurmfault._protocol.events import Completions, HeldCommand, HeldFileCall
+from slurmfault._protocol.requests import AwaitDeath, WatchCommands, WatchFiles
+from slurmfault._protocol.wire import Message, Request
+from slurmfault._timeline.events import Call, CommandCall, Event, FileCall, StateEvent
+from slurmfault._timeline.fault import Fault, is_built_in
 from slurmfault._timeline.injection import Injection
-from slurmfault._timeline.stage import Cue, Pause, Scene
+from slurmfault._timeline.lifecycle import Lifecycle
+from slurmfault._timeline.pause import Pause
+from slurmfault._timeline.session import Session
 from slurmfault._timeline.trigger import Trigger
+from slurmfault._timeline.watches import LOG_OPENS, CommandWatch, FileWatch, Watch
 
 _MOST_SAVES_NOTED = 2000
 
+_Due = list[tuple[Lifecycle, Trigger, Event]]
+
+
+class _Marker(Event):
+    """Tells when all the events before it have been considered."""
+
+    def __init__(self) -> None:
+        self.is_reached = threading.Event()
+
 
 class Timeline:
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
-        self._injections: list[Injection] = []
-        self._observers: list[tuple[FileWatch, Callable[[Call], object]]] = []
-        self._calls: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
+    """One thread takes the events in order. It never waits: what must wait gets its own thread."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._lifecycles: dict[Injection, Lifecycle] = {}
+        self._observers: list[tuple[FileWatch, Callable[[FileCall], object]]] = []
+        self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self._publishing = threading.Lock()
-        self._published: dict[tuple[str, str], Message] = {}
-        scene.tracker.settle = self.settle
-        scene.hosts.on_event = self._on_event
-        scene.in_background(self._dispatch)
+        self._published: dict[tuple[str, type], Request[None]] = {}
+        self._looking_up: dict[int, threading.Event] = {}
+        """By job, set once the tracker has been asked for its id."""
+        self._pausing: dict[int, threading.Event] = {}
+        """By job, set once a trigger on its state has paused it."""
+        session.tracker.on_wait = self.settle
+        session.hosts.on_event = self._on_event
+        session.in_background(self._dispatch)
         self._publish_watches()
 
     def inject(
         self,
         fault: Fault,
-        when: Trigger | None,
+        when: Trigger | None = None,
         *,
-        until: Trigger | None,
-        job: str | None,
-        required: bool,
+        until: Trigger | None = None,
+        job: str | None = None,
+        required: bool = True,
     ) -> Injection:
-        injection = Injection(
-            self.scene,
+        __tracebackhide__ = True
+        lifecycle = Lifecycle(
+            self.session,
             fault,
             when,
             until=until,
             job=job,
             required=required,
-            on_change=self._publish_watches,
+            publish=self._publish_watches,
+            post=self._events.put,
         )
-        self._injections.append(injection)
-        self.scene.journal.note("armed", repr(injection))
-        if when:
-            self._publish_watches()
-        else:
-            with Pause(self.scene.hosts) as pause:
-                injection._fire(pause, Cue())
+        injection = Injection(lifecycle)
+        self._lifecycles[injection] = lifecycle
+        self.session.journal.note("armed", repr(injection))
+        earlier = when and when.follows
+        if isinstance(earlier, Injection):
+            self._lifecycles[earlier].successors.append(lifecycle)
+        if not isinstance(earlier, Injection) or earlier.fired:
+            lifecycle.arm()
         return injection
 
-    def observe(self, watch: FileWatch, observer: Callable[[Call], object]) -> None:
+    def lifecycle_of(self, injection: Injection) -> Lifecycle:
+        return self._lifecycles[injection]
+
+    def observe(self, watch: FileWatch, observer: Callable[[FileCall], object]) -> None:
         """Show `observer` each call that the watch selects, before any trigger or fault sees it."""
         self._observers.append((watch, observer))
         self._publish_watches()
@@ -67,133 +96,205 @@ class Timeline:
         """Add to the journal each file that a job finishes writing, or renames."""
         counts = itertools.count()
 
-        def note(call: Call) -> None:
-            if call.job and "__pycache__" not in call.path and next(counts) < _MOST_SAVES_NOTED:
-                path = call.details.get("target") or call.path
-                self.scene.journal.note("save", f"{call.op} {path}", job=call.job)
+        def note(call: FileCall) -> None:
+            held = call.held
+            if call.job and "__pycache__" not in held.path and next(counts) < _MOST_SAVES_NOTED:
+                text = f"{held.op} {held.target or held.path}"
+                self.session.journal.note("save", text, job=call.job)
 
         self.observe(FileWatch(ops=("close", "rename"), log=False), note)
 
     def settle(self, finished: bool) -> None:
         """Raise what went wrong in the background; once `finished`, wait for all that is due."""
         __tracebackhide__ = True
+        if self.session.changing_faults[threading.get_ident()]:
+            return  # a fault that waits for its job must not wait for itself
         if finished:
-            for injection in self._injections:
-                injection._settle()
-        if self.scene.errors:
-            raise self.scene.errors.pop(0)
+            self._catch_up()
+            for lifecycle in self._all():
+                lifecycle.settle()
+        if self.session.errors:
+            raise self.session.errors.pop(0)
 
     def verify(self) -> None:
         """Raise unless every required fault had an effect."""
         __tracebackhide__ = True
         self.settle(True)
-        for injection in self._injections:
-            injection._verify()
+        for lifecycle in self._all():
+            if lifecycle.required and not lifecycle.hits:
+                raise FaultNeverFired(lifecycle.why_no_hit())
 
-    def heal_all(self) -> None:
-        for injection in reversed(self._injections):
-            injection.heal()
+    def heal(self, *, built_in: bool) -> None:
+        """Heal users' own faults, and the others too with `built_in`. The last goes first."""
+        __tracebackhide__ = True
+        with contextlib.ExitStack() as healings:
+            for lifecycle in self._all():
+                if built_in or not is_built_in(lifecycle.fault):
+                    healings.callback(lifecycle.heal)
 
-    def close(self) -> None:
-        self._calls.put(None)
-        for injection in self._injections:
-            if injection._stage:
-                injection._stage.healed.set()  # ends its threads
+    def close(self, *, keep_output: bool = False) -> None:
+        self.session.close(keep_output=keep_output)
+        self._events.put(None)
+        for lifecycle in self._all():
+            lifecycle.release_calls()
 
-    def _watches(self) -> list[Watch]:
-        injected = [watch for each in self._injections for watch in each._watches()]
+    def _catch_up(self) -> None:
+        """Return once every change of state that is known has been shown to the triggers."""
+        if any([lifecycle.post_transitions() for lifecycle in self._all()]):  # noqa: C419 (all post)
+            self._events.put(marker := _Marker())
+            while not (marker.is_reached.wait(1) or self.session.closed.is_set()):
+                pass
+
+    def _all(self) -> list[Lifecycle]:
+        return list(self._lifecycles.copy().values())
+
+    def _watches(self) -> list[Watch[Any]]:
+        injected = [watch for lifecycle in self._all() for watch in lifecycle.watches()]
         return [LOG_OPENS, *injected, *(watch for watch, _ in self._observers)]
 
     def _publish_watches(self) -> None:
-        hosts = self.scene.hosts
+        hosts = self.session.hosts
         with self._publishing:
             watches = self._watches()
             commands = sorted({w.command for w in watches if isinstance(w, CommandWatch)})
             asked = []
             for name in hosts.names:
                 files = [w for w in watches if isinstance(w, FileWatch) and w.host in (None, name)]
-                watch_files = {"do": "watch", "watches": [watch.for_agent() for watch in files]}
-                requests: dict[str, Message] = {
-                    "filesystem": {"request": watch_files},
-                    "watch_commands": {"commands": commands},
-                }
-                for do, arguments in requests.items():
-                    if self._published.get((name, do)) != arguments:
-                        self._published[name, do] = arguments
-                        asked.append((hosts[name], hosts[name].ask(do, **arguments)))
-            for host, reply in asked:
-                host.result(reply)
+                for request in (WatchFiles([w.pattern() for w in files]), WatchCommands(commands)):
+                    if self._published.get((name, type(request))) != request:
+                        self._published[name, type(request)] = request
+                        asked.append(hosts[name].ask(request))
+            for pending in asked:
+                pending.result()
 
-    def _on_event(self, host: str, message: Message) -> None:
-        """Runs in the host's listener, which also delivers replies, so it must not wait for one."""
-        if message["event"] == "completions":
-            self.scene.tracker.completions(message["data"])
-        elif message["event"] in ("file", "command"):
-            self._calls.put(Call(self.scene.hosts[host], message))
+    def _on_event(self, host: Host, message: Message) -> None:
+        if isinstance(message, Completions):
+            self.session.tracker.completions(message.data)
+        elif isinstance(message, HeldFileCall):
+            self._events.put(FileCall(host, message))
+        elif isinstance(message, HeldCommand):
+            self._events.put(CommandCall(host, message))
+        elif isinstance(message, Disconnected):
+            error = AgentError(host.name, message.reason)
+            self.session.needs_rebuild = self.session.may_fail_nodes = True
+            self.session.journal.note_incident(f"No fault caused this: {error}", host=host.name)
+            self.session.errors.append(error)
+            self.session.tracker.wake()
 
     def _dispatch(self) -> None:
-        while call := self._calls.get():
+        while event := self._events.get():
             try:
-                self._consider(call)
+                if isinstance(event, _Marker):
+                    event.is_reached.set()
+                elif isinstance(event, Call) and (ready := self._obstacle(event)):
+                    self.session.in_background(partial(self._post_once, ready, event))
+                else:
+                    self._consider(event)
             except Exception as error:
-                self.scene.errors.append(error)
-                call.answer()
+                self.session.report(error)
+                if isinstance(event, Call):
+                    event.answer()
 
-    def _consider(self, call: Call) -> None:
-        if call.opens_log and call.job:
-            call.verdict["log"] = self.scene.tracker.log_opened(call.job, call.host.name, call.path)
-        for watch, observer in self._observers:
-            if watch.matches(call):
-                observer(call)
-        due = [(each, trigger) for each in self._injections if (trigger := each._is_due(call))]
-        if due:
-            self.scene.in_background(partial(self._deliver, call, due))
-        else:
-            self._judge(call)
+    def _obstacle(self, call: Call) -> threading.Event | None:
+        """What must happen before a call can be considered, if anything."""
+        if (job := call.job) is None:
+            return None
+        if job not in self._looking_up and any(each.needs_job_ids for each in self._all()):
+            self._looking_up[job] = threading.Event()
+            self.session.in_background(partial(self._look_up, self._looking_up[job]))
+        waits = [self._looking_up.get(job)]
+        if isinstance(call, FileCall) and call.launches_task:
+            waits.append(self._pausing.get(job))
+        return next((ready for ready in waits if ready and not ready.is_set()), None)
 
-    def _deliver(self, call: Call, due: list[tuple[Injection, Trigger]]) -> None:
-        """Fire or heal, while neither the call nor the job that made it can move on."""
-        submitted = submitted_id(call.details.get("stdout", ""))
-        cue = Cue(call.host.name, call.job, submitted)
+    def _look_up(self, ready: threading.Event) -> None:
         try:
-            with Pause(self.scene.hosts) as pause:
-                if call.job:
-                    pause.add(call.job)
-                    if call.is_done and not call.is_command:
-                        # The kernel locks a file during a write, and Slurm writes to the log
-                        # before it signals. The pause holds the job from here on.
-                        call.answer()
-                while due:
-                    injection, trigger = due[0]
-                    self.scene.journal.note("trigger", repr(trigger), job=call.job, host=cue.host)
-                    trigger._prepare(call)
-                    due.pop(0)
-                    injection._advance(pause, cue)
-            # A shell's child gets no SIGTERM. Let go, it would race with the SIGKILL that follows.
-            thread = call.details.get("pid")
-            if not call.answered and (call.host.name, thread) in pause.condemned:
-                call.host.call("await_death", thread=thread, timeout=Deadline(3).seconds)
+            self.session.tracker.refresh()
         finally:
-            for injection, _ in due:  # only after an error
-                injection._finish_change()
-            self._judge(call)
+            ready.set()
 
-    def _judge(self, call: Call) -> None:
-        waits: list[Callable[[], object]] = []
-        for injection in self._injections:
-            if call.verdict.get("errno") or "returncode" in call.verdict:
-                break  # it has failed already, so no later fault meets it
-            if wait := injection._intercept(call):
-                waits.append(wait)
+    def _post_once(self, ready: threading.Event, call: Call) -> None:
+        ready.wait()
+        self._events.put(call)
+
+    def _consider(self, event: Event) -> None:
+        events = [event]
+        if isinstance(event, FileCall):
+            tracker = self.session.tracker
+            if event.job and event.opens_log:
+                event.record = tracker.log_opened(event.job, event.host.name, event.held.path)
+                # While this call is held, the job has not run its first instruction.
+                if event.launches_task and (start := tracker.launching(event.job)):
+                    events.append(StateEvent(start))
+            for watch, observer in self._observers:
+                if watch.select(event):
+                    observer(event)
+        due: _Due = []
+        for lifecycle in self._all():
+            claims = ((lifecycle, t, each) for each in events if (t := lifecycle.claim(each)))
+            due += itertools.islice(claims, 1)
+        if due:
+            is_paused = threading.Event()
+            if isinstance(event, StateEvent):
+                self._pausing[event.job] = is_paused
+            self.session.in_background(partial(self._deliver, event, due, is_paused))
+        elif isinstance(event, Call):
+            self._answer(event)
+
+    def _deliver(self, event: Event, due: _Due, is_paused: threading.Event) -> None:
+        """Fire or heal, while neither the call nor the job that made it can move on."""
+        session = self.session
+        host = event.host.name if isinstance(event, Call) else None
+        try:
+            with Pause(session.hosts) as pause:
+                self._hold_job(event, pause)
+                is_paused.set()
+                while due:
+                    lifecycle, trigger, claimed = due[0]
+                    session.journal.note("trigger", repr(trigger), job=event.job, host=host)
+                    trigger.prepare(claimed)
+                    due.pop(0)
+                    lifecycle.advance(pause, event)
+            # A shell's child gets no SIGTERM. Let go, it would race with the SIGKILL that follows.
+            if (
+                isinstance(event, FileCall)
+                and not event.answered
+                and (host, event.held.thread) in pause.doomed
+            ):
+                event.host.call(AwaitDeath(event.held.thread, Deadline(3).seconds))
+        except BaseException as error:
+            session.report(error)  # before any waiter wakes
+        finally:
+            is_paused.set()
+            with contextlib.ExitStack() as rest:
+                if isinstance(event, Call):
+                    rest.callback(self._answer, event)
+                for lifecycle, _, _ in due:  # only after an error
+                    rest.callback(lifecycle.abandon)
+
+    def _hold_job(self, event: Event, pause: Pause) -> None:
+        has_left_its_nodes = isinstance(event, StateEvent) and event.transition.state != "RUNNING"
+        if event.job and not has_left_its_nodes:
+            pause.add(event.job)
+            if isinstance(event, FileCall) and event.held.is_done:
+                # The kernel locks a file during a write, and Slurm writes to the log before it
+                # signals. The pause holds the job from here on.
+                event.answer()
+
+    def _answer(self, call: Call) -> None:
+        """Let the faults in force decide, and answer once those that hold the call let it go."""
+        waits = [
+            wait for each in self._all() if not call.has_failed and (wait := each.intercept(call))
+        ]
 
         def finish() -> None:
             for wait in waits:
                 wait()
-            if call.is_command:
-                call.verdict["ask_again"] = CommandWatch(call.op, after=True) in self._watches()
+            if isinstance(call, CommandCall):
+                call.verdict.report_end = CommandWatch(call.held.op, after=True) in self._watches()
             call.answer()
 
         if waits:
-            self.scene.in_background(finish)
+            self.session.in_background(finish)
         else:
             finish()

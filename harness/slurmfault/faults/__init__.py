@@ -1,10 +1,9 @@
 """What can go wrong. Pass one of these to `Cluster.inject`; docs/faults.md describes them."""
 
-from slurmfault._timeline.fault import Fault
+from slurmfault._timeline.fault import Context, Fault
 from slurmfault.faults._commands import Banner, CommandDelay, CommandFailure, CommandHang
 from slurmfault.faults._daemons import Outage, Stall
 from slurmfault.faults._files import DiskFull, FileDelay, FileError, FileHang, NoLocks
-from slurmfault.faults._lifecycle import Preempt, TimeLimit
 from slurmfault.faults._nodes import Drain, NetworkPartition, NodeFreeze, NodeLoss
 from slurmfault.faults._resources import (
     Kill,
@@ -14,12 +13,14 @@ from slurmfault.faults._resources import (
     ProcessLimit,
     ScratchFull,
 )
+from slurmfault.faults._scheduler import Preempt, TimeLimit
 
 __all__ = [
     "Banner",
     "CommandDelay",
     "CommandFailure",
     "CommandHang",
+    "Context",
     "DiskFull",
     "Drain",
     "Fault",

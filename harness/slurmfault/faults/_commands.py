@@ -5,9 +5,11 @@ from dataclasses import KW_ONLY, dataclass
 
 from slurmfault._base.errors import UsageError
 from slurmfault._base.validate import require_count, require_one_of, require_seconds, require_text
-from slurmfault._timeline.calls import COMMANDS, Call, CommandWatch
-from slurmfault._timeline.fault import Fault, Interception, selects
-from slurmfault._timeline.stage import Stage
+from slurmfault._timeline.context import FaultContext
+from slurmfault._timeline.events import CommandCall
+from slurmfault._timeline.fault import Fault
+from slurmfault._timeline.interception import Interception, selects
+from slurmfault._timeline.watches import COMMANDS, CommandWatch
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,19 +25,22 @@ class _OnCommand(Fault):
             if getattr(self, name) is not None:
                 require_count(name, getattr(self, name))
 
-    def _affect(self, call: Call) -> None:
+    def _affect(self, call: CommandCall) -> None:
         pass
 
-    def _apply(self, stage: Stage, hold: float | None = 0) -> None:
+    def apply(self, context: FaultContext) -> None:
+        self._intercept(context, hold=0)
+
+    def _intercept(self, context: FaultContext, *, hold: float | None) -> None:
         counts = itertools.count(1)
 
-        def act(call: Call) -> bool:
+        def act(call: CommandCall) -> bool:
             hit = selects(next(counts), self.nth, self.times)
             if hit:
                 self._affect(call)
             return hit
 
-        stage.interceptions.append(Interception(CommandWatch(self.command), act, hold))
+        context.interceptions.append(Interception(CommandWatch(self.command), act, hold))
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,9 +56,12 @@ class Banner(_OnCommand):
         require_one_of("stream", self.stream, ("stderr", "stdout"))
         super().__post_init__()
 
-    def _affect(self, call: Call) -> None:
+    def _affect(self, call: CommandCall) -> None:
         line = self.text.removesuffix("\n") + "\n"
-        call.verdict[self.stream] = call.verdict.get(self.stream, "") + line
+        if self.stream == "stdout":
+            call.verdict.stdout += line
+        else:
+            call.verdict.stderr += line
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,16 +74,16 @@ class CommandDelay(_OnCommand):
         require_seconds("seconds", self.seconds)
         super().__post_init__()
 
-    def _apply(self, stage: Stage, hold: float | None = 0) -> None:
-        super()._apply(stage, self.seconds)
+    def apply(self, context: FaultContext) -> None:
+        self._intercept(context, hold=self.seconds)
 
 
 @dataclass(frozen=True, repr=False)
 class CommandHang(_OnCommand):
     """Hang the command until healed. It then runs."""
 
-    def _apply(self, stage: Stage, hold: float | None = 0) -> None:
-        super()._apply(stage, None)
+    def apply(self, context: FaultContext) -> None:
+        self._intercept(context, hold=None)
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,5 +99,5 @@ class CommandFailure(_OnCommand):
             raise UsageError(f"returncode must be 255 or less, not {self.returncode}.")
         super().__post_init__()
 
-    def _affect(self, call: Call) -> None:
-        call.verdict["returncode"] = self.returncode
+    def _affect(self, call: CommandCall) -> None:
+        call.verdict.returncode = self.returncode

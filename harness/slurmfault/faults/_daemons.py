@@ -6,8 +6,10 @@ from functools import partial
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import UsageError
 from slurmfault._base.validate import require_one_of
+from slurmfault._protocol.requests import StallDaemon, StartDaemon, StopDaemon
+from slurmfault._site.description import CONTROLLER
+from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.fault import Fault
-from slurmfault._timeline.stage import Stage
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,42 +19,45 @@ class _OnDaemon(Fault):
     def __post_init__(self) -> None:
         require_one_of("daemon", self.daemon, ("slurmctld", "slurmdbd"))
 
-    def _take_away(self, stage: Stage) -> None:
+    def _take_away(self, context: FaultContext) -> None:
         if self.daemon == "slurmctld":
-            stage.tracker.refresh()  # its last word, until it is back
-            stage.control.leave()
-            stage.on_heal(stage.control.come_back)
-        elif not stage.control.site.accounting:
+            context.tracker.refresh()  # what jobs show until it is back
+            context.control.mark_away()
+            context.on_heal(context.control.mark_back)
+        elif not context.control.site.accounting:
             raise UsageError(f"{self!r} needs a site with accounting; this one has no slurmdbd.")
 
-    def _stall(self, stage: Stage, stalled: bool) -> None:
-        stage.hosts.controller.call("stall_daemon", name=self.daemon, stalled=stalled)
+    def _stall(self, context: FaultContext, stalled: bool) -> None:
+        context.hosts.controller.call(StallDaemon(self.daemon, stalled))
 
 
 @dataclass(frozen=True, repr=False)
 class Outage(_OnDaemon):
     """Stop a Slurm daemon, so that its clients meet a refused connection."""
 
-    def _apply(self, stage: Stage) -> None:
-        call = partial(stage.hosts.controller.call, name=self.daemon, timeout=Deadline().seconds)
+    def apply(self, context: FaultContext) -> None:
+        host, seconds = context.hosts.controller, Deadline().seconds
+        daemons = context.session.description.host(CONTROLLER).daemons
 
         def restart() -> None:
-            call("start_daemon", options=[])
-            if stage.scene.claims["stall", self.daemon]:
-                self._stall(stage, True)
+            host.call(StartDaemon(next(d for d in daemons if d.name == self.daemon), seconds))
+            if context.session.claims["stall", self.daemon]:
+                self._stall(context, True)
 
-        self._take_away(stage)
+        self._take_away(context)
         # slurmctld takes its time to find a restarted slurmdbd, which a later test would notice.
-        stage.scene.is_spent = True
-        stage.claim(("outage", self.daemon), partial(call, "stop_daemon"), restart)
+        context.session.needs_rebuild = True
+        context.claim(
+            ("outage", self.daemon), partial(host.call, StopDaemon(self.daemon, seconds)), restart
+        )
 
 
 @dataclass(frozen=True, repr=False)
 class Stall(_OnDaemon):
     """Freeze a Slurm daemon. Its clients time out, and it acts on their requests once healed."""
 
-    def _apply(self, stage: Stage) -> None:
-        self._take_away(stage)
-        stage.scene.is_spent = True  # requests that timed out may still be acted on later
-        stall = partial(self._stall, stage)
-        stage.claim(("stall", self.daemon), partial(stall, True), partial(stall, False))
+    def apply(self, context: FaultContext) -> None:
+        self._take_away(context)
+        context.session.needs_rebuild = True  # requests that timed out may still be acted on later
+        stall = partial(self._stall, context)
+        context.claim(("stall", self.daemon), partial(stall, True), partial(stall, False))

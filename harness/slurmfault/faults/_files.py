@@ -13,10 +13,21 @@ from slurmfault._base.validate import (
     require_seconds,
     require_text,
 )
-from slurmfault._timeline.calls import FILE_OPERATIONS, Call, FileWatch
-from slurmfault._timeline.fault import Fault, Interception, selects
-from slurmfault._timeline.stage import Stage
+from slurmfault._timeline.context import FaultContext
+from slurmfault._timeline.events import FileCall
+from slurmfault._timeline.fault import Fault
+from slurmfault._timeline.interception import Interception, selects
+from slurmfault._timeline.watches import FILE_OPERATIONS, FileWatch
 from slurmfault.faults._errnos import ERRNOS
+
+_FOLDER_BYTES = 4096
+
+
+def operations(op: str | Sequence[str] | None) -> tuple[str, ...]:
+    """What a fault's `op` stands for."""
+    if op is None:
+        return FILE_OPERATIONS
+    return op if isinstance(op, tuple) else (str(op),)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -29,9 +40,9 @@ class _OnFiles(Fault):
             if getattr(self, name) is not None:
                 require_text(name, getattr(self, name))
 
-    def _watch(self, stage: Stage, ops: Sequence[str]) -> FileWatch:
+    def _watch(self, context: FaultContext, ops: Sequence[str]) -> FileWatch:
         if self.node:
-            require_one_of("node", self.node, stage.hosts.names)
+            require_one_of("node", self.node, context.hosts.names)
         # Without a path the logs are spared, or the job could not report its error.
         return FileWatch(ops=ops, glob=self.path, host=self.node, log=None if self.path else False)
 
@@ -48,28 +59,24 @@ class _OnFileCalls(_OnFiles):
             object.__setattr__(self, "op", tuple(self.op))
             if not self.op:
                 raise UsageError("op is empty. Leave it out to mean every operation.")
-        for op in self._ops:
+        for op in operations(self.op):
             require_one_of("op", op, FILE_OPERATIONS)
         for name in ("nth", "times"):
             if getattr(self, name) is not None:
                 require_count(name, getattr(self, name))
 
-    @property
-    def _ops(self) -> tuple[str, ...]:
-        if self.op is None:
-            return FILE_OPERATIONS
-        return self.op if isinstance(self.op, tuple) else (str(self.op),)
-
-    def _intercept(self, stage: Stage, *, errno: int = 0, hold: float | None = 0) -> None:
+    def _intercept(self, context: FaultContext, *, errno: int = 0, hold: float | None = 0) -> None:
         counts = itertools.count(1)
 
-        def act(call: Call) -> bool:
+        def act(call: FileCall) -> bool:
             hit = selects(next(counts), self.nth, self.times)
             if hit and errno:
-                call.verdict["errno"] = errno
+                call.errno = errno
             return hit
 
-        stage.interceptions.append(Interception(self._watch(stage, self._ops), act, hold))
+        context.interceptions.append(
+            Interception(self._watch(context, operations(self.op)), act, hold)
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,8 +91,8 @@ class FileError(_OnFileCalls):
         require_one_of("errno", self.errno, ERRNOS)
         super().__post_init__()
 
-    def _apply(self, stage: Stage) -> None:
-        self._intercept(stage, errno=ERRNOS[str(self.errno)])
+    def apply(self, context: FaultContext) -> None:
+        self._intercept(context, errno=ERRNOS[str(self.errno)])
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,21 +105,21 @@ class FileDelay(_OnFileCalls):
         require_seconds("seconds", self.seconds)
         super().__post_init__()
 
-    def _apply(self, stage: Stage) -> None:
-        self._intercept(stage, hold=self.seconds)
+    def apply(self, context: FaultContext) -> None:
+        self._intercept(context, hold=self.seconds)
 
 
 @dataclass(frozen=True, repr=False)
 class FileHang(_OnFileCalls):
     """Hang file operations until healed, as a hard NFS mount does. A fatal signal ends them."""
 
-    def _apply(self, stage: Stage) -> None:
-        self._intercept(stage, hold=None)
+    def apply(self, context: FaultContext) -> None:
+        self._intercept(context, hold=None)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class DiskFull(_OnFiles):
-    """Refuse writes and new directories after `free_bytes` more: ENOSPC, or EDQUOT for a quota."""
+    """Refuse whatever needs space after `free_bytes` more: ENOSPC, or EDQUOT for a quota."""
 
     free_bytes: int = 0
     quota: bool = False
@@ -122,22 +129,30 @@ class DiskFull(_OnFiles):
         require_flag("quota", self.quota)
         super().__post_init__()
 
-    def _apply(self, stage: Stage) -> None:
+    def apply(self, context: FaultContext) -> None:
         free = self.free_bytes
 
-        def act(call: Call) -> bool:
+        def act(call: FileCall) -> bool:
             nonlocal free
-            free -= int(call.details.get("size", 4096))
+            # A hole is paid for at once, since a memory mapping can fill it unseen.
+            size = (
+                _FOLDER_BYTES if call.held.op == "mkdir" else max(call.held.size, call.held.growth)
+            )
+            if not size:
+                return False
+            free -= size
             if free < 0:
-                call.verdict["errno"] = ERRNOS["EDQUOT" if self.quota else "ENOSPC"]
+                call.errno = ERRNOS["EDQUOT" if self.quota else "ENOSPC"]
             return free < 0
 
-        stage.interceptions.append(Interception(self._watch(stage, ("write", "mkdir")), act))
+        context.interceptions.append(
+            Interception(self._watch(context, ("write", "truncate", "mkdir")), act)
+        )
 
 
 @dataclass(frozen=True, repr=False)
 class NoLocks(_OnFiles):
     """Refuse flock and fcntl locks with ENOLCK, as NFS does without its lock manager."""
 
-    def _apply(self, stage: Stage) -> None:
-        FileError("ENOLCK", op="lock", path=self.path, node=self.node)._apply(stage)
+    def apply(self, context: FaultContext) -> None:
+        context.apply(FileError("ENOLCK", op="lock", path=self.path, node=self.node))

@@ -1,16 +1,18 @@
 """Faults of a whole compute node."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import UsageError
 from slurmfault._base.validate import require_flag, require_one_of, require_text
-from slurmfault._hosts.hosts import CONTROLLER
-from slurmfault._timeline.calls import FileWatch
-from slurmfault._timeline.fault import Fault, Interception
-from slurmfault._timeline.stage import Stage
+from slurmfault._protocol.requests import Crash, CutNetwork, Freeze, StartDaemon, Thaw
+from slurmfault._site.description import CONTROLLER
+from slurmfault._timeline.context import FaultContext
+from slurmfault._timeline.fault import Fault
+from slurmfault._timeline.interception import Interception
+from slurmfault._timeline.watches import FileWatch
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,54 +24,58 @@ class _OnNode(Fault):
             require_text("node", self.node)
 
 
-def _cut(stage: Stage, node: str, peers: Sequence[str] = (), *, reject: bool = False) -> None:
+def _cut(
+    context: FaultContext, node: str, peers: Sequence[str] = (), *, reject: bool = False
+) -> None:
     """Lose the node's traffic with `peers`, or with all other hosts."""
-    peers = [name for name in peers or stage.hosts.names if name != node]
-    cut = partial(stage.hosts[node].call, "cut_network", key=stage.key, reject=reject)
+    peers = [name for name in peers or context.hosts.names if name != node]
+    host, key = context.hosts[node], context.new_key()
     # Slurm retries what it could not send for minutes, which a later test would notice.
-    stage.scene.is_spent |= CONTROLLER in peers
-    stage.on_heal(partial(cut, peers=[]))
-    cut(peers=peers)
+    context.session.needs_rebuild |= CONTROLLER in peers
+    context.session.may_fail_nodes = True
+    context.on_heal(partial(host.call, CutNetwork(key, [], reject)))
+    host.call(CutNetwork(key, peers, reject))
 
 
 @dataclass(frozen=True, repr=False)
 class NodeLoss(_OnNode):
     """Cut a node's power. Slurm finds out by its silence; healing boots it again."""
 
-    def _apply(self, stage: Stage) -> None:
-        node = stage.node(self.node)
-        call = partial(stage.hosts[node].call, timeout=Deadline().seconds)
+    def apply(self, context: FaultContext) -> None:
+        node = context.choose_node(self.node)
+        host, seconds = context.hosts[node], Deadline().seconds
 
         def boot() -> None:
-            call("start_daemon", name="munged", options=[])
-            call("start_daemon", name="slurmd", options=["-b"])  # tells Slurm of the reboot
+            for daemon in context.session.description.host(node).daemons:
+                options = ["-b"] if daemon.name == "slurmd" else []  # tells Slurm of the reboot
+                host.call(StartDaemon(replace(daemon, argv=[*daemon.argv, *options]), seconds))
 
-        # Claimed before the cut, so that it is cured after it: slurmd registers as it starts.
-        stage.claim(("loss", node), lambda: None, boot)
-        _cut(stage, node)
-        call("crash")
+        # Claimed before the cut, so that it is undone after it: slurmd registers as it starts.
+        context.claim(("loss", node), lambda: None, boot)
+        _cut(context, node)
+        host.call(Crash(seconds))
 
 
 @dataclass(frozen=True, repr=False)
 class NodeFreeze(_OnNode):
     """Freeze a node, as a kernel lock-up does. Once healed, its processes carry on."""
 
-    def _apply(self, stage: Stage) -> None:
-        node = stage.node(self.node)
-        call = stage.hosts[node].call
-        stage.claim(("freeze", node), partial(call, "freeze"), partial(call, "thaw"))
-        _cut(stage, node)
+    def apply(self, context: FaultContext) -> None:
+        node = context.choose_node(self.node)
+        call = context.hosts[node].call
+        context.claim(("freeze", node), partial(call, Freeze()), partial(call, Thaw()))
+        _cut(context, node)
 
 
 @dataclass(frozen=True, repr=False)
 class Drain(_OnNode):
     """Drain a node, as an administrator does. Its jobs go on, and no new one starts there."""
 
-    def _apply(self, stage: Stage) -> None:
-        node, control = stage.node(self.node), stage.control
+    def apply(self, context: FaultContext) -> None:
+        node, control = context.choose_node(self.node), context.control
         drain = partial(control.when_present, partial(control.drain, node))
         undrain = partial(control.when_present, partial(control.undrain, node))
-        stage.claim(("drain", node), drain, undrain)
+        context.claim(("drain", node), drain, undrain)
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,11 +99,11 @@ class NetworkPartition(_OnNode):
         require_flag("filesystem", self.filesystem)
         require_flag("reject", self.reject)
 
-    def _apply(self, stage: Stage) -> None:
+    def apply(self, context: FaultContext) -> None:
         for peer in self.peers:
-            require_one_of("peer", peer, stage.hosts.names)
-        node = stage.node(self.node)
-        _cut(stage, node, self.peers, reject=self.reject)
+            require_one_of("peer", peer, context.hosts.names)
+        node = context.choose_node(self.node)
+        _cut(context, node, self.peers, reject=self.reject)
         if self.filesystem:
             hang = Interception(FileWatch(host=node), lambda call: True, None, must_hit=False)
-            stage.interceptions.append(hang)
+            context.interceptions.append(hang)

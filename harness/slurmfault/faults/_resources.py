@@ -1,16 +1,24 @@
 """Faults that take something away from a running job."""
 
-import re
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
+from typing import ClassVar, Literal
 
-from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import HostError, UsageError
 from slurmfault._base.validate import require_count, require_one_of, require_text
-from slurmfault._hosts.host import Message
+from slurmfault._protocol.requests import (
+    FillDisk,
+    HideProc,
+    KillForMemory,
+    Lift,
+    LimitMemory,
+    LimitResource,
+    SignalProcess,
+)
+from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.fault import Fault
-from slurmfault._timeline.stage import Stage
+from slurmfault._timeline.target import JobProcess
 
 # Linux's numbers, whatever machine runs the test.
 _SIGNALS = {
@@ -27,29 +35,73 @@ _SIGNALS = {
     "CONT": 18,
     "STOP": 19,
 }
-_FOR_EVER = 10**6
+_MEGABYTE = 1 << 20
 
 
-def _take(stage: Stage, nodes: tuple[str, ...], do: str, **arguments: Any) -> dict[str, Message]:
-    stage.on_heal(partial(stage.hosts.call, nodes, "undo", key=stage.key))
-    return stage.hosts.call(nodes, do, key=stage.key, **arguments)
+def _restriction(context: FaultContext) -> str:
+    """Return the key of a restriction that lasts until the job's attempt ends, or it is healed."""
+    key = context.new_key()
+    lift = partial(context.hosts.call, context.hosts.nodes, Lift(key))
+
+    def spare_the_next_attempt() -> None:
+        context.await_last_process()
+        if not context.healed.is_set():
+            lift()
+
+    context.on_heal(lift)
+    context.afterwards(spare_the_next_attempt)
+    return key
+
+
+def _parts(context: FaultContext) -> Iterable[tuple[int, tuple[str, ...]]]:
+    """The number and the nodes of the job, or of each component of a heterogeneous one."""
+    attempt = context.target.running(started=False)
+    others = context.tracker.components(attempt)[1:]
+    return [(part.number, part.nodes) for part in (attempt, *others)]
+
+
+def _victim(context: FaultContext, pattern: str, node: str | None) -> JobProcess:
+    """The largest process whose command line has `pattern`, by preference on the fault's node."""
+    preferred = context.choose_node(node)
+
+    def matches(each: JobProcess) -> bool:
+        return pattern in each.process.command and node in (None, each.node)
+
+    processes = context.target.processes(lambda each: matches(each) and not each.is_auxiliary)
+    if found := list(filter(matches, processes)):
+        return max(
+            found, key=lambda p: (not p.is_auxiliary, p.node == preferred, p.process.resident_kb)
+        )
+    job, commands = context.target.running().id, [each.process.command for each in processes]
+    if pattern:
+        raise context.target.missed(f"job {job} has no such process, only {commands}")
+    raise context.target.missed(f"job {job} has no process on {preferred}")
+
+
+def _unconfined(job: int) -> HostError:
+    return HostError(
+        f"MemoryPressure needs Slurm to enforce memory limits, and job {job} has no memory "
+        "cgroup.\n  That takes TaskPlugin=task/cgroup, and on a cgroup v2 host Slurm 22.05 "
+        'or later.\n  @pytest.mark.slurmfault_needs("memory") skips a test on such a host.'
+    )
+
+
+def kill_for_memory(context: FaultContext, node: str | None = None) -> JobProcess:
+    """Have the kernel kill the job's largest process for lack of memory, and return it."""
+    victim = _victim(context, "", node)
+    if not context.hosts[victim.node].call(KillForMemory(victim.process.pid)):
+        raise _unconfined(victim.job)
+    return victim
 
 
 @dataclass(frozen=True, repr=False)
 class MissingProc(Fault):
     """Hide /proc from the job on all its nodes, until its attempt ends."""
 
-    def _apply(self, stage: Stage) -> None:
-        job = stage.job()
-        _take(stage, job.nodes, "hide_proc", job=job.number)
-
-        def spare_the_next_attempt() -> None:
-            for _ in stage.watch_attempt(Deadline(_FOR_EVER)):
-                pass
-            if not stage.healed.is_set():
-                stage.hosts.call(job.nodes, "undo", key=stage.key)
-
-        stage.afterwards(spare_the_next_attempt)
+    def apply(self, context: FaultContext) -> None:
+        parts, key = _parts(context), _restriction(context)
+        for number, nodes in parts:
+            context.hosts.call(nodes, HideProc(key, number))
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,16 +120,9 @@ class Kill(Fault):
         if self.process is not None:
             require_text("process", self.process)
 
-    def _apply(self, stage: Stage) -> None:
-        job = stage.job()
-        request = {"number": _SIGNALS[self.signal], "pattern": re.escape(self.process or "")}
-        commands = []
-        for node in dict.fromkeys([stage.node(self.node), *([] if self.node else job.nodes)]):
-            reply = stage.hosts[node].call("signal_process", job=job.number, **request)
-            if reply["found"]:
-                return
-            commands += reply["commands"]
-        raise stage.missed(f"job {job.id} has no such process, only {commands}")
+    def apply(self, context: FaultContext) -> None:
+        victim = _victim(context, self.process or "", self.node)
+        context.hosts[victim.node].call(SignalProcess(victim.process.pid, _SIGNALS[self.signal]))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -90,45 +135,51 @@ class MemoryPressure(Fault):
     def __post_init__(self) -> None:
         require_count("free_mb", self.free_mb, least=0)
 
-    def _apply(self, stage: Stage) -> None:
-        job, node = stage.job(), stage.node(self.node)
-        replies = _take(stage, (node,), "squeeze_memory", job=job.number, free=self.free_mb << 20)
-        if not replies[node]["found"]:
-            raise stage.missed(f"job {job.id} has no process on {node}")
-        if not replies[node]["confined"]:
-            raise HostError(
-                f"{self!r} needs Slurm to enforce memory limits, and job {job.id} has no memory "
-                "cgroup.\n  That takes TaskPlugin=task/cgroup, and on a cgroup v2 host Slurm 22.05 "
-                'or later.\n  @pytest.mark.slurmfault_needs("memory") skips a test on such a host.'
-            )
+    def apply(self, context: FaultContext) -> None:
+        if not self.free_mb:
+            victim = kill_for_memory(context, self.node)
+            freed = (victim.process.resident_kb << 10) + _MEGABYTE
+            context.hosts[victim.node].call(LimitMemory(_restriction(context), victim.job, freed))
+            return
+        node, free = context.choose_node(self.node), self.free_mb * _MEGABYTE
+        present = [p for p in context.target.processes(lambda p: p.node == node) if p.node == node]
+        if not present:
+            job = context.target.running().id
+            raise context.target.missed(f"job {job} has no process on {node}")
+        number = max(present, key=lambda each: each.process.resident_kb).job
+        room = context.hosts[node].call(LimitMemory(_restriction(context), number, free))
+        if room is None:
+            raise _unconfined(number)
+        if room <= free:
+            raise context.target.missed(f"its own --mem leaves job {number} only {room >> 20} MB")
 
 
 @dataclass(frozen=True, repr=False)
-class OpenFileLimit(Fault):
+class _SoftLimit(Fault):
+    limit: int
+    _RESOURCE: ClassVar[Literal["nofile", "nproc"]]
+
+    def __post_init__(self) -> None:
+        require_count("limit", self.limit)
+
+    def apply(self, context: FaultContext) -> None:
+        parts, key = _parts(context), _restriction(context)
+        for number, nodes in parts:
+            context.hosts.call(nodes, LimitResource(key, number, self._RESOURCE, self.limit))
+
+
+@dataclass(frozen=True, repr=False)
+class OpenFileLimit(_SoftLimit):
     """Lower `ulimit -n` for the job's processes. It is the soft limit, so they may raise it."""
 
-    limit: int
-
-    def __post_init__(self) -> None:
-        require_count("limit", self.limit)
-
-    def _apply(self, stage: Stage) -> None:
-        job = stage.job()
-        _take(stage, job.nodes, "limit", job=job.number, name="nofile", value=self.limit)
+    _RESOURCE = "nofile"
 
 
 @dataclass(frozen=True, repr=False)
-class ProcessLimit(Fault):
+class ProcessLimit(_SoftLimit):
     """Lower `ulimit -u` for the job's processes. It counts the user's threads on all hosts."""
 
-    limit: int
-
-    def __post_init__(self) -> None:
-        require_count("limit", self.limit)
-
-    def _apply(self, stage: Stage) -> None:
-        job = stage.job()
-        _take(stage, job.nodes, "limit", job=job.number, name="nproc", value=self.limit)
+    _RESOURCE = "nproc"
 
 
 @dataclass(frozen=True, repr=False)
@@ -148,6 +199,8 @@ class ScratchFull(Fault):
             )
         require_count("free_bytes", self.free_bytes, least=0)
 
-    def _apply(self, stage: Stage) -> None:
-        nodes = (stage.node(self.node),) if self.node else stage.hosts.nodes
-        _take(stage, nodes, "fill_disk", directory=self.directory, free=self.free_bytes)
+    def apply(self, context: FaultContext) -> None:
+        nodes = (context.choose_node(self.node),) if self.node else context.hosts.nodes
+        key = context.new_key()
+        context.on_heal(partial(context.hosts.call, nodes, Lift(key)))
+        context.hosts.call(nodes, FillDisk(key, self.directory, self.free_bytes))

@@ -1,10 +1,13 @@
 """The record of what happened in one test."""
 
+import logging
 import time
 from collections import deque
 from dataclasses import dataclass
 
 _MOST_ENTRIES = 20_000
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,19 @@ class Journal:
     def __init__(self) -> None:
         self._began = time.monotonic()
         self._entries: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
+        self.incidents: list[str] = []
+        """What went wrong with the cluster although the test did not ask for it."""
 
     def note(
         self, kind: str, text: str, *, job: int | None = None, host: str | None = None
     ) -> None:
-        self._entries.append(Entry(self.now(), kind, text, job, host))
+        entry = Entry(self.now(), kind, text, job, host)
+        self._entries.append(entry)
+        _log.debug("%s", entry)
+
+    def note_incident(self, text: str, *, job: int | None = None, host: str | None = None) -> None:
+        self.incidents.append(text)
+        self.note("error", text, job=job, host=host)
 
     def now(self) -> float:
         return time.monotonic() - self._began

@@ -4,7 +4,9 @@ import math
 from typing import NamedTuple
 
 from slurmfault._base.settings import data_directory, slowdown
-from slurmfault._site import releases
+from slurmfault._site import keys
+from slurmfault._site.keys import Settings
+from slurmfault._site.releases import Release
 from slurmfault._site.site import Site
 
 # Hidden and for root alone. Its jobs outrank all others, and are the harness's own.
@@ -37,43 +39,43 @@ def _timers() -> dict[str, Timer]:
 
 
 def shortened_timers(site: Site) -> list[Timer]:
-    overridden = {key.lower() for key in site.config}
-    return [
-        timer
-        for timer in _timers().values()
-        if timer.name.partition("=")[0].lower() not in overridden and timer.seconds < timer.stock
-    ]
+    def is_overridden(timer: Timer) -> bool:
+        key, _, option = timer.name.partition("=")
+        given = Settings((key, str(value)) for key, value in site.config.items())
+        return key in given and (not option or f"{option}=" in given[key].lower())
+
+    return [t for t in _timers().values() if t.seconds < t.stock and not is_overridden(t)]
 
 
 def gpu_count(site: Site) -> int:
     return site.gpus * max(1, len(site.gpu_types))
 
 
-def files(site: Site, slurm: str, cgroup: int) -> dict[str, str]:
+def files(site: Site, release: Release, cgroup: int) -> dict[str, str]:
     """The contents of /etc/slurm, for a host with that cgroup version."""
-    lines = [f"{key}={value}" for key, value in _settings(site, slurm, cgroup).values()]
+    lines = [f"{key}={value}" for key, value in settings(site, release, cgroup).items()]
     lines += [_node_line(site), *_partition_lines(site)]
     cgroups = ["ConstrainRAMSpace=yes", "ConstrainSwapSpace=yes"]
-    if cgroup == 2 and releases.get(slurm).uses_cgroups(cgroup):
-        cgroups += ["IgnoreSystemd=yes", *releases.get(slurm).cgroup_v2_settings]
+    if cgroup == 2 and release.uses_cgroups(cgroup):
+        cgroups += ["IgnoreSystemd=yes", *release.cgroup_v2_settings]
     contents = {"slurm.conf": lines, "cgroup.conf": cgroups, "gres.conf": _gres_lines(site)}
     return {name: "".join(f"{line}\n" for line in text) for name, text in contents.items()}
 
 
-def _settings(site: Site, slurm: str, cgroup: int) -> dict[str, tuple[str, str]]:
-    """Keys and values, by the key in lower case: Slurm ignores case, so overrides must too."""
+def settings(site: Site, release: Release, cgroup: int) -> Settings:
+    """slurm.conf without its nodes and partitions: our settings, overridden by the site's."""
     template = (data_directory("cluster") / "config/slurm.conf").read_text().splitlines()
     lines = [line for line in template if not line.startswith("#")]
     lines += [f"{timer.name}={timer.seconds}" for timer in _timers().values()]
-    if releases.get(slurm).uses_cgroups(cgroup):
+    if release.uses_cgroups(cgroup):
         lines += ["ProctrackType=proctrack/cgroup", "TaskPlugin=task/cgroup"]
     else:
         lines += ["ProctrackType=proctrack/linuxproc", "TaskPlugin=task/none"]
-    lines += releases.get(slurm).settings
+    lines += release.settings
     mode = "SUSPEND,GANG" if site.preempt_mode == "suspend" else site.preempt_mode.upper()
     lines += ["PreemptType=preempt/partition_prio", f"PreemptMode={mode}"]
     if site.preempt_signal:
-        lines.append(releases.get(slurm).preempt_signal)
+        lines.append(release.preempt_signal)
     if site.accounting:
         lines += [
             "AccountingStorageType=accounting_storage/slurmdbd",
@@ -81,13 +83,14 @@ def _settings(site: Site, slurm: str, cgroup: int) -> dict[str, tuple[str, str]]
             "AccountingStorageEnforce=associations,limits,qos",
             "AccountingStorageTRES=gres/gpu",
         ]
-    settings: dict[str, tuple[str, str]] = {}
-    for line in lines:
-        key, _, value = line.partition("=")
-        if key.lower() in settings:
-            value = f"{settings[key.lower()][1]},{value}"
-        settings[key.lower()] = (key, value)
-    return settings | {key.lower(): (key, str(value)) for key, value in site.config.items()}
+    merged = Settings()
+    for key, _, value in (line.partition("=") for line in lines):
+        merged |= {key: keys.merge(merged.get(key, ""), value)}
+    lists = [key.lower() for key in keys.MERGED]
+    for key, given in site.config.items():
+        ours = merged.get(key, "") if key.lower() in lists else ""
+        merged |= {key: keys.merge(str(given), ours) if ours else str(given)}
+    return merged
 
 
 def _node_line(site: Site) -> str:

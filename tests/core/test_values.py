@@ -6,8 +6,10 @@ import re
 import pytest
 
 from slurmfault import Cluster, Site, UsageError, faults, scenario, when
-from slurmfault._slurm import config, records
-from slurmfault._timeline.calls import glob_pattern
+from slurmfault._site import slurm_conf as config
+from slurmfault._site.releases import RELEASES
+from slurmfault._slurm import records
+from slurmfault._timeline.watches import glob_pattern
 
 
 @pytest.mark.parametrize(
@@ -45,7 +47,7 @@ def test_no_site_value_can_add_to_the_configuration(field, text):
 def test_an_override_replaces_a_shortened_timer_whatever_its_case():
     site = Site(config={"killwait": 30})
 
-    lines = config.files(site, "24.11", 1)["slurm.conf"].lower().splitlines()
+    lines = config.files(site, RELEASES["24.11"], 1)["slurm.conf"].lower().splitlines()
 
     assert [line for line in lines if line.startswith("killwait")] == ["killwait=30"]
     assert "KillWait" not in [timer.name for timer in config.shortened_timers(site)]
@@ -54,7 +56,7 @@ def test_an_override_replaces_a_shortened_timer_whatever_its_case():
 def test_one_setting_stretches_the_timers(monkeypatch):
     monkeypatch.setenv("SLURMFAULT_SLOWDOWN", "5")
 
-    assert "SlurmdTimeout=60\n" in config.files(Site(), "24.11", 2)["slurm.conf"]
+    assert "SlurmdTimeout=60\n" in config.files(Site(), RELEASES["24.11"], 2)["slurm.conf"]
 
 
 def test_faults_and_sites_are_values():
@@ -83,4 +85,40 @@ def test_globs(glob, path, matches):
 def test_the_job_id_is_found_after_a_banner():
     assert records.submitted_id("charging 4711\nSubmitted batch job 5\n") == "5"
     assert records.submitted_id("4711\n6;linux\n") == "6"
-    assert records.expand("c[1-3,10]") == ("c1", "c2", "c3", "c10")
+
+
+def test_a_sites_lists_join_those_that_the_harness_needs():
+    given = {"JobSubmitPlugins": "lua", "schedulerparameters": "sched_interval=9,defer"}
+    site = Site(config=given)
+
+    settings = config.settings(site, RELEASES["24.11"], 2)
+
+    assert settings["JobSubmitPlugins"] == "lua,warning"
+    assert settings["SchedulerParameters"] == (
+        "sched_interval=9,defer,batch_sched_delay=0,bf_interval=2"
+    )
+    shortened = [timer.name.partition("=")[2] for timer in config.shortened_timers(site)]
+    assert ("sched_interval" in shortened, "bf_interval" in shortened) == (False, True)
+
+
+@pytest.mark.parametrize("key", ["JobCompType", "jobcomploc", "SlurmctldPort", "PlugStackConfig"])
+def test_a_setting_that_would_disable_the_harness_is_refused_by_name(key):
+    with pytest.raises(UsageError, match=f"cannot set {key}, because"):
+        Site(config={key: "x"})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_pyproject_is_read_as_editors_save_it(tmp_path, monkeypatch, encoding):
+    (tmp_path / "pyproject.toml").write_text("[tool.slurmfault]\r\nnodes = 3\r\n", encoding)
+    monkeypatch.setattr("slurmfault._base.settings.pytest_root", tmp_path)
+
+    assert Cluster().site.nodes == 3
+
+
+@pytest.mark.parametrize("text", ["tool = 1", "tool.slurmfault = 1", "[", "a = " + "[" * 9000])
+def test_a_wrong_pyproject_is_refused_by_name(tmp_path, monkeypatch, text):
+    (tmp_path / "pyproject.toml").write_text(text)
+    monkeypatch.setattr("slurmfault._base.settings.pytest_root", tmp_path)
+
+    with pytest.raises(UsageError, match=r"pyproject\.toml"):
+        Cluster()

@@ -1,0 +1,36 @@
+"""The part of ptrace(2) that pausing needs. A tracer's tracees go free when its thread ends."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+
+_CONT = 7
+_SEIZE = 0x4206
+_INTERRUPT = 0x4207
+_TRACE_EXEC = 0x10
+_EVENT_EXEC = 4
+_WAIT_FOR_ANY_KIND = 0x40000000
+
+_ptrace = ctypes.CDLL(None).ptrace
+_ptrace.argtypes = [ctypes.c_long] * 4
+
+
+def stop(thread: int) -> bool:
+    """Stop a thread. False if it is gone, or has a tracer already."""
+    return bool(_ptrace(_SEIZE, thread, 0, 0) == 0 and _ptrace(_INTERRUPT, thread, 0, 0) == 0)
+
+
+def stop_at_exec(pid: int) -> bool:
+    """Arrange for `await_exec`. False if the process is gone, or has a tracer already."""
+    return bool(_ptrace(_SEIZE, pid, 0, _TRACE_EXEC) == 0)
+
+
+def await_exec(pid: int) -> bool:
+    """Return once the process stands before its new program's first instruction, or has ended."""
+    while os.WIFSTOPPED(status := os.waitpid(pid, _WAIT_FOR_ANY_KIND)[1]):
+        event = status >> 16
+        if event == _EVENT_EXEC:
+            return True
+        _ptrace(_CONT, pid, 0, 0 if event else os.WSTOPSIG(status))
+    return False

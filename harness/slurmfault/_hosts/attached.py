@@ -1,0 +1,55 @@
+"""A container's standard streams, as the connection to its agent."""
+
+import io
+import struct
+from typing import Any
+
+from slurmfault._hosts import engine
+
+_HEADER = struct.Struct(">BxxxL")
+_STDERR = 2
+_KEPT_OF_ERRORS = 4000
+
+
+class Attached(io.RawIOBase):
+    """Reading gives the standard output. The engine interleaves both outputs, in frames."""
+
+    def __init__(self, client: engine.Client, container: str) -> None:
+        streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+        self._attached = client.api.attach_socket(container, params=streams)
+        self._socket = getattr(self._attached, "_sock", self._attached)
+        self._socket.settimeout(None)
+        self._left_in_frame = 0
+        self.incoming = io.BufferedReader(self, 1 << 16)
+        self.errors = ""
+
+    def send(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def close(self) -> None:
+        engine.hang_up(self._attached)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._left_in_frame:
+            stream, size = _HEADER.unpack(self._receive(_HEADER.size))
+            if stream == _STDERR:
+                printed = self._receive(size).decode(errors="replace")
+                self.errors = (self.errors + printed)[-_KEPT_OF_ERRORS:]
+            else:
+                self._left_in_frame = size
+        data = self._receive(min(len(buffer), self._left_in_frame))
+        buffer[: len(data)] = data
+        self._left_in_frame -= len(data)
+        return len(data)
+
+    def _receive(self, size: int) -> bytearray:
+        received = bytearray()
+        while len(received) < size:
+            chunk = self._socket.recv(size - len(received))
+            if not chunk:
+                raise EOFError
+            received += chunk
+        return received

@@ -1,0 +1,105 @@
+"""The containers of one cluster, and the volume that they share."""
+
+import secrets
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from docker.types import LogConfig, Mount, Ulimit
+
+from slurmfault._hosts import engine, inventory
+from slurmfault._hosts.attached import Attached
+from slurmfault._hosts.host import Host
+from slurmfault._hosts.hosts import Hosts
+from slurmfault._protocol.paths import VOLUME
+from slurmfault._protocol.requests import Stay
+from slurmfault._site.description import Description
+
+# The job user's processes over the whole cluster, and all processes of one host. The gap
+# between the two keeps the agent and Slurm alive through a fork bomb.
+_USER_PROCESSES = 3000
+_HOST_PROCESSES = 6000
+_SCRATCH = {"/tmp": "1g", "/var/tmp": "64m"}
+
+
+class Containers:
+    def __init__(self, client: engine.Client, description: Description) -> None:
+        self.name = f"slurmfault-{secrets.token_hex(4)}"
+        self.hosts = Hosts(description)
+        self._client = client
+        self._description = description
+
+    def start(
+        self,
+        image: str,
+        *,
+        detached: bool,
+        volumes: Mapping[str, str],
+        prepare: Callable[[Host], None],
+    ) -> None:
+        """Start all hosts at once, and call `prepare` with each as soon as it runs.
+
+        `volumes` maps named volumes to the paths where they appear, read-only. After a failure,
+        `remove` cleans up.
+        """
+        api = self._client.api
+        labels = inventory.labels(
+            self.name, slurm=self._description.release.name, detached=detached
+        )
+        mounts = [Mount(VOLUME, self.name)]
+        mounts += [Mount(path, volume, read_only=True) for volume, path in volumes.items()]
+
+        def start_one(name: str) -> None:
+            container = api.create_container(
+                image,
+                name=f"{self.name}-{name}",
+                hostname=name,
+                labels=labels,
+                # With this the SDK also sets StdinOnce: the agent reads EOF when we go away.
+                stdin_open=True,
+                use_config_proxy=False,
+                network_disabled=True,  # the agents lay their own; see cluster/agent/network.py
+                host_config=self._host_config(mounts),
+            )["Id"]
+            host = self.hosts.connect(name, Attached(self._client, container))
+            api.start(container)
+            prepare(host)
+
+        with engine.explained("start the cluster"):
+            api.create_volume(self.name, labels=labels)
+            with ThreadPoolExecutor(8) as pool:
+                list(pool.map(start_one, self.hosts.names))
+
+    def _host_config(self, mounts: list[Mount]) -> Any:
+        memory_mb = self._description.site.host_memory_mb
+        scratch = {path: f"exec,mode=1777,size={size}" for path, size in _SCRATCH.items()}
+        return self._client.api.create_host_config(
+            auto_remove=True,
+            mounts=mounts,
+            tmpfs={"/run": "exec,mode=755,size=512m", **scratch},
+            shm_size="256m",
+            ipc_mode="private",
+            # docs/privileges.md gives the reason for each of these four.
+            cap_add=["SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE"],
+            security_opt=["apparmor=unconfined"],
+            devices=["/dev/fuse:/dev/fuse:rwm"],
+            cgroupns="private",
+            # An equal limit on memory plus swap means no swap.
+            mem_limit=f"{memory_mb}m",
+            memswap_limit=f"{memory_mb}m",
+            pids_limit=_HOST_PROCESSES,
+            ulimits=[
+                Ulimit(name="nproc", soft=_USER_PROCESSES, hard=_USER_PROCESSES),
+                Ulimit(name="core", soft=0, hard=0),
+            ],
+            log_config=LogConfig(type="none"),
+        )
+
+    def detach(self) -> None:
+        """Leave the hosts running. Until this, even a detached cluster ends with its owner."""
+        self.hosts.call(self.hosts.names, Stay())
+        self.hosts.disconnect()
+
+    def remove(self) -> None:
+        self.hosts.disconnect()
+        inventory.remove(self._client, self.name)

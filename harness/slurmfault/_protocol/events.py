@@ -1,0 +1,52 @@
+"""What an agent reports without being asked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from slurmfault._protocol.wire import Message
+
+
+@dataclass
+class Completions(Message):
+    """The next bytes of slurmctld's completion log."""
+
+    data: bytes
+
+
+@dataclass
+class HeldCall(Message):
+    """A watched call, which waits for the harness's answer."""
+
+    number: int
+    op: str
+    is_done: bool
+    """Whether the operation has happened, and only its return is held."""
+    job: int | None
+    """The plain id of the job that made the call."""
+
+
+@dataclass
+class HeldFileCall(HeldCall):
+    path: str
+    thread: int = 0
+    program: str = ""
+    is_log: bool = False
+    writing: bool = False
+    """Of an open: whether it asks to write."""
+    target: str = ""
+    """The second path of a rename or a link."""
+    handle: int | None = None
+    offset: int = 0
+    size: int = 0
+    growth: int = 0
+    """How much longer a write or a truncate makes the file."""
+    found: Sequence[str] = ()
+    """Each watched text that a write has completed."""
+
+
+@dataclass
+class HeldCommand(HeldCall):
+    stdout: str = ""
+    """What sbatch printed, once it is done."""

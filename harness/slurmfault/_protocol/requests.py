@@ -1,0 +1,362 @@
+"""Everything that the harness can ask of an agent, and what each request gives back.
+
+A `key` names the fault or the pause on whose behalf something is done, so that several can overlap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Optional
+
+from slurmfault._protocol.wire import Message, Request
+
+# The host as a whole
+
+
+@dataclass(frozen=True)
+class File(Message):
+    path: str
+    content: bytes
+    mode: int = 0o644
+    owner: str = "root"
+
+
+@dataclass
+class Prepare(Request[None]):
+    """Turn a fresh container into a host, as far as that needs no other host."""
+
+    role: Literal["controller", "login", "node"]
+    addresses: Mapping[str, str]
+    uid: int
+    files: Sequence[File]
+    gpus: int
+    capacity: int
+    """Of the shared filesystem, in bytes."""
+    jobs_have_cgroups: bool
+
+
+@dataclass
+class JoinNetwork(Request[None]):
+    """Connect to the bridge of a controller that has been prepared."""
+
+
+@dataclass
+class CutNetwork(Request[None]):
+    """Lose the traffic to and from `peers`. No peers ends the cut."""
+
+    key: str
+    peers: Sequence[str]
+    reject: bool
+
+
+@dataclass
+class Freeze(Request[None]):
+    """Stop every process but the agent and the shared filesystem."""
+
+
+@dataclass
+class Thaw(Request[None]):
+    pass
+
+
+@dataclass
+class Crash(Request[None]):
+    """Lose everything that a power cut would."""
+
+    timeout: float
+
+
+@dataclass
+class Scrub(Request[list[str]]):
+    """Remove what a test left on this host. The reply names whatever is still wrong."""
+
+    timeout: float
+
+
+@dataclass
+class MoveClock(Request[int]):
+    """Move every host's clock on to `target`, and by at least `seconds`. The reply is the step."""
+
+    target: int
+    seconds: int
+
+
+@dataclass
+class Stay(Request[None]):
+    """Keep running when the harness disconnects."""
+
+
+# Programs and daemons
+
+
+@dataclass
+class Exited(Message):
+    returncode: int | None
+    """None if it was killed at its timeout."""
+    stdout: bytes
+    stderr: bytes
+
+
+@dataclass
+class Run(Request[Exited]):
+    """Run a program to its end, or kill its process group at the timeout."""
+
+    argv: Sequence[str]
+    timeout: float
+    user: str = "root"
+    env: Mapping[str, str] = field(default_factory=dict)
+    login: bool = False
+    """Whether `env` adds to a login shell's variables, and not to a bare PATH."""
+    watched: bool = True
+    """If not, its calls and those of its descendants are never held or reported."""
+
+
+@dataclass(frozen=True)
+class Daemon(Message):
+    name: str
+    argv: Sequence[str]
+    listens_on: int | str
+    """A TCP port, or the path of a socket."""
+    user: str = "root"
+
+
+@dataclass
+class StartDaemon(Request[None]):
+    """Reply once the daemon listens. It may be running already."""
+
+    daemon: Daemon
+    timeout: float
+
+
+@dataclass
+class StopDaemon(Request[None]):
+    """Stop a daemon in good order, so that it saves its state, and reply once it is gone."""
+
+    name: str
+    timeout: float
+
+
+@dataclass
+class StallDaemon(Request[None]):
+    name: str
+    stalled: bool
+
+
+@dataclass
+class DaemonLogs(Message):
+    logs: Mapping[str, str]
+    dead: Sequence[str]
+
+
+@dataclass
+class ReadDaemonLogs(Request[DaemonLogs]):
+    pass
+
+
+# The harness's own file access, which no fault or trigger sees
+
+
+@dataclass
+class Unpack(Request[None]):
+    """Unpack a tar archive with the rights of `user`."""
+
+    directory: str
+    archive: bytes
+    user: str
+
+
+@dataclass
+class Read(Request[bytes]):
+    """Read a regular file. An abridged one loses its middle if it is large."""
+
+    path: str
+    abridged: bool
+
+
+@dataclass
+class WipeShared(Request[None]):
+    pass
+
+
+@dataclass
+class DropCaches(Request[None]):
+    """Make this host see the shared filesystem as it is now."""
+
+    recount: bool = False
+    """Whether to measure the space in use again."""
+
+
+# Watching and answering calls
+
+
+@dataclass
+class FilePattern(Message):
+    """Selects the file operations that meet every field that is not None."""
+
+    ops: Sequence[str]
+    path: str | None = None
+    """A regular expression."""
+    log: bool | None = None
+    contains: str | None = None
+    callers: Sequence[str] | None = None
+    writing: bool | None = None
+
+
+@dataclass
+class WatchFiles(Request[None]):
+    patterns: Sequence[FilePattern]
+
+
+@dataclass
+class AnswerFileCall(Request[None]):
+    number: int
+    errno: int = 0
+    log: str | None = None
+    """For the opening of a job's log: the file in which to record what is written to it."""
+
+
+@dataclass
+class StorePrefix(Request[None]):
+    """Store the first `size` bytes of a held write."""
+
+    number: int
+    size: int
+
+
+@dataclass
+class WatchCommands(Request[None]):
+    commands: Sequence[str]
+
+
+@dataclass
+class AnswerCommand(Request[None]):
+    number: int
+    stdout: str = ""
+    stderr: str = ""
+    returncode: int | None = None
+    """Exit with this status, without running the command."""
+    report_end: bool = False
+    """Whether to hold the call again once the command has run."""
+
+
+# A job's processes
+
+
+@dataclass
+class Process(Message):
+    pid: int
+    name: str
+    command: str
+    resident_kb: int
+    is_asleep: bool
+
+
+@dataclass
+class JobProcesses(Message):
+    processes: Sequence[Process]
+    age: float
+    """Seconds since Slurm launched the oldest of the job's steps on this node."""
+
+
+@dataclass
+class ListProcesses(Request[JobProcesses]):
+    job: int
+
+
+@dataclass
+class PauseJob(Request[int]):
+    """Stop the job's processes, and any task of it that starts. The reply counts them so far."""
+
+    key: str
+    job: int
+
+
+@dataclass
+class ResumeJob(Request[None]):
+    """End one pause. The job runs again when none is left."""
+
+    key: str
+    job: int
+
+
+@dataclass
+class Signalled(Message):
+    signals: Sequence[str]
+    doomed: Sequence[int]
+    """The threads that Slurm will kill as soon as the pause is over."""
+
+
+@dataclass
+class AwaitSignal(Request[Signalled]):
+    """Wait until Slurm has signalled, suspended or killed a paused job."""
+
+    job: int
+    timeout: float
+
+
+@dataclass
+class AwaitDeath(Request[None]):
+    thread: int
+    timeout: float
+
+
+@dataclass
+class SignalProcess(Request[None]):
+    pid: int
+    number: int
+
+
+@dataclass
+class KillForMemory(Request[bool]):
+    """Have the kernel kill a process for lack of memory. False if it has no memory cgroup."""
+
+    pid: int
+
+
+# Restrictions. A host derives each limit from all of those in force.
+
+
+@dataclass
+class HideProc(Request[None]):
+    key: str
+    job: int
+
+
+@dataclass
+class LimitResource(Request[None]):
+    """Lower a soft limit of the job's processes."""
+
+    key: str
+    job: int
+    name: Literal["nofile", "nproc"]
+    value: int
+
+
+@dataclass
+class LimitMemory(Request[Optional[int]]):
+    """Leave the job `free` bytes beyond what it uses now.
+
+    The reply is the number of bytes that its own limit leaves it, or None if it has no memory
+    cgroup.
+    """
+
+    key: str
+    job: int
+    free: int
+
+
+@dataclass
+class FillDisk(Request[None]):
+    """Shrink a tmpfs to what it holds now, plus `free` bytes."""
+
+    key: str
+    directory: str
+    free: int
+
+
+@dataclass
+class Lift(Request[None]):
+    """End every restriction that has this key."""
+
+    key: str

@@ -1,0 +1,67 @@
+"""A user's shell command on one host."""
+
+import errno
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_one_of, require_text
+from slurmfault._hosts.host import AgentError, Finished, Host
+from slurmfault._protocol.paths import BACKING, MOUNT, USER, WORK
+from slurmfault._protocol.requests import Run
+from slurmfault._signatures import signatures_in
+
+_BIND_BACKING = f'mount --bind {BACKING} {MOUNT} && exec "$@"'
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `Cluster.run` gives."""
+
+    command: str
+    returncode: int
+    stdout: str
+    stderr: str
+
+    @property
+    def signatures(self) -> tuple[str, ...]:
+        return signatures_in(f"{self.stdout}\n{self.stderr}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shell:
+    """A command that has been checked, and the way to run it."""
+
+    command: str
+    env: Mapping[str, str]
+    user: str
+    watched: bool = True
+    bypasses_mount: bool = False
+    """Whether to reach the shared files directly, and so wait for no lock in this host's kernel."""
+
+    def __post_init__(self) -> None:
+        require_text("command", self.command)
+        require_one_of("user", self.user, (USER, "root"))
+        for name, value in self.env.items():
+            if not (isinstance(name, str) and isinstance(value, str)) or "\0" in name + value:
+                raise UsageError(f"env[{name!r}] must be a string without NUL, not {value!r}.")
+            if not name or "=" in name:
+                raise UsageError(f"{name!r} cannot be the name of a variable.")
+
+    def run(self, host: Host, deadline: Deadline) -> Finished:
+        # The agent must not enter the mount itself: a fault may hang whoever does.
+        argv, user = ["env", "--chdir", WORK, "/bin/bash", "-c", self.command], self.user
+        if self.bypasses_mount:
+            as_user = ["setpriv", f"--reuid={user}", f"--regid={user}", "--keep-groups"]
+            argv = ["unshare", "--mount", "sh", "-c", _BIND_BACKING, "sh", *as_user, *argv]
+            user = "root"
+        request = Run(argv, deadline.remaining, user, dict(self.env), True, self.watched)
+        try:
+            return Finished.of(host.call(request))
+        except AgentError as error:
+            if error.errno != errno.E2BIG:
+                raise
+            raise UsageError(
+                "The command or env is too large for execve. Put the data in a file (write_text)."
+            ) from None

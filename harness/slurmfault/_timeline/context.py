@@ -1,0 +1,169 @@
+"""What one fault can reach while it is applied: its target, and the means to undo its work."""
+
+import contextlib
+import secrets
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from slurmfault._base.deadline import FOR_EVER, Deadline
+from slurmfault._base.errors import UsageError
+from slurmfault._protocol.paths import USER
+from slurmfault._protocol.requests import AwaitSignal, DropCaches
+from slurmfault._site.description import LOGIN
+from slurmfault._slurm.job import Job
+from slurmfault._slurm.records import Record
+from slurmfault._slurm.shell import Result, Shell
+from slurmfault._timeline.events import Event, FileCall
+from slurmfault._timeline.fault import Fault, is_built_in
+from slurmfault._timeline.interception import Interception
+from slurmfault._timeline.pause import Pause
+from slurmfault._timeline.session import Session
+from slurmfault._timeline.target import Target
+
+
+class FaultContext:
+    """`fault.Context`, which describes the first five members, and what built-in faults need."""
+
+    def __init__(
+        self,
+        session: Session,
+        name: str,
+        pause: Pause,
+        event: Event,
+        *,
+        job: str | None,
+        has_until: bool,
+    ) -> None:
+        self.session = session
+        self.hosts = session.hosts
+        self.control = session.control
+        self.tracker = session.tracker
+        self.target = Target(session, name, pause, event, job)
+        self.has_until = has_until
+        self.interceptions: list[Interception[Any]] = []
+        self.healed = threading.Event()
+        self._pause = pause
+        self._event = event
+        self._undos = contextlib.ExitStack()
+        self._follow_ups: list[Callable[[], object]] = []
+        self._threads: list[threading.Thread] = []
+
+    @cached_property
+    def job(self) -> Job | None:
+        record = self.target.identify()
+        if record and record.state != "COMPLETING":
+            self.target.hold(record)
+        return Job(self.tracker, record.id) if record else None
+
+    @cached_property
+    def node(self) -> str:
+        if self.target.triggering_host not in self.hosts.nodes:
+            record = self.target.identify()
+            if record is None or self.tracker.is_final(record):
+                return record.nodes[0] if record and record.nodes else LOGIN
+        return self.choose_node(None)
+
+    def run(
+        self,
+        command: str,
+        *,
+        on: str = LOGIN,
+        timeout: float = 120,
+        env: Mapping[str, str] | None = None,
+        user: str = USER,
+    ) -> Result:
+        __tracebackhide__ = True
+        call = self._event
+        # While its call is held, the job keeps that file or folder locked in its host's kernel.
+        is_locked = isinstance(call, FileCall) and not call.answered and call.host.name == on
+        shell = Shell(
+            command=command, env=env or {}, user=user, watched=False, bypasses_mount=is_locked
+        )
+        result = self.session.run(shell, on, timeout)
+        if is_locked:
+            self.hosts[on].call(DropCaches(recount=True))
+        return result
+
+    def on_heal(self, undo: Callable[[], object]) -> None:
+        if not callable(undo):
+            raise UsageError(f"on_heal takes a function, such as `lambda: ...`, not {undo!r}.")
+        self._undos.callback(undo)
+
+    def apply(self, fault: Fault) -> None:
+        __tracebackhide__ = True
+        if not isinstance(fault, Fault):
+            raise UsageError(f"apply takes a value such as faults.Kill(), not {fault!r}.")
+        if not is_built_in(fault):
+            self.session.needs_rebuild = self.session.may_fail_nodes = True
+        fault.apply(self)
+
+    def choose_node(self, named: str | None) -> str:
+        """The node to act on: the one named, the one that triggered, or the job's first."""
+        if named:
+            self.hosts.require_node(named)
+            return named
+        if (host := self.target.triggering_host) and host in self.hosts.nodes:
+            return host
+        return self.target.running(started=False).nodes[0]
+
+    @staticmethod
+    def new_key() -> str:
+        """A name under which hosts keep one change apart from those of other faults."""
+        return secrets.token_hex(4)
+
+    def claim(self, what: Hashable, do: Callable[[], object], undo: Callable[[], object]) -> None:
+        """Bring about what other faults may want too: the first does it, and the last undoes it."""
+        claims = self.session.claims
+
+        def release() -> None:
+            with self.session.claiming:
+                claims[what] -= 1
+                if not claims[what]:
+                    undo()
+
+        with self.session.claiming:
+            claims[what] += 1
+            self.on_heal(release)
+            if claims[what] == 1:
+                do()
+
+    def await_signal(self, seconds: float) -> None:
+        """Keep the job paused until Slurm's signal has reached it, or for `seconds` at most."""
+        job = self.target.running()
+        request = AwaitSignal(job.number, Deadline(seconds).seconds)
+        for node, seen in self.hosts.call(job.nodes, request).items():
+            self._pause.doomed.update((node, thread) for thread in seen.doomed)
+            for name in seen.signals:
+                self.session.journal.note("signal", name, job=job.number, host=node)
+
+    def watch_attempt(self, deadline: Deadline) -> Iterator[Record]:
+        """Yield the target's latest record until its attempt ends or the fault is healed."""
+        job = self.target.running(started=False)
+        for _ in self.tracker.watch(deadline):
+            if self.healed.is_set() or self.tracker.has_ended(job):
+                return
+            yield from self.tracker.records(job.id)
+
+    def await_last_process(self) -> None:
+        """Return once nothing is left of the target's attempt, or the fault is healed."""
+        job = self.target.running(started=False)
+        for _ in self.tracker.watch(Deadline(FOR_EVER)):
+            is_dying = any(r.state == "COMPLETING" for r in self.tracker.records(job.id))
+            if self.healed.is_set() or (self.tracker.has_ended(job) and not is_dying):
+                return
+
+    def afterwards(self, follow_up: Callable[[], object]) -> None:
+        """Carry on in the background once the job runs again. It must end when `healed` is set."""
+        self._follow_ups.append(follow_up)
+
+    def start_follow_ups(self) -> None:
+        self._threads += map(self.session.in_background, self._follow_ups)
+
+    def heal(self) -> None:
+        self.healed.set()
+        self.tracker.wake()
+        for thread in self._threads:
+            thread.join()
+        self._undos.close()

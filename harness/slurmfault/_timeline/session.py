@@ -1,0 +1,110 @@
+"""One test's use of a cluster: what all its faults, jobs and commands share."""
+
+import contextlib
+import threading
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+
+from slurmfault._base.deadline import Deadline
+from slurmfault._base.errors import DeadlineExceeded, UsageError
+from slurmfault._base.validate import require_seconds
+from slurmfault._hosts.hosts import Hosts
+from slurmfault._site.description import Description
+from slurmfault._slurm.control import Control
+from slurmfault._slurm.job import last_lines
+from slurmfault._slurm.journal import Journal
+from slurmfault._slurm.records import Record
+from slurmfault._slurm.shell import Result, Shell
+from slurmfault._slurm.tracker import Tracker
+
+_RESULTS_KEPT = 200
+_KEPT_OF_EACH = 100_000
+_OUT_OF_REACH = {"loss": "lost", "freeze": "frozen"}
+
+
+class Session:
+    def __init__(self, description: Description, hosts: Hosts, first_number: int = 0) -> None:
+        """Jobs with ids below `first_number` belong to earlier tests."""
+        self.description = description
+        self.hosts = hosts
+        self.control = Control(hosts, description)
+        self.journal = Journal()
+        self.tracker = Tracker(hosts, self.control, self.journal, first_number)
+        self.tracker.on_node_failure = self._note_node_failure
+        self.results: list[Result] = []
+        """The latest of the test's commands, with the end of what each printed."""
+        self.errors: list[BaseException] = []
+        """Raised in the background, for the test's next wait."""
+        self.needs_rebuild = False
+        """Whether something was done that a reset cannot undo."""
+        self.may_fail_nodes = False
+        """Whether the test has done something after which Slurm may give up on a node."""
+        self.claims: Counter[Hashable] = Counter()
+        """How many faults want each condition, such as ("drain", "c1")."""
+        self.claiming = threading.RLock()
+        self.closed = threading.Event()
+        self.changing_faults: Counter[int] = Counter()
+        """By thread, how many faults it is applying or healing."""
+
+    def run(self, shell: Shell, on: str, timeout: float) -> Result:
+        __tracebackhide__ = True
+        require_seconds("timeout", timeout)
+        host, deadline = self.hosts[on], Deadline(timeout)
+        for condition, state in _OUT_OF_REACH.items():
+            if self.claims[condition, on]:
+                raise UsageError(
+                    f"{on} is {state}, so nothing can run there. Heal its fault first."
+                )
+        if shell.user == "root":
+            self.needs_rebuild = self.may_fail_nodes = True
+        self.journal.note("command", shell.command[:300], host=on)
+        done = shell.run(host, deadline)
+        if shell.watched:
+            status = -1 if done.returncode is None else done.returncode
+            ends = (done.stdout[-_KEPT_OF_EACH:], done.stderr[-_KEPT_OF_EACH:])
+            self.results = [*self.results[-_RESULTS_KEPT:], Result(shell.command, status, *ends)]
+            self.tracker.on_wait(done.returncode is not None)
+        if done.returncode is None:
+            raise DeadlineExceeded(
+                f"{shell.command[:200]!r} did not end in {deadline.seconds:g} s, and was killed.\n"
+                f"  The end of its output:{last_lines(done.stdout + done.stderr, 10)}"
+            )
+        return Result(shell.command, done.returncode, done.stdout, done.stderr)
+
+    def in_background(self, work: Callable[[], object]) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:  # pytest.fail raises no Exception
+                self.report(error)
+
+        thread = threading.Thread(target=guarded, name="slurmfault fault", daemon=True)
+        thread.start()
+        return thread
+
+    @contextlib.contextmanager
+    def changing_a_fault(self) -> Iterator[None]:
+        thread = threading.get_ident()
+        self.changing_faults[thread] += 1
+        try:
+            yield
+        finally:
+            self.changing_faults[thread] -= 1
+
+    def report(self, error: BaseException) -> None:
+        """Have the test's next wait raise an error that came up in the background."""
+        self.journal.note("error", str(error))
+        self.errors.append(error)
+
+    def close(self, *, keep_output: bool) -> None:
+        """End every wait. With `keep_output`, jobs can still be read after the cluster is gone."""
+        self.closed.set()
+        self.tracker.close(keep_output=keep_output)
+
+    def _note_node_failure(self, ending: Record) -> None:
+        if not self.may_fail_nodes:
+            self.journal.note_incident(
+                f"Job {ending.id} ended NODE_FAIL on {','.join(ending.nodes)}, and no fault caused "
+                "that. If this machine is too busy for Slurm's timers, set SLURMFAULT_SLOWDOWN=3.",
+                job=ending.number,
+            )

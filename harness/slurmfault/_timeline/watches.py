@@ -1,0 +1,135 @@
+"""The patterns that select events. Hosts hold the calls that a watch selects."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from slurmfault._protocol.requests import FilePattern
+from slurmfault._timeline.events import (
+    LOG_OPENERS,
+    CommandCall,
+    Event,
+    FileCall,
+    StateEvent,
+    TimerEvent,
+)
+
+EventT = TypeVar("EventT", bound=Event)
+
+FILE_OPERATIONS = (
+    "open",
+    "read",
+    "write",
+    "close",
+    "fsync",
+    "stat",
+    "rename",
+    "unlink",
+    "mkdir",
+    "rmdir",
+    "listdir",
+    "truncate",
+    "utime",
+    "chmod",
+    "link",
+    "symlink",
+    "lock",
+)
+COMMANDS = (
+    "sacct",
+    "sacctmgr",
+    "salloc",
+    "sbatch",
+    "scancel",
+    "scontrol",
+    "sinfo",
+    "squeue",
+    "srun",
+    "sstat",
+)
+
+
+def glob_pattern(glob: str) -> str:
+    """A regular expression for absolute paths. A relative glob matches at any depth."""
+    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    pattern = "" if glob.startswith("/") else "(?:.*/)?"
+    for part in re.findall(r"\*\*/|\*\*|\[!?[^]!][^]]*\]|.", glob.removeprefix("./"), re.DOTALL):
+        if part.startswith("[") and len(part) > 1:
+            members = re.escape(part[1:-1].removeprefix("!")).replace(r"\-", "-")
+            pattern += f"[{'^' if part[1] == '!' else ''}{members}]"
+        else:
+            pattern += wildcards.get(part) or re.escape(part)
+    return f"(?s:{pattern})"
+
+
+def glob_matches(glob: str, path: str) -> bool:
+    return bool(re.fullmatch(glob_pattern(glob), path))
+
+
+class Watch(Generic[EventT]):
+    def select(self, event: Event) -> EventT | None:
+        """The event, if it is one of those watched for."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileWatch(Watch[FileCall]):
+    ops: Sequence[str] = FILE_OPERATIONS
+    glob: str | None = None
+    host: str | None = None
+    log: bool | None = None
+    callers: Sequence[str] = ()
+    contains: str | None = None
+
+    def select(self, event: Event) -> FileCall | None:
+        if not isinstance(event, FileCall) or self.host not in (None, event.host.name):
+            return None
+        held = event.held
+        if held.op not in self.ops or held.is_done != (self.contains is not None):
+            return None
+        paths = filter(None, (held.path, held.target))
+        is_covered = self.glob is None or any(glob_matches(self.glob, path) for path in paths)
+        return event if is_covered and self.log in (None, event.is_log) else None
+
+    def pattern(self) -> FilePattern:
+        return FilePattern(
+            ops=list(self.ops),
+            path=self.glob and glob_pattern(self.glob),
+            log=self.log,
+            contains=self.contains,
+            callers=list(self.callers) or None,
+            writing=True if self.callers else None,
+        )
+
+
+@dataclass(frozen=True)
+class CommandWatch(Watch[CommandCall]):
+    command: str
+    after: bool = False
+
+    def select(self, event: Event) -> CommandCall | None:
+        if not isinstance(event, CommandCall):
+            return None
+        return event if (event.held.op, event.held.is_done) == (self.command, self.after) else None
+
+
+@dataclass(frozen=True)
+class StateWatch(Watch[StateEvent]):
+    state: str
+
+    def select(self, event: Event) -> StateEvent | None:
+        if not isinstance(event, StateEvent):
+            return None
+        return event if event.transition.state == self.state else None
+
+
+@dataclass(frozen=True)
+class TimerWatch(Watch[TimerEvent]):
+    seconds: float
+
+    def select(self, event: Event) -> TimerEvent | None:
+        return event if isinstance(event, TimerEvent) else None
+
+
+LOG_OPENS = FileWatch(ops=("open",), callers=LOG_OPENERS)

@@ -1,0 +1,118 @@
+"""The two ways in which Slurm itself ends a healthy job."""
+
+import threading
+from dataclasses import dataclass
+
+from slurmfault._base.deadline import PATIENCE, Deadline
+from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_flag, require_seconds
+from slurmfault._protocol.requests import MoveClock
+from slurmfault._slurm.records import Record
+from slurmfault._timeline.context import FaultContext
+from slurmfault._timeline.fault import Fault
+
+# slurmctld looks at time limits only when this long has passed since it last did.
+_CHECK_INTERVAL = 30
+# A signal that Slurm has decided on takes this long at most to reach the job.
+_SURE_SIGNAL = 10
+# Warnings go to a job's steps unless it asks otherwise, so a job without steps gets none.
+_POSSIBLE_SIGNAL = 1
+
+
+def running_attempt(context: FaultContext) -> Record:
+    """The job's attempt, which no earlier fault on the same trigger may have ended."""
+    job = context.target.running()
+    if context.tracker.has_ended(job):
+        raise context.target.missed(f"Slurm had ended the attempt of job {job.id} already")
+    return job
+
+
+def move_clock(context: FaultContext, target: int) -> None:
+    """Move the clock on to `target`, and far enough for Slurm to look at time limits."""
+    context.session.needs_rebuild = True  # time cannot move back
+    moved = context.hosts.controller.call(MoveClock(target, _CHECK_INTERVAL))
+    job = context.target.running()
+    context.session.journal.note("fault", f"the clock moves on {moved} s", job=job.number)
+
+
+def reach_time_limit(context: FaultContext, warn_time: int, time_to_act: float) -> None:
+    """Move the clock to the job's limit. With a `warn_time`, stop that long before it at first."""
+    job = running_attempt(context)
+    if not job.end:
+        raise UsageError(f"Job {job.id} has no time limit to reach. Submit it with --time.")
+
+    def run_out_after_warning() -> None:
+        # The jump takes effect at slurmctld's next full second, which gives the rest.
+        for _ in context.watch_attempt(Deadline(max(0, time_to_act - 0.6))):
+            pass
+        if not (context.healed.is_set() or context.tracker.has_ended(job)):
+            move_clock(context, job.end)
+
+    if warn_time:
+        # Slurm warns up to one interval early. Stop there, so that the job has all its time.
+        move_clock(context, job.end - warn_time - _CHECK_INTERVAL // 2)
+        context.await_signal(1 + _POSSIBLE_SIGNAL)
+        context.afterwards(run_out_after_warning)
+    else:
+        move_clock(context, job.end)
+        context.await_signal(_SURE_SIGNAL)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Preempt(Fault):
+    """Take the job's first node for a hidden job of higher priority, so that Slurm preempts it.
+
+    The site's `preempt_mode`, `grace_time` and `preempt_signal` decide what that means. With
+    `hold`, or an `until=` trigger, the hidden job keeps the node until the fault is healed.
+    """
+
+    hold: bool = False
+
+    def __post_init__(self) -> None:
+        require_flag("hold", self.hold)
+
+    def apply(self, context: FaultContext) -> None:
+        control = context.control
+        if control.is_away:
+            raise UsageError(f"{self!r} needs slurmctld. Heal its Outage or Stall first.")
+        job = running_attempt(context)
+        preemptor = control.submit_preemptor(job.nodes[0])
+        given_back = threading.Lock()
+
+        def give_back() -> None:
+            if given_back.acquire(blocking=False):
+                control.when_present(lambda: control.run("scancel", preemptor))
+
+        def give_back_once_displaced() -> None:
+            for record in context.watch_attempt(Deadline(control.site.grace_time + PATIENCE)):
+                if record.state == "SUSPENDED":
+                    break
+            give_back()
+
+        context.on_heal(give_back)
+        for record in context.watch_attempt(Deadline()):
+            if record.preempted or record.state == "SUSPENDED":
+                break
+        else:
+            if not any(a.start == job.start and a.preempted for a in context.tracker.attempts(job)):
+                raise context.target.missed(f"Slurm did not preempt job {job.id}")
+        in_grace = control.site.grace_time and control.site.preempt_mode != "suspend"
+        context.await_signal(_POSSIBLE_SIGNAL if in_grace else _SURE_SIGNAL)
+        if not (self.hold or context.has_until):
+            context.afterwards(give_back_once_displaced)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class TimeLimit(Fault):
+    """Move the cluster's clock to the job's time limit, so that Slurm ends it with TIMEOUT.
+
+    A job that asked for `--signal` gets that warning first, and then `time_to_act` real seconds.
+    """
+
+    time_to_act: float = 3
+
+    def __post_init__(self) -> None:
+        require_seconds("time_to_act", self.time_to_act)
+
+    def apply(self, context: FaultContext) -> None:
+        reach_time_limit(context, context.target.running().warn_time, self.time_to_act)
