@@ -6,9 +6,9 @@ import tarfile
 import pytest
 
 from slurmfault import Check, UsageError
-from slurmfault._check import folder
-from slurmfault._check.surroundings import MAPPED
 from slurmfault._script import sbatch
+from slurmfault._trials import folder
+from slurmfault._trials.fitting.stand_ins import MAPPED
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def checked(tmp_path):
 
 
 def copied(check):
-    with tarfile.open(fileobj=io.BytesIO(check._folder.archive)) as archive:
+    with tarfile.open(fileobj=io.BytesIO(check._checker.folder.archive)) as archive:
         return {m.name: archive.extractfile(m).read().decode() for m in archive if m.isfile()}
 
 
@@ -48,7 +48,7 @@ def copied(check):
     ],
 )
 def test_the_site_grows_to_take_a_directive(checked, directive, field, value):
-    assert getattr(checked(f"#SBATCH {directive}")._fit.site, field) == value
+    assert getattr(checked(f"#SBATCH {directive}")._checker.fit.site, field) == value
 
 
 def test_too_many_nodes_are_refused_with_a_way_out(checked):
@@ -63,7 +63,7 @@ def test_options_of_another_site_are_left_out_of_the_copy_and_listed(checked, tm
         "#SBATCH --time=5",
         "##SBATCH --reservation=x",
     ]
-    assert check._fit.adaptations == ["ignored -w gpu17", "ignored --reservation=x"]
+    assert check._checker.fit.adaptations == ["ignored -w gpu17", "ignored --reservation=x"]
     assert "-w gpu17" in (tmp_path / "job.sbatch").read_text()
 
 
@@ -93,7 +93,7 @@ def test_a_scripts_own_arguments_are_not_options():
     ],
 )
 def test_what_a_script_expects_is_provided_and_listed(checked, body, adaptation):
-    assert adaptation in checked(body)._fit.adaptations
+    assert adaptation in checked(body)._checker.fit.adaptations
 
 
 @pytest.mark.parametrize(
@@ -106,30 +106,34 @@ def test_what_a_script_expects_is_provided_and_listed(checked, body, adaptation)
     ],
 )
 def test_nothing_is_adapted_without_need(checked, body):
-    assert checked(body)._fit.adaptations == []
+    assert checked(body)._checker.fit.adaptations == []
 
 
 def test_a_folder_that_the_script_makes_is_not_made_for_it(checked):
-    around = checked("mkdir /scratch/me/run\ncd /scratch/me/run\n: > /scratch/me/run/a")._fit
+    stand_ins = checked(
+        "mkdir /scratch/me/run\ncd /scratch/me/run\n: > /scratch/me/run/a"
+    )._checker.fit
 
-    assert around.surroundings.folders == {f"{MAPPED}/scratch/me"}
-    assert list(around.surroundings.links) == ["/scratch"]
+    assert stand_ins.stand_ins.folders == {f"{MAPPED}/scratch/me"}
+    assert list(stand_ins.stand_ins.links) == ["/scratch"]
 
 
 def test_a_scratch_folder_that_files_are_staged_to_is_not_the_folder_itself(checked):
-    around = checked("cp $SLURM_SUBMIT_DIR/x /scratch/me/\ncd /scratch/me")._fit.surroundings
+    stand_ins = checked(
+        "cp $SLURM_SUBMIT_DIR/x /scratch/me/\ncd /scratch/me"
+    )._checker.fit.stand_ins
 
-    assert list(around.links) == ["/scratch"]
+    assert list(stand_ins.links) == ["/scratch"]
 
 
 def test_paths_are_found_in_programs_that_the_script_leads_to(checked):
     files = {"a.py": "import b", "b.py": "open('/gpfs/me/x')", "unused.py": "open('/nfs/me/x')"}
 
-    assert list(checked("python3 a.py", files)._fit.surroundings.links) == ["/gpfs"]
+    assert list(checked("python3 a.py", files)._checker.fit.stand_ins.links) == ["/gpfs"]
 
 
 def test_a_failed_run_teaches_what_the_scripts_did_not_say(checked):
-    fitter = checked("true")._fitter
+    fitter = checked("true")._checker._inference
     log = (
         'Lmod has detected the following error: The following module(s) are unknown: "fftw/3"\n'
         "FileNotFoundError: [Errno 2] No such file or directory: '/project/lab/out/a.npy'"
@@ -182,6 +186,6 @@ def test_a_script_in_a_subfolder_is_submitted_from_where_its_files_are(tmp_path,
     (tmp_path / "train.py").touch()
     monkeypatch.chdir(tmp_path)
 
-    request = Check("jobs/a.sbatch")._request
+    request = Check("jobs/a.sbatch")._checker.request
 
     assert (request.folder, request.command) == (tmp_path, ["sbatch", "jobs/a.sbatch"])

@@ -7,16 +7,16 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import find
 
-from slurmfault import Trial, UsageError, faults, strategies
+from slurmfault import UsageError, faults, strategies
+from slurmfault._check.aiming.baseline import Baseline
+from slurmfault._check.aiming.injection_points import BaselineProfile
 from slurmfault._check.explore import Exploration, Search, save_path
-from slurmfault._check.moments import Course
-from slurmfault._check.results import Expectation
-from slurmfault._check.run import Chain, File, JobRun, Lane, Run, Strike, chains
-from slurmfault._check.target import Target
-from slurmfault._check.trace import LOAD, PRINT, START, Event, common_glob, saves_in
-from slurmfault._check.verdicts import judge
+from slurmfault._check.verdicts import TrialRecord, judge
 from slurmfault._slurm.shell import Result
 from slurmfault._timeline.schedule import describe
+from slurmfault._trials.results import Expectation
+from slurmfault._trials.run import Chain, File, FirstFault, JobKey, JobRun, Run, chains
+from slurmfault._trials.trace import LOAD, PRINT, START, Event, common_glob, saves_in
 
 RIGHT = {"/answer": File("a", "a", "21\n", 3)}
 
@@ -26,7 +26,7 @@ def run_of(*acts, state="COMPLETED", results=RIGHT, **fields):
 
     Anything else is printed.
     """
-    events, outputs, now, strike = [], [""], 0.0, None
+    events, outputs, now, first_fault = [], [""], 0.0, None
 
     def add(op, path="/log", **details):
         nonlocal now
@@ -47,7 +47,7 @@ def run_of(*acts, state="COMPLETED", results=RIGHT, **fields):
         elif verb == "load":
             add(LOAD, f"/{name}")
         elif verb == "fault":
-            strike = Strike(now, 1)
+            first_fault = FirstFault(now, 1)
         elif verb == "again":
             outputs.append("")
             add(START)
@@ -55,9 +55,9 @@ def run_of(*acts, state="COMPLETED", results=RIGHT, **fields):
             outputs[-1] += f"{act}\n"
             add(PRINT, size=1)
     job = JobRun(
-        id="1", number=1, lane=Lane(0, ""), chain=Chain("job", 0), state=state, outputs=outputs
+        id="1", number=1, key=JobKey(0, ""), chain=Chain("job", 0), state=state, outputs=outputs
     )
-    return Run(jobs=[job], events=events, results=results, strike=strike, **fields)
+    return Run(jobs=[job], events=events, results=results, first_fault=first_fault, **fields)
 
 
 def steps(first, last, *each, pause=0.1):
@@ -66,13 +66,13 @@ def steps(first, last, *each, pause=0.1):
 
 def middle(*acts):
     run = run_of(*acts, "save answer")
-    return Course(run, run).middle()
+    return BaselineProfile(run, run).middle()
 
 
 def test_a_fault_comes_after_the_whole_round_of_saves():
-    moment = middle(*steps(1, 6, "replace a", "replace b"))
+    point = middle(*steps(1, 6, "replace a", "replace b"))
 
-    assert moment.counts == {PRINT: 3, "open": 6, "close": 6, "rename": 6}
+    assert point.counts == {PRINT: 3, "open": 6, "close": 6, "rename": 6}
 
 
 def test_so_it_does_in_a_job_that_is_too_quick_to_time():
@@ -84,26 +84,26 @@ def test_a_fault_waits_for_a_late_first_checkpoint():
 
 
 def test_a_fault_prefers_a_moment_with_unsaved_work():
-    moment = middle(*steps(1, 5), "save a", *steps(6, 10), "save a")
+    point = middle(*steps(1, 5), "save a", *steps(6, 10), "save a")
 
-    assert moment.counts == {PRINT: 6}
+    assert point.counts == {PRINT: 6}
 
 
 def test_a_slow_start_is_not_taken_for_the_work():
-    moment = middle("loading", 30, *steps(1, 6))
+    point = middle("loading", 30, *steps(1, 6))
 
-    assert (moment.counts, moment.delay) == ({PRINT: 3}, 0)
+    assert (point.counts, point.delay) == ({PRINT: 3}, 0)
 
 
 def test_a_silent_job_is_struck_half_way_through_its_silence():
-    moment = middle("a", 0.03, "b", 0.03, "c", 4)
+    point = middle("a", 0.03, "b", 0.03, "c", 4)
 
-    assert (moment.counts, moment.delay) == ({PRINT: 3}, pytest.approx(2, abs=0.01))
+    assert (point.counts, point.delay) == ({PRINT: 3}, pytest.approx(2, abs=0.01))
 
 
 def test_an_instant_job_is_held_before_its_save_or_not_at_all():
     assert middle().is_before
-    assert Course(run_of("hello"), run_of("hello")).middle() is None
+    assert BaselineProfile(run_of("hello"), run_of("hello")).middle() is None
 
 
 def test_a_rename_to_a_backup_is_no_part_of_a_save():
@@ -199,17 +199,17 @@ def test_a_job_carries_on_from_its_submitter_and_not_from_its_sibling():
 
 
 TWO_FILES = run_of(*steps(1, 6, "replace a", "replace b"), "save answer")
-TARGET = Target(TWO_FILES, Course(TWO_FILES, TWO_FILES), (), "24.11", "")
+TARGET = Baseline(TWO_FILES, BaselineProfile(TWO_FILES, TWO_FILES), (), "24.11", "")
 
 
 def search(breaks, *, budget=60, seed=0):
     def trial(schedule):
         verdict = "failed" if breaks(schedule) else "survived"
-        return Trial(fault=describe(schedule), verdict=verdict, reason="")
+        return TrialRecord(fault=describe(schedule), verdict=verdict, reason="")
 
     recovery = run_of("fault", "again", "load a", "load b", "replace a")
-    singles = [Trial(fault="preempt", verdict="survived", reason="", _run=recovery)]
-    outcome, check = Exploration(budget, seed), SimpleNamespace(trial=trial, _target=TARGET)
+    singles = [TrialRecord(fault="preempt", verdict="survived", reason="", run=recovery)]
+    outcome, check = Exploration(budget, seed), SimpleNamespace(trial=trial, baseline=TARGET)
     with ThreadPoolExecutor(1) as pool:
         Search(check, singles, outcome, lambda trial: None).run(pool, 1)
     return outcome

@@ -44,7 +44,7 @@ def test_a_habit_gets_its_verdict(script, options, verdicts):
 
 
 def test_a_lock_that_is_left_behind_hangs(monkeypatch):
-    monkeypatch.setattr("slurmfault._check.check._RECOVERY_SECONDS", 12)
+    monkeypatch.setattr("slurmfault._check.checker._RECOVERY_SECONDS", 12)
     with Check(JOBS / "shell/lock.sbatch", **STEPS) as check:
         trial = check.trial("preempt")
 
@@ -66,5 +66,5 @@ def test_verify_judges_a_result_that_differs_from_run_to_run():
     verify = 'test "$(head -n 1 answer.txt)" = 36'
     with Check(JOBS / "shell/random.sbatch", verify=verify, **STEPS) as check:
         assert check.trial("missing-proc").verdict == "survived"
-        is_enforced = not capabilities.WHY_MISSING["memory"](check._slurm)
+        is_enforced = not capabilities.WHY_MISSING["memory"](check._checker.slurm)
         assert check.trial("oom").verdict == ("failed" if is_enforced else "not-tested")

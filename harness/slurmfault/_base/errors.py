@@ -45,4 +45,4 @@ class FaultNeverFired(SlurmfaultError, AssertionError):
 
 def exit_status(error: SlurmfaultError | type[SlurmfaultError]) -> int:
     """The status with which the command line reports this error."""
-    return error._exit_status
+    return error._exit_status  # noqa: SLF001 (a public name would be part of the API)

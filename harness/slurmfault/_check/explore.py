@@ -11,15 +11,15 @@ import hypothesis
 from hypothesis import strategies as st
 
 from slurmfault import faults, strategies, when
-from slurmfault._check.check import Check
-from slurmfault._check.target import Target, Untestable
-from slurmfault._check.trace import LOAD, PRINT, START, Event, by_family, common_glob, family
-from slurmfault._check.verdicts import BAD, Trial
+from slurmfault._check.aiming.baseline import Baseline, Untestable
+from slurmfault._check.checker import Checker
+from slurmfault._check.verdicts import BAD, TrialRecord
 from slurmfault._protocol.paths import WORK
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.schedule import Step, describe
 from slurmfault._timeline.trigger import Trigger
 from slurmfault._timeline.watches import glob_matches
+from slurmfault._trials.trace import LOAD, PRINT, START, Event, by_family, common_glob, family
 
 CONFIRMATIONS = 2
 
@@ -51,13 +51,13 @@ class Exploration:
     """Whether each of them met each fault."""
     skipped: str = ""
     """Why there was nothing to search, if so."""
-    tried: list[Trial] = field(default_factory=list)
+    tried: list[TrialRecord] = field(default_factory=list)
     schedule: list[Step] = field(default_factory=list)
     """The smallest one that breaks the job. Empty if none was found."""
-    failure: Trial | None = None
+    failure: TrialRecord | None = None
 
 
-class _Over(BaseException):
+class _SearchEnded(BaseException):
     """The budget is spent, or the failure is minimal. Hypothesis would shrink an `Exception`."""
 
 
@@ -66,17 +66,17 @@ class Search:
 
     def __init__(
         self,
-        check: Check,
-        singles: Sequence[Trial],
+        check: Checker,
+        singles: Sequence[TrialRecord],
         outcome: Exploration,
-        show: Callable[[Trial], None],
+        show: Callable[[TrialRecord], None],
     ) -> None:
         self._check = check
         self._singles = singles
         self._outcome = outcome
         self._show = show
-        self._known: dict[str, Trial] = {}
-        self._unsteady: set[str] = set()
+        self._known: dict[str, TrialRecord] = {}
+        self._flaky: set[str] = set()
         verdicts = {trial.fault: trial.verdict for trial in singles}
         kinds = [name for name in (*_INTERRUPTIONS, *_ERRNOS) if name in verdicts]
         kinds = [name for name in kinds or _INTERRUPTIONS if verdicts.get(name) not in BAD]
@@ -87,7 +87,7 @@ class Search:
         """Fill in the outcome. Up to `width` schedules of the sweep run at once."""
         outcome = self._outcome
         try:
-            points = save_path(self._check._target)
+            points = save_path(self._check.baseline)
         except Untestable as why:
             outcome.skipped = str(why)
             return
@@ -95,7 +95,7 @@ class Search:
         if not (self._interruptions or self._errnos):
             outcome.skipped = "A single fault breaks the job already. Fix that first."
             return
-        with contextlib.suppress(_Over):
+        with contextlib.suppress(_SearchEnded):
             self._sweep(points, pool, width)
             if self._interruptions:
                 self._combine(points)
@@ -118,7 +118,7 @@ class Search:
     def _combine(self, points: Sequence[Point]) -> None:
         kinds = st.sampled_from(self._interruptions)
         first = st.tuples(kinds, st.sampled_from([point.trigger for point in points]))
-        recovery = recovery_path(self._check._target, self._singles) or [
+        recovery = recovery_path(self._check.baseline, self._singles) or [
             point._replace(nth=1) for point in points
         ]
         triggers = st.sampled_from([point.trigger for point in recovery])
@@ -137,11 +137,11 @@ class Search:
         with contextlib.suppress(hypothesis.errors.NoSuchExample):
             hypothesis.find(drawn, self._breaks, settings=settings, random=chance)
 
-    def _trial(self, schedule: list[Step]) -> Trial:
+    def _trial(self, schedule: list[Step]) -> TrialRecord:
         name = describe(schedule)
         if name not in self._known:
             if len(self._known) >= self._outcome.budget:
-                raise _Over
+                raise _SearchEnded
             self._known[name] = self._check.trial(schedule)
             self._outcome.tried.append(self._known[name])
             self._show(self._known[name])
@@ -150,29 +150,29 @@ class Search:
     def _breaks(self, schedule: list[Step]) -> bool:
         """Whether it does. One that is shorter than the best, and breaks it each time, is kept."""
         trial, outcome = self._trial(schedule), self._outcome
-        if trial.verdict not in BAD or trial.fault in self._unsteady:
+        if trial.verdict not in BAD or trial.fault in self._flaky:
             return False
-        fired = schedule[: len(schedule) - len(trial._run.unfired if trial._run else ())]
+        fired = schedule[: len(schedule) - len(trial.run.unfired if trial.run else ())]
         if outcome.failure and len(fired) >= len(outcome.schedule):
             return True
         if any(self._check.trial(fired).verdict != trial.verdict for _ in range(CONFIRMATIONS)):
-            self._unsteady.add(trial.fault)
+            self._flaky.add(trial.fault)
             return False
         outcome.schedule, outcome.failure = fired, replace(trial, fault=describe(fired))
         if len(fired) <= 2:  # two are drawn only after every single step has been tried
-            raise _Over
+            raise _SearchEnded
         return True
 
 
-def save_path(target: Target) -> list[Point]:
+def save_path(baseline: Baseline) -> list[Point]:
     """Each operation of one round of saves in the middle of the run, then of the last results."""
-    course = target.course
-    events = course.round_around(target.middle_save()[0].events[0])
-    series = by_family(course.saves)
+    profile = baseline.profile
+    events = profile.round_around(baseline.middle_save()[0].events[0])
+    series = by_family(profile.saves)
     for saves in series.values():
-        if saves[-1].path in target.baseline.results and len(saves) == 1:
+        if saves[-1].path in baseline.run.results and len(saves) == 1:
             events += saves[-1].events
-    owners = {id(event): save for save in course.saves for event in save.events}
+    owners = {id(event): save for save in profile.saves for event in save.events}
     points = []
     for event in events:
         if save := owners.get(id(event)):
@@ -180,17 +180,17 @@ def save_path(target: Target) -> list[Point]:
             is_one_of_many = event.op == "write" and len(writes) > _MOST_WRITES_OF_A_SAVE
             if is_one_of_many and event not in (writes[0], writes[len(writes) // 2], writes[-1]):
                 continue
-            glob = target.glob_of(series[save.family])
+            glob = baseline.glob_of(series[save.family])
         if not save or event.op == "rename":
-            glob = _glob_of(event, course.marks)
-        points.append(_point(event, glob, target.baseline.events))
+            glob = _glob_of(event, profile.marks)
+        points.append(_point(event, glob, baseline.run.events))
     return list(dict.fromkeys(points))
 
 
-def recovery_path(target: Target, singles: Iterable[Trial]) -> list[Point]:
+def recovery_path(baseline: Baseline, singles: Iterable[TrialRecord]) -> list[Point]:
     """What a job that starts again does to the files that it saves, up to its next save."""
-    series = by_family(target.course.saves)
-    globs = [target.glob_of(saves) for saves in series.values()]
+    series = by_family(baseline.profile.saves)
+    globs = [baseline.glob_of(saves) for saves in series.values()]
     points: list[Point] = []
     for events in _restarts(singles):
         own = [e for e in events if e.op != LOAD or family(e.path) in series]
@@ -200,10 +200,10 @@ def recovery_path(target: Target, singles: Iterable[Trial]) -> list[Point]:
     return list(dict.fromkeys(points))
 
 
-def _restarts(singles: Iterable[Trial]) -> Iterator[list[Event]]:
+def _restarts(singles: Iterable[TrialRecord]) -> Iterator[list[Event]]:
     for trial in singles:
-        if trial.fault in _INTERRUPTIONS and trial._run and trial._run.victim:
-            events = trial._run.events_of(trial._run.victim)
+        if trial.fault in _INTERRUPTIONS and trial.run and trial.run.victim:
+            events = trial.run.events_of(trial.run.victim)
             yield [event for event in events if event.attempt and event.op not in (START, PRINT)]
 
 

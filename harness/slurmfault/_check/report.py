@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from slurmfault._base.text import printable
-from slurmfault._check.check import BaselineFailed, Check
+from slurmfault._check.checker import BaselineFailed, Checker
 from slurmfault._check.explore import CONFIRMATIONS, Exploration
-from slurmfault._check.run import Run
-from slurmfault._check.trials import KINDS
-from slurmfault._check.verdicts import BAD, VERDICTS, Trial, findings_of
+from slurmfault._check.kinds import KINDS
+from slurmfault._check.verdicts import BAD, VERDICTS, TrialRecord, findings_of
 from slurmfault._report.page import Case, Page
 from slurmfault._signatures import findings_in_script, render_findings
 from slurmfault._signatures.findings import Finding
 from slurmfault._slurm.job import last_lines
 from slurmfault._timeline.schedule import describe
+from slurmfault._trials.run import Run
 
 _WIDTH = 100
 _FAULT_WIDTH = 16
@@ -25,32 +25,32 @@ _VERDICT_WIDTH = 14
 
 @dataclass
 class Report:
-    check: Check
+    check: Checker
     problem: BaselineFailed | None = None
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[TrialRecord] = field(default_factory=list)
     exploration: Exploration | None = None
     test_file: Path | None = None
 
     @property
-    def found(self) -> Trial | None:
+    def found(self) -> TrialRecord | None:
         return self.exploration.failure if self.exploration else None
 
     @property
     def has_failed(self) -> bool:
         return bool(self.problem or self.found or any(t.verdict in BAD for t in self.trials))
 
-    def worst_first(self) -> list[Trial]:
+    def worst_first(self) -> list[TrialRecord]:
         order = list(KINDS)
         return sorted(self.trials, key=lambda t: (VERDICTS.index(t.verdict), order.index(t.fault)))
 
     def as_json(self) -> dict[str, Any]:
         check, problem = self.check, self.problem
-        run = problem.run if problem else check._target.baseline
+        run = problem.run if problem else check.baseline.run
         report = {
-            "command": list(check._request.command),
-            "slurm": check._slurm,
-            "adaptations": list(check._fit.adaptations),
-            "notes": check._notes,
+            "command": list(check.request.command),
+            "slurm": check.slurm,
+            "adaptations": list(check.fit.adaptations),
+            "notes": check.notes,
             "baseline": {
                 "passed": not problem,
                 "reason": problem.reason if problem else None,
@@ -74,9 +74,9 @@ class Report:
     def as_text(self) -> str:
         check = self.check
         sections = []
-        if adaptations := check._fit.adaptations:
+        if adaptations := check.fit.adaptations:
             sections.append("\n".join(["To fit this job:", *(f"  {a}" for a in adaptations)]))
-        sections += [_wrapped("Note: ", note) for note in check._notes]
+        sections += [_wrapped("Note: ", note) for note in check.notes]
         if self.problem:
             sections.append(_wrapped("", f"The job fails without any fault. {self.problem.reason}"))
             sections.append(f"The end of its output:{last_lines(self.problem.log, 15)}")
@@ -103,18 +103,18 @@ class Report:
         if self.problem:
             clean = Case("baseline", "failed", self.problem.reason, self.problem.run.evidence)
         else:
-            run = check._target.baseline
+            run = check.baseline.run
             clean = Case("baseline", "passed", "No fault.", run.evidence)
         trials = [*filter(None, [self.found]), *self.worst_first()]
-        notes = list(check._notes)
+        notes = list(check.notes)
         if self.exploration:
             notes.append(f"Search: {self._search_summary(self.exploration)}")
         return Page(
-            title=f"slurmfault check {check._request.title}",
+            title=f"slurmfault check {check.request.title}",
             columns=("Fault", "Verdict", "Why"),
             cases=[*map(_as_case, trials), clean],
             notes=notes,
-            adaptations=check._fit.adaptations,
+            adaptations=check.fit.adaptations,
         )
 
     def _table(self) -> str:
@@ -128,7 +128,7 @@ class Report:
     def _diagnosis(self, run: Run) -> list[Finding]:
         """Of the baseline's logs, and of the shell scripts themselves."""
         found = {finding.signature: finding for finding in findings_of(run)}
-        for name, text in self.check._folder.sources.items():
+        for name, text in self.check.folder.sources.items():
             if "#SBATCH" in text or ("sbatch" in text and not name.endswith(".py")):
                 for finding in findings_in_script(text.encode(errors="replace"), name):
                     found.setdefault(finding.signature, finding)
@@ -145,8 +145,8 @@ class Report:
                 f"{CONFIRMATIONS}: {describe(explored.schedule)}."
             )
         text = f"Nothing broke the job every time in {spent}."
-        if unsteady := [trial.fault for trial in explored.tried if trial.verdict in BAD]:
-            text += f" This broke it only some of the time: {unsteady[0]}."
+        if flaky := [trial.fault for trial in explored.tried if trial.verdict in BAD]:
+            text += f" This broke it only some of the time: {flaky[0]}."
         if missed := sum(trial.verdict == "not-tested" for trial in explored.tried):
             text += f" In {missed} of them, a fault never fired."
         if not explored.is_sweep_whole:
@@ -169,34 +169,34 @@ def _jobs(run: Run | None) -> list[dict[str, Any]]:
     ]
 
 
-def _as_json(trial: Trial) -> dict[str, Any]:
+def _as_json(trial: TrialRecord) -> dict[str, Any]:
     return {
         "fault": trial.fault,
         "verdict": trial.verdict,
         "reason": trial.reason,
-        "aim": trial._aim or None,
+        "aim": trial.aim or None,
         "mitigation": trial.mitigation,
         "findings": list(map(asdict, trial.findings)),
-        "jobs": _jobs(trial._run),
+        "jobs": _jobs(trial.run),
     }
 
 
-def _as_case(trial: Trial) -> Case:
-    details = {"Aim": trial._aim, "Fix": trial.mitigation}
-    evidence = trial._run.evidence if trial._run else None
+def _as_case(trial: TrialRecord) -> Case:
+    details = {"Aim": trial.aim, "Fix": trial.mitigation}
+    evidence = trial.run.evidence if trial.run else None
     shown = {label: text for label, text in details.items() if text}
     return Case(trial.fault, trial.verdict, trial.reason, evidence, shown)
 
 
-def _details(trial: Trial) -> str:
+def _details(trial: TrialRecord) -> str:
     lines = [f"{trial.fault}: {trial.verdict}"]
-    lines.append(_wrapped("  Aim: ", trial._aim) if trial._aim else f"  {trial.reason}")
+    lines.append(_wrapped("  Aim: ", trial.aim) if trial.aim else f"  {trial.reason}")
     for finding in trial.findings:
         lines.append(
             _wrapped("  Log: ", f"{finding.signature} ({finding.file}): {finding.excerpt}")
         )
-    if trial._run and trial._run.jobs and trial.verdict != "wrong-result":
-        job = (trial._run.unfinished or trial._run.jobs)[-1]
+    if trial.run and trial.run.jobs and trial.verdict != "wrong-result":
+        job = (trial.run.unfinished or trial.run.jobs)[-1]
         if not any(f.excerpt in last_lines(job.outputs[-1], 1) for f in trial.findings):
             lines.append(f"  The end of job {job.id}'s output:{last_lines(job.outputs[-1], 3)}")
     if trial.mitigation:

@@ -7,23 +7,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from slurmfault._base.errors import UsageError
-from slurmfault._check.check import Check
-from slurmfault._check.request import Request
+from slurmfault._check.checker import Checker
 from slurmfault._timeline.schedule import Step
+from slurmfault._trials.request import Request
 
 _TEST = '''\
 """A schedule of faults that `slurmfault check --explore` found to break this job."""
 
 from pathlib import Path
 
-from slurmfault import Check, faults, when
+from slurmfault import Checker, faults, when
 
 SCHEDULE = [
 {steps}]
 
 
 def test_the_job_outlasts_the_schedule():
-    with Check(
+    with Checker(
 {arguments}    ) as check:
         trial = check.trial(SCHEDULE)
 
@@ -52,11 +52,11 @@ def text_of(request: Request, slurm: str, schedule: Sequence[Step], folder: Path
     )
 
 
-def write(check: Check, schedule: Sequence[Step], folder: Path) -> Path:
+def write(check: Checker, schedule: Sequence[Step], folder: Path) -> Path:
     """Write the test to a new file in `folder`, and return that file's path."""
-    script = next(iter(check._folder.sources), "job")
+    script = next(iter(check.folder.sources), "job")
     stem = re.sub(r"\W", "_", Path(script).stem)
-    text = text_of(check._request, check._slurm, schedule, folder.resolve())
+    text = text_of(check.request, check.slurm, schedule, folder.resolve())
     for number in itertools.count(1):
         path = folder / f"test_{stem}_fault{f'_{number}' * (number > 1)}.py"
         try:

@@ -1,12 +1,12 @@
 """Judge a run against the baseline. docs/check.md states these rules."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
-from slurmfault._check.redone import redone
-from slurmfault._check.results import Expectation
-from slurmfault._check.run import JobRun, Run
+from slurmfault._check.restart_detection import repeated_work
 from slurmfault._signatures import findings_in
 from slurmfault._signatures.findings import Finding
+from slurmfault._trials.results import Expectation
+from slurmfault._trials.run import JobRun, Run
 
 #: The worst first.
 VERDICTS = ("wrong-result", "failed", "hung", "restarted", "unverified", "not-tested", "survived")
@@ -22,8 +22,17 @@ class Trial:
     reason: str
     mitigation: str | None = None
     findings: tuple[Finding, ...] = field(default=(), repr=False)
-    _aim: str = field(default="", repr=False)
-    _run: Run | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialRecord(Trial):
+    """A trial with all that reports and the search need, which is no part of the public API."""
+
+    aim: str = ""
+    run: Run | None = field(default=None, repr=False, compare=False)
+
+    def summary(self) -> Trial:
+        return Trial(**{each.name: getattr(self, each.name) for each in fields(Trial)})
 
 
 def judge(
@@ -40,7 +49,7 @@ def judge(
         return "failed", problem
     if wrong:
         return "wrong-result", f"Slurm says COMPLETED, but {wrong}."
-    work = redone(baseline, run, progress, kills=kills)
+    work = repeated_work(baseline, run, progress, kills=kills)
     if not work.everything and kills and _came_too_late(run, baseline):
         return "not-tested", "The job had saved all its work before the fault. Make it run longer."
     if not is_right:
@@ -60,7 +69,7 @@ def failure(run: Run, *, is_right: bool = False) -> str:
 
     def is_made_good(job: JobRun) -> bool:
         # Slurm says OUT_OF_MEMORY even of a script that ran its program again, and succeeded.
-        was_replaced = last.state == "COMPLETED" and last.lane.submission > job.lane.submission
+        was_replaced = last.state == "COMPLETED" and last.key.submission > job.key.submission
         return is_right and (was_replaced or job.state == "OUT_OF_MEMORY")
 
     left = [job for job in run.unfinished if not is_made_good(job)]
@@ -88,9 +97,9 @@ def findings_of(run: Run) -> tuple[Finding, ...]:
 
 def _came_too_late(run: Run, baseline: Run) -> bool:
     """Output reaches a log a little after it is printed, in which time a quick job can finish."""
-    if not run.strike:
+    if not run.first_fault:
         return False
-    seconds = run.strike.seconds
+    seconds = run.first_fault.seconds
     done = sum(event.op == "write" and event.seconds < seconds for event in run.events)
     is_idle_after = not any(
         event.op == "write" and event.seconds >= seconds for event in run.events

@@ -1,9 +1,11 @@
 """`slurmfault check`: a user's own script under each fault."""
 
 import argparse
+import contextlib
 import os
 import sys
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from functools import partial
 from pathlib import Path
 
 from hypothesis.configuration import set_hypothesis_home_dir
@@ -14,13 +16,14 @@ from slurmfault._base.settings import cache_directory
 from slurmfault._base.text import printable
 from slurmfault._base.validate import require_count, require_one_of
 from slurmfault._check import reproducer
-from slurmfault._check.check import BaselineFailed, Check
+from slurmfault._check.checker import BaselineFailed, Checker
 from slurmfault._check.explore import Exploration, Search
+from slurmfault._check.kinds import KINDS
 from slurmfault._check.report import Report
-from slurmfault._check.trials import KINDS
-from slurmfault._check.verdicts import Trial
+from slurmfault._check.verdicts import TrialRecord
 from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
 from slurmfault._report import page
+from slurmfault._trials.request import Request, submission_of
 
 _MOST_AT_ONCE = 5
 
@@ -31,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "job",
         nargs="*",
         metavar="SCRIPT",
-        help="a batch script, or after -- a command that submits",
+        help="a batch script, or, after --, a command that submits one",
     )
 
     def group(title: str, *options: tuple[str, str, str]) -> argparse._ArgumentGroup:
@@ -40,29 +43,65 @@ def configure(parser: argparse.ArgumentParser) -> None:
             made.add_argument(flag, action="append", default=[], metavar=metavar, help=summary)
         return made
 
-    judging = group("judging", ("--result", "GLOB", "a file or folder that must come out the same"))
-    judging.add_argument("--progress", metavar="REGEX", help=r"a step's log line: 'epoch (\d+)'")
-    judging.add_argument("--verify", metavar="COMMAND", help="exits with 0 if the result is right")
+    judging = group(
+        "judging",
+        ("--result", "GLOB", "a file or folder that must come out as it does in a clean run"),
+    )
+    judging.add_argument(
+        "--progress",
+        metavar="REGEX",
+        help=r"matches the line that the job prints for each step, as 'epoch (\d+)' does",
+    )
+    judging.add_argument(
+        "--verify", metavar="COMMAND", help="a command that exits with 0 if the result is right"
+    )
     site = group(
-        "the job's surroundings",
+        "what the job needs",
         ("--env", "NAME=VALUE", "a variable for the job, such as one that shortens it"),
         ("--pip", "PACKAGE", "install this with pip"),
         ("--conda", "PACKAGE", "install this from conda-forge"),
-        ("--map", "PATH[=PART]", "a site path: an empty shared folder, or that part of the folder"),
+        (
+            "--map",
+            "PATH[=PART]",
+            "make a site's path an empty shared folder, or that part of the job's folder",
+        ),
         ("--exclude", "GLOB", "leave this out of the folder's copy"),
     )
     site.add_argument("--folder", metavar="DIR", help="the folder to copy and to submit from")
     add_slurm_option(parser)
-    trials = group("trials", ("--faults", "NAMES", f"with commas (default: {', '.join(KINDS)})"))
-    trials.add_argument(
-        "--timeout", type=float, default=600, metavar="SECONDS", help="for a clean run (600)"
+    trials = group(
+        "trials",
+        (
+            "--faults",
+            "NAMES",
+            f"the faults to try, separated by commas (default: {', '.join(KINDS)})",
+        ),
     )
-    trials.add_argument("--jobs", type=int, metavar="N", help="trials at once (one for each core)")
     trials.add_argument(
-        "--explore", action="store_true", help="then search for a breaking schedule"
+        "--timeout",
+        type=float,
+        default=600,
+        metavar="SECONDS",
+        help="longest time that a clean run may take (default: 600)",
     )
-    trials.add_argument("--budget", type=int, default=60, metavar="RUNS", help="of the search (60)")
-    trials.add_argument("--seed", type=int, default=0, metavar="N", help="of the search (0)")
+    trials.add_argument(
+        "--jobs", type=int, metavar="N", help="trials to run at once (default: one for each core)"
+    )
+    trials.add_argument(
+        "--explore",
+        action="store_true",
+        help="after the trials, search for a sequence of faults that breaks the job",
+    )
+    trials.add_argument(
+        "--budget",
+        type=int,
+        default=60,
+        metavar="RUNS",
+        help="most runs that --explore may make (default: 60)",
+    )
+    trials.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="the random seed of --explore (default: 0)"
+    )
     add_json_option(parser)
     parser.add_argument("--html", type=Path, metavar="FILE", help="write the evidence as one page")
 
@@ -77,10 +116,11 @@ def run(args: argparse.Namespace) -> int:
     if args.html:
         page.require_writable(args.html)
     report = Report(_check_for(args))
-    progress.say("running the job twice without a fault")
     pool = ThreadPoolExecutor(width)
     try:
-        with report.check:
+        with contextlib.ExitStack() as stack:
+            with progress.task("running the job twice without a fault"):
+                stack.enter_context(report.check)
             _run_trials(report, list(dict.fromkeys(names)), pool)
             if args.explore:
                 _explore(report, Exploration(args.budget, args.seed), pool, width)
@@ -98,7 +138,7 @@ def run(args: argparse.Namespace) -> int:
     return int(report.has_failed)
 
 
-def _check_for(args: argparse.Namespace) -> Check:
+def _check_for(args: argparse.Namespace) -> Checker:
     words: list[str] = args.words
     command = words[words.index("--") + 1 :] if "--" in words else []
     if args.job not in (command, ["--", *command]) if command else len(args.job) != 1:
@@ -108,9 +148,10 @@ def _check_for(args: argparse.Namespace) -> Check:
     for assignment in args.env:
         if "=" not in assignment:
             raise UsageError(f"--env takes NAME=VALUE, not {assignment!r}.")
-    return Check(
-        command or args.job[0],
-        folder=args.folder,
+    submit, folder = submission_of(command or args.job[0], args.folder)
+    request = Request(
+        command=submit,
+        folder=folder,
         results=args.result,
         progress=args.progress,
         verify=args.verify,
@@ -120,26 +161,24 @@ def _check_for(args: argparse.Namespace) -> Check:
         paths={path: part for path, _, part in (each.partition("=") for each in args.map)},
         exclude=args.exclude,
         timeout=args.timeout,
-        slurm=args.slurm,
     )
+    return Checker(request, args.slurm)
 
 
 def _run_trials(report: Report, names: list[str], pool: Executor) -> None:
-    progress.say(f"a clean run takes {report.check._target.baseline.seconds:.1f} s")
-    for future in as_completed([pool.submit(report.check.trial, name) for name in names]):
-        report.trials.append(future.result())
-        _show(report.trials[-1], len(report.trials), len(names))
+    progress.say(f"a clean run takes {report.check.baseline.run.seconds:.1f} s")
+    with progress.task(f"running {len(names)} trials", total=len(names)) as task:
+        for future in as_completed([pool.submit(report.check.trial, name) for name in names]):
+            report.trials.append(future.result())
+            _show(report.trials[-1], task)
 
 
 def _explore(report: Report, outcome: Exploration, pool: Executor, width: int) -> None:
     set_hypothesis_home_dir(cache_directory() / "hypothesis")  # or it would be the user's folder
-    progress.say(f"searching, for at most {outcome.budget} runs")
     report.exploration = outcome
-
-    def show(trial: Trial) -> None:
-        _show(trial, len(outcome.tried), outcome.budget)
-
-    Search(report.check, report.trials, outcome, show).run(pool, width)
+    title = f"searching, for at most {outcome.budget} runs"
+    with progress.task(title, total=outcome.budget) as task:
+        Search(report.check, report.trials, outcome, partial(_show, task=task)).run(pool, width)
     if outcome.failure:
         try:
             report.test_file = reproducer.write(report.check, outcome.schedule, Path())
@@ -147,5 +186,6 @@ def _explore(report: Report, outcome: Exploration, pool: Executor, width: int) -
             progress.say(str(error))
 
 
-def _show(trial: Trial, number: int, total: int) -> None:
-    progress.say(printable(f"[{number}/{total}] {trial.fault}: {trial.verdict}"))
+def _show(trial: TrialRecord, task: progress.Task) -> None:
+    task.advance()
+    progress.say(printable(f"[{task.done}/{task.total}] {trial.fault}: {trial.verdict}"))

@@ -1,10 +1,10 @@
-"""Pack the test's files for the journey to the cluster."""
+"""Pack the test's files as tar archives, for the cluster."""
 
 import io
 import os
 import tarfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from slurmfault._base.errors import UsageError
@@ -27,12 +27,14 @@ def _as_own(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return None if entry.name.endswith("__pycache__") else entry
 
 
-def of_text(name: str, text: str) -> bytes:
-    content = text.encode(errors="surrogateescape")
-    entry = tarfile.TarInfo(name)
-    entry.size, entry.mtime = len(content), time.time()
-    entry.mode = 0o755 if text.startswith("#!") else 0o644
+def of_texts(texts: Mapping[str, str]) -> bytes:
+    """A file for each name. One that starts with #! is executable."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
-        archive.addfile(entry, io.BytesIO(content))
+        for name, text in texts.items():
+            content = text.encode(errors="surrogateescape")
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mtime = len(content), time.time()
+            entry.mode = 0o755 if text.startswith("#!") else 0o644
+            archive.addfile(entry, io.BytesIO(content))
     return buffer.getvalue()

@@ -7,8 +7,9 @@ import shlex
 from collections.abc import Mapping, Sequence
 from types import TracebackType
 
+from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import SubmissionRefused, UsageError
-from slurmfault._base.validate import require_one_of
+from slurmfault._base.validate import require_one_of, require_seconds
 from slurmfault._cluster import archives
 from slurmfault._cluster.instance import Instance
 from slurmfault._hosts.host import AgentError
@@ -86,7 +87,7 @@ class Cluster:
         """Write a shared file, with its folders. One that starts with #! is executable."""
         __tracebackhide__ = True
         directory, name = posixpath.split(self._shared(path))
-        self._instance.unpack(directory, archives.of_text(name, text))
+        self._instance.unpack(directory, archives.of_texts({name: text}))
 
     def read_text(self, path: StrPath) -> str:
         """Read a shared file. Raises `FileNotFoundError` and its kin, as `Path.read_text` does."""
@@ -115,7 +116,8 @@ class Cluster:
         """
         __tracebackhide__ = True
         shell = Shell(command=command, env=env or {}, user=user)
-        return self._instance.session.run(shell, on, timeout)
+        require_seconds("timeout", timeout)
+        return self._instance.session.run(shell, on, Deadline(timeout))
 
     def sbatch(
         self,
@@ -192,5 +194,5 @@ class Cluster:
 def cluster_of(instance: Instance) -> Cluster:
     """The public face of a cluster whose life its caller manages."""
     cluster = Cluster.__new__(Cluster)
-    cluster._instance = instance
+    cluster._instance = instance  # noqa: SLF001 (the public constructor takes no such thing)
     return cluster

@@ -125,7 +125,7 @@ def build(client: Client, **options: Any) -> Iterator[dict[str, Any]]:
     """Build on an image that the engine has, and yield the engine's reports."""
     # The SDK would run every credential helper that the user has named, and fail with any of them.
     api: Any = client.api
-    api._set_auth_headers = lambda headers: None
+    api._set_auth_headers = lambda headers: None  # noqa: SLF001
     yield from api.build(rm=True, forcerm=True, decode=True, **options)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from slurmfault._base.deadline import FOR_EVER, Deadline
 from slurmfault._base.errors import UsageError
+from slurmfault._base.validate import require_seconds
 from slurmfault._protocol.paths import USER
 from slurmfault._protocol.requests import AwaitSignal, DropCaches
 from slurmfault._site.description import LOGIN
@@ -81,7 +82,8 @@ class FaultContext:
         shell = Shell(
             command=command, env=env or {}, user=user, watched=False, bypasses_mount=is_locked
         )
-        result = self.session.run(shell, on, timeout)
+        require_seconds("timeout", timeout)
+        result = self.session.run(shell, on, Deadline(timeout))
         if is_locked:
             self.hosts[on].call(DropCaches(recount=True))
         return result

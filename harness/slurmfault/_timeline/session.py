@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Iterator
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import DeadlineExceeded, UsageError
-from slurmfault._base.validate import require_seconds
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._site.description import Description
 from slurmfault._slurm.control import Control
@@ -46,10 +45,9 @@ class Session:
         self.changing_faults: Counter[int] = Counter()
         """By thread, how many faults it is applying or healing."""
 
-    def run(self, shell: Shell, on: str, timeout: float) -> Result:
+    def run(self, shell: Shell, on: str, deadline: Deadline) -> Result:
         __tracebackhide__ = True
-        require_seconds("timeout", timeout)
-        host, deadline = self.hosts[on], Deadline(timeout)
+        host = self.hosts[on]
         for condition, state in _OUT_OF_REACH.items():
             if self.claims[condition, on]:
                 raise UsageError(

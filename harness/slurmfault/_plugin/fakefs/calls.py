@@ -79,8 +79,9 @@ def intercepted(judge: Judge) -> Iterator[Any]:
 
         filesystem: Any = stack.enter_context(Patcher()).fs
         if sys.version_info < (3, 11):  # where pathlib does not go through `os`
+            accessor = fake_pathlib._fake_accessor  # noqa: SLF001
             for name in _ACCESSOR_CALLS:
-                patch(fake_pathlib._fake_accessor, name, getattr(FakeOsModule(filesystem), name))
+                patch(accessor, name, getattr(FakeOsModule(filesystem), name))
         yield filesystem
 
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from slurmfault._base.errors import UsageError
-from slurmfault._check.request import Request
-from slurmfault._check.sbatch import portable
 from slurmfault._script import sbatch
 from slurmfault._timeline.watches import glob_pattern
+from slurmfault._trials.request import Request
+from slurmfault._trials.sbatch_wrapper import portable
 
 MOST_BYTES = 200 << 20
 MOST_FILES = 20_000

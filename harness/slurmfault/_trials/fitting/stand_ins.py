@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from slurmfault._check.script_scan import HOME, ScriptScan, absolute
 from slurmfault._protocol.paths import WORK
+from slurmfault._trials.fitting.script_scan import HOME, ScriptScan, absolute
 
 #: Holds the site's paths. A reset of the cluster empties it.
 MAPPED = f"{HOME}/.site"
@@ -37,7 +37,7 @@ _PARTLY_TAKEN = re.compile(r"/(opt/apps|home|media|mnt|opt|srv|var|shared)(/[^/]
 
 
 @dataclass
-class Surroundings:
+class StandIns:
     files: dict[str, str] = field(default_factory=dict)
     """Each is made only where there is none."""
     folders: set[str] = field(default_factory=set)
@@ -53,7 +53,7 @@ class Surroundings:
             return map(shlex.quote, chosen)
 
         lines = [
-            'link() { mkdir -p "${1%/*}/"; [ -e "$1" ] || ln -sT "$2" "$1"; }',
+            'link() { mkdir -p "${1%/*}/"; [ -e "$1" ] || [ -L "$1" ] || ln -sT "$2" "$1"; }',
             'put() { mkdir -p "${1%/*}"; [ -e "$1" ] || (printf %s "$2" >"$1"; chmod +x "$1"); }',
         ]
         for name, entries in (("link", self.links), ("put", self.files)):
@@ -76,11 +76,11 @@ class Surroundings:
         return MAPPED + path
 
 
-def surroundings_for(
+def stand_ins_for(
     scan: ScriptScan, names: set[str], paths: Mapping[str, str], known_modules: Iterable[str]
-) -> Surroundings:
+) -> StandIns:
     """`names` are the folder's files, and `paths` the user's own mappings."""
-    made = Surroundings(variables=scan.variables)
+    made = StandIns(variables=scan.variables)
     _add_software(made, scan, {"python", "python/3", *known_modules})
     parts = dict.fromkeys(_homes_of_the_folder(scan, names), ".")
     for path, part in (parts | {absolute(path): part for path, part in paths.items()}).items():
@@ -105,7 +105,7 @@ def surroundings_for(
     return made
 
 
-def _add_software(made: Surroundings, scan: ScriptScan, known: set[str]) -> None:
+def _add_software(made: StandIns, scan: ScriptScan, known: set[str]) -> None:
     modules = sorted(filter(_MODULE.fullmatch, scan.modules))
     for name in modules:
         # Lmod resolves a bare name to one of its versions.
@@ -128,7 +128,7 @@ def _add_software(made: Surroundings, scan: ScriptScan, known: set[str]) -> None
     made.files |= {f"/usr/local/bin/{name}": text for name, text in programs.items()}
 
 
-def _add_paths(made: Surroundings, scan: ScriptScan, names: set[str]) -> None:
+def _add_paths(made: StandIns, scan: ScriptScan, names: set[str]) -> None:
     folders = scan.folders | scan.entered
     for path in sorted(scan.paths - scan.sourced):
         if re.search(r"/bin/python[\d.]*$", path) and (place := made.place(path)):
@@ -167,7 +167,7 @@ def _homes_of_the_folder(scan: ScriptScan, names: set[str]) -> list[str]:
     return sorted(p for p in homes if not any(p.startswith(f"{other}/") for other in homes))
 
 
-def _is_copied(made: Surroundings, place: str, names: set[str]) -> bool:
+def _is_copied(made: StandIns, place: str, names: set[str]) -> bool:
     for link, target in made.links.items():
         if f"{place}/".startswith(f"{link}/"):
             place = target + place.removeprefix(link)

@@ -1,41 +1,43 @@
 """Run the user's job on a cluster that is as good as new."""
 
 import contextlib
+import functools
+import inspect
 import json
 import shlex
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import DeadlineExceeded, SlurmfaultError, UsageError
-from slurmfault._check import results, sbatch
-from slurmfault._check.fit import DEFAULT_TIME_LIMIT, Fit
-from slurmfault._check.request import Request
-from slurmfault._check.run import Chain, JobRun, Lane, Run, Strike, chains
-from slurmfault._check.trace import Recorder
-from slurmfault._cluster import evidence
+from slurmfault._cluster import archives, evidence
 from slurmfault._cluster.cluster import Cluster, cluster_of
 from slurmfault._cluster.instance import Instance
+from slurmfault._hosts.host import Finished, Host
 from slurmfault._protocol.paths import USER, WORK
-from slurmfault._protocol.requests import DropCaches
+from slurmfault._protocol.requests import DropCaches, Unpack
 from slurmfault._protocol.requests import Run as RunProgram
 from slurmfault._script import sbatch as sbatch_options
 from slurmfault._site.description import LOGIN
 from slurmfault._slurm.job import Job
 from slurmfault._slurm.records import Record
-from slurmfault._slurm.shell import Result
+from slurmfault._slurm.shell import Result, Shell
 from slurmfault._timeline.injection import Injection
 from slurmfault._timeline.session import Session
 from slurmfault._timeline.timeline import Timeline
+from slurmfault._trials import results, sbatch_wrapper
+from slurmfault._trials.fitting.site_inference import DEFAULT_TIME_LIMIT, FittedSite
+from slurmfault._trials.request import Request
+from slurmfault._trials.run import Chain, FirstFault, JobKey, JobRun, Run, chains
+from slurmfault._trials.trace import Recorder
 
 # With nothing running, a job that waits for one of these reasons will wait for ever.
-_HOPELESS = ("JobHeld", "job requeued in held state", "launch failed", "BadConstraints")
+_WAITS_FOR_EVER = ("JobHeld", "job requeued in held state", "launch failed", "BadConstraints")
 
 
 @dataclass
-class Setting:
+class TrialContext:
     """What a trial has at hand to arm its fault, before the job is submitted."""
 
     cluster: Cluster
@@ -44,25 +46,25 @@ class Setting:
     env: dict[str, str]
     injections: list[Injection] = field(default_factory=list)
     timers: list[threading.Timer] = field(default_factory=list)
-    _lanes: dict[int, Lane] = field(default_factory=dict)
+    _keys: dict[int, JobKey] = field(default_factory=dict)
 
     @property
     def session(self) -> Session:
         return self.timeline.session
 
-    def lane_of(self, number: int) -> Lane | None:
+    def key_of(self, number: int) -> JobKey | None:
         """For a trigger that has `needs_job_ids`."""
         tracker = self.session.tracker
-        if number not in self._lanes and (name := tracker.id_of(number)):
+        if number not in self._keys and (name := tracker.id_of(number)):
             submission = tracker.job_ids().index(tracker.records(name)[0].submission)
-            self._lanes[number] = Lane(submission, name.partition("_")[2])
-        return self._lanes.get(number)
+            self._keys[number] = JobKey(submission, name.partition("_")[2])
+        return self._keys.get(number)
 
 
-Arm = Callable[[Setting], object]
+Arm = Callable[[TrialContext], object]
 
 
-class Bench:
+class Runner:
     """Lends a cluster to each run. Several threads may run at once."""
 
     def __init__(self, request: Request, archive: bytes, slurm: str) -> None:
@@ -70,7 +72,7 @@ class Bench:
         self._archive = archive
         self._slurm = slurm
         self._lock = threading.Lock()
-        self._idle: list[tuple[Instance, Fit]] = []
+        self._idle: list[tuple[Instance, FittedSite]] = []
         self._busy: set[Instance] = set()
         self._is_closed = False
 
@@ -82,35 +84,35 @@ class Bench:
         for cluster in clusters:
             _stop(cluster)
 
-    def run(self, fit: Fit, seconds: float, arm: Arm | None = None) -> Run:
+    def run(self, fit: FittedSite, seconds: float, arm: Arm | None = None) -> Run:
         with self._borrowed(fit) as cluster:
-            self._furnish(cluster, fit)
-            env = {**fit.surroundings.variables, **self._request.env}
-            setting = Setting(
+            problems = self._install_job_files(cluster, fit)
+            env = {**fit.stand_ins.variables, **self._request.env}
+            trial = TrialContext(
                 cluster_of(cluster), cluster.timeline, Recorder(cluster.timeline), dict(env)
             )
             cluster.timeline.note_saves()
             if arm:
-                arm(setting)
-            began, run = cluster.session.journal.now(), Run()
+                arm(trial)
+            began, run = cluster.session.journal.now(), Run(setup_problems=problems)
             try:
-                self._see_through(setting, run, Deadline(seconds))
+                self._submit_and_wait(trial, run, Deadline(seconds))
             finally:
-                for timer in setting.timers:
+                for timer in trial.timers:
                     timer.cancel()
                     timer.join()
             run.seconds = cluster.session.journal.now() - began
-            _describe(setting, run)
+            _describe(trial, run)
             if not run.hang:
                 run.results, run.missing = results.collect(
                     cluster.session.hosts[LOGIN], self._request.results
                 )
                 if self._request.verify:
-                    run.verification = self._verify(setting, self._request.verify, env)
+                    run.verification = self._verify(trial, self._request.verify, env)
             return run
 
     @contextlib.contextmanager
-    def _borrowed(self, fit: Fit) -> Iterator[Instance]:
+    def _borrowed(self, fit: FittedSite) -> Iterator[Instance]:
         with self._lock:
             cluster, fitted = self._idle.pop() if self._idle else (None, None)
         if cluster and fitted != fit:
@@ -136,34 +138,32 @@ class Bench:
         if not is_kept:
             _stop(cluster)
 
-    def _furnish(self, cluster: Instance, fit: Fit) -> None:
-        session, around = cluster.session, fit.surroundings
-        program = shlex.quote(Path(sbatch.__file__).read_text(encoding="utf-8"))
-        library = shlex.quote(Path(sbatch_options.__file__).read_text(encoding="utf-8"))
-        own = f"{around.script(shared=False)}\nput /usr/local/bin/sbatch {program}"
-        own += f"\nput {sbatch.LIBRARY}/slurmfault/_script/sbatch.py {library}"
-        session.hosts.call(
-            session.hosts.names[1:], RunProgram(["sh", "-c", own], Deadline().seconds)
-        )
-        limits = (
-            f"scontrol update PartitionName={name} DefaultTime={DEFAULT_TIME_LIMIT}"
-            for name in fit.site.partitions
-        )
-        records = f"rm -rf {sbatch.RECORDS}; mkdir -m 1777 {sbatch.RECORDS}"
-        session.hosts.controller.run(["sh", "-c", "\n".join([records, *limits])])
+    def _install_job_files(self, cluster: Instance, fit: FittedSite) -> list[str]:
+        """Copy the folder, and make the stand-ins. Returns why any of those could not be made."""
+        hosts, stand_ins = cluster.session.hosts, fit.stand_ins
+        for name in fit.site.partitions:
+            limit = (f"PartitionName={name}", f"DefaultTime={DEFAULT_TIME_LIMIT}")
+            cluster.session.control.run("scontrol", "update", *limit)
+        records = sbatch_wrapper.RECORDS
+        _require(hosts.controller, f"rm -rf {records} && mkdir -m 1777 {records}")
         cluster.unpack(WORK, self._archive)
-        tops = (target for link, target in around.links.items() if target.endswith(link))
-        shared = f"{around.script(shared=True)}\nmkdir -p {shlex.join([WORK, *tops])}"
-        session.hosts.controller.run(["sh", "-c", shared], user=USER)
-        session.hosts.call(session.hosts.names, DropCaches())
+        hosts.call(hosts.names[1:], Unpack("/", _wrapper_archive(), "root"))
+        tops = (target for link, target in stand_ins.links.items() if target.endswith(link))
+        shared = f"{stand_ins.script(shared=True)}\nmkdir -p {shlex.join([WORK, *tops])}"
+        own = RunProgram(["sh", "-c", stand_ins.script(shared=False)], Deadline().seconds)
+        printed = [Finished.of(each).stderr for each in hosts.call(hosts.names[1:], own).values()]
+        printed.append(hosts.controller.run(["sh", "-c", shared], user=USER).stderr)
+        hosts.call(hosts.names, DropCaches())
+        complaints = dict.fromkeys("".join(printed).splitlines())
+        return [f"A stand-in for the site could not be made: {line}" for line in complaints]
 
-    def _see_through(self, setting: Setting, run: Run, deadline: Deadline) -> None:
-        cluster, tracker = setting.cluster, setting.session.tracker
-        command = shlex.join(self._request.command)
+    def _submit_and_wait(self, trial: TrialContext, run: Run, deadline: Deadline) -> None:
+        tracker = trial.session.tracker
+        shell = Shell(command=shlex.join(self._request.command), env=trial.env, user=USER)
         try:
-            run.submit = cluster.run(command, env=setting.env, timeout=deadline.remaining)
+            run.submit = trial.session.run(shell, LOGIN, deadline)
         except DeadlineExceeded:
-            run.submit = setting.session.results[-1]
+            run.submit = trial.session.results[-1]
             run.hang = f"The submit command had not ended after {deadline.seconds:.0f} s."
             return
         quiet: list[Record] | None = None
@@ -172,7 +172,10 @@ class Bench:
             live = [record for record in records if not tracker.is_final(record)]
             tracker.on_wait(not live)
             # Seen twice: a job's last act may have been to submit or to release another.
-            if all(record.reason.startswith(_HOPELESS) for record in live) and records == quiet:
+            if (
+                all(record.reason.startswith(_WAITS_FOR_EVER) for record in live)
+                and records == quiet
+            ):
                 break
             quiet = records
         if live:
@@ -182,14 +185,31 @@ class Bench:
             )
             run.hang = f"Job {live[0].id} was still {live[0].state}{reason}, {when}."
 
-    def _verify(self, setting: Setting, command: str, env: Mapping[str, str]) -> Result:
-        for injection in setting.injections:
-            if setting.timeline.lifecycle_of(injection).takes_calls:
+    def _verify(self, trial: TrialContext, command: str, env: Mapping[str, str]) -> Result:
+        for injection in trial.injections:
+            if trial.timeline.lifecycle_of(injection).takes_calls:
                 injection.heal()
         try:
-            return setting.cluster.run(command, env=env, timeout=self._request.timeout)
+            return trial.cluster.run(command, env=env, timeout=self._request.timeout)
         except DeadlineExceeded:
-            return setting.session.results[-1]
+            return trial.session.results[-1]
+
+
+def _require(host: Host, command: str) -> str:
+    """The output of a command of the engine's own, which must not fail."""
+    done = host.run(["sh", "-c", command])
+    if done.returncode != 0:
+        raise SlurmfaultError(f"`{command}` failed on {host.name}: {done.stderr.strip()}")
+    return done.stdout
+
+
+@functools.cache
+def _wrapper_archive() -> bytes:
+    sources = {
+        "usr/local/bin/sbatch": sbatch_wrapper,
+        f"{sbatch_wrapper.LIBRARY[1:]}/slurmfault/_script/sbatch.py": sbatch_options,
+    }
+    return archives.of_texts({path: inspect.getsource(each) for path, each in sources.items()})
 
 
 def _stop(cluster: Instance) -> None:
@@ -197,11 +217,13 @@ def _stop(cluster: Instance) -> None:
         cluster.stop()
 
 
-def _describe(setting: Setting, run: Run) -> None:
-    cluster, session = setting.cluster, setting.session
-    run.events = list(setting.recorder.events)
+def _describe(trial: TrialContext, run: Run) -> None:
+    cluster, session = trial.cluster, trial.session
+    run.events = list(trial.recorder.events)
     run.evidence = evidence.collect(session)
-    listing = session.hosts.controller.run(["sh", "-c", f"cat {sbatch.RECORDS}/*"]).stdout
+    listing = _require(
+        session.hosts.controller, f"find {sbatch_wrapper.RECORDS} -type f | sort | xargs -r cat"
+    )
     submissions = [json.loads(line) for line in listing.splitlines()]
     run.submitted = [submission["words"] for submission in submissions]
     jobs = cluster.jobs()
@@ -213,14 +235,14 @@ def _describe(setting: Setting, run: Run) -> None:
         if (described := _job_run(session, task, index, chain_of[job.id]))
     ]
     for entry in session.journal.entries():
-        if entry.kind in ("trigger", "fault") and entry.job and not run.strike:
-            run.strike = Strike(entry.seconds, entry.job)
-    run.unfired = [repr(each) for each in setting.injections if not each.hits]
-    if sbatch.EXPORT_ONLY in setting.env:
+        if entry.kind in ("trigger", "fault") and entry.job and not run.first_fault:
+            run.first_fault = FirstFault(entry.seconds, entry.job)
+    run.unfired = [repr(each) for each in trial.injections if not each.hits]
+    if sbatch_wrapper.EXPORT_ONLY in trial.env:
         if not any(submission["stripped"] for submission in submissions):
             run.miss = "The command did not find sbatch through PATH, so its options stayed."
-    elif not any(injection.hits for injection in setting.injections):
-        lifecycles = map(setting.timeline.lifecycle_of, setting.injections)
+    elif not any(injection.hits for injection in trial.injections):
+        lifecycles = map(trial.timeline.lifecycle_of, trial.injections)
         misses = (str(each.miss) for each in lifecycles if each.miss)
         run.miss = next(misses, "The job ended without coming to the fault's moment.")
 
@@ -232,7 +254,7 @@ def _job_run(session: Session, job: Job, submission: int, chain: Chain) -> JobRu
     return JobRun(
         id=job.id,
         number=session.tracker.records(job.id)[0].number,
-        lane=Lane(submission, job.id.partition("_")[2]),
+        key=JobKey(submission, job.id.partition("_")[2]),
         chain=chain,
         state=job.state,
         exit_code=job.exit_code,

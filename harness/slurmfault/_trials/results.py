@@ -4,12 +4,12 @@ import json
 from collections.abc import Sequence
 
 from slurmfault._base.errors import SlurmfaultError
-from slurmfault._check.run import File, Run
-from slurmfault._check.script_scan import absolute
-from slurmfault._check.surroundings import shown
 from slurmfault._hosts.host import Host
 from slurmfault._protocol.paths import USER
 from slurmfault._protocol.requests import DropCaches
+from slurmfault._trials.fitting.script_scan import absolute
+from slurmfault._trials.fitting.stand_ins import shown
+from slurmfault._trials.run import File, Run
 
 # Runs in the cluster. A folder stands for its files, and as in a shell, dot files are passed over.
 _DIGEST = """
@@ -56,7 +56,7 @@ class Expectation:
         for event in second.events:
             if event.op == "write" and event.handle:
                 writers.setdefault(event.path, set()).add((event.job, event.handle[0]))
-        is_parallel = any(job.lane.task for job in second.jobs)
+        is_parallel = any(job.key.task for job in second.jobs)
         # Tasks and nodes that append to one file take turns by chance.
         self._unordered = {
             path

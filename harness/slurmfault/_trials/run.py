@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from slurmfault._check.trace import Event
 from slurmfault._cluster.evidence import Evidence
 from slurmfault._script.sbatch import parse
 from slurmfault._slurm.shell import Result
+from slurmfault._trials.trace import Event
 
 
-class Lane(NamedTuple):
+class JobKey(NamedTuple):
     """Names a job in a way that holds from run to run, as its id does not."""
 
     submission: int
@@ -31,7 +31,7 @@ class JobRun:
 
     id: str
     number: int
-    lane: Lane
+    key: JobKey
     chain: Chain
     state: str
     exit_code: int | None = None
@@ -41,7 +41,7 @@ class JobRun:
     @property
     def work(self) -> tuple[Chain, str]:
         """The same for a job and the ones that it submits to carry on."""
-        return self.chain, self.lane.task
+        return self.chain, self.key.task
 
 
 def chains(names: Mapping[str, str], calls: Sequence[Mapping[str, Any]]) -> dict[str, Chain]:
@@ -74,7 +74,7 @@ class File(NamedTuple):
     size: int = 0
 
 
-class Strike(NamedTuple):
+class FirstFault(NamedTuple):
     """The first fault of a run."""
 
     seconds: float
@@ -99,7 +99,9 @@ class Run:
     """Why the fault did not fire."""
     unfired: Sequence[str] = ()
     """The faults that had no effect, where there were several."""
-    strike: Strike | None = None
+    first_fault: FirstFault | None = None
+    setup_problems: Sequence[str] = ()
+    """The stand-ins that could not be made."""
     seconds: float = 0
     evidence: Evidence = field(default_factory=dict)
 
@@ -108,16 +110,18 @@ class Run:
 
     @property
     def victim(self) -> JobRun | None:
-        return next((j for j in self.jobs if self.strike and j.number == self.strike.job), None)
+        return next(
+            (j for j in self.jobs if self.first_fault and j.number == self.first_fault.job), None
+        )
 
     @property
     def unfinished(self) -> list[JobRun]:
         """The jobs that did not complete, and that no later job took over from."""
-        last_completed = {job.work: job.lane for job in self.jobs if job.state == "COMPLETED"}
+        last_completed = {job.work: job.key for job in self.jobs if job.state == "COMPLETED"}
         return [
             job
             for job in self.jobs
-            if job.state != "COMPLETED" and last_completed.get(job.work, job.lane) <= job.lane
+            if job.state != "COMPLETED" and last_completed.get(job.work, job.key) <= job.key
         ]
 
     def logs(self) -> dict[str, str]:

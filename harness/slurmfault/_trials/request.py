@@ -66,8 +66,16 @@ class Request:
         return self.command[1] if is_plain else shlex.join(self.command)
 
 
-def submission_of(script: StrPath, folder: StrPath | None) -> tuple[list[str], Path]:
-    """The command that submits a script, and the folder that it runs in."""
+def submission_of(job: StrPath | Sequence[str], folder: StrPath | None) -> tuple[list[str], Path]:
+    """The command that submits a script or is given as words, and the folder that it runs in."""
+    if isinstance(job, str | os.PathLike):
+        return _submission_of_script(job, folder)
+    if not (command := list(job)):
+        raise UsageError("Give a batch script, or a command that submits one.")
+    return command, Path(os.path.abspath(folder or "."))
+
+
+def _submission_of_script(script: StrPath, folder: StrPath | None) -> tuple[list[str], Path]:
     path = Path(os.path.abspath(script))
     try:
         text = os.fsdecode(read_whole(path, most_bytes=LARGEST_SCRIPT))

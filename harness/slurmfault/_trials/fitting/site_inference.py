@@ -3,28 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from slurmfault._check import resources
-from slurmfault._check.folder import Folder, ignoring
-from slurmfault._check.request import Request
-from slurmfault._check.sbatch import portable
-from slurmfault._check.script_scan import ScriptScan, submissions_in
-from slurmfault._check.surroundings import Surroundings, surroundings_for
 from slurmfault._script import sbatch
 from slurmfault._site import defaults
 from slurmfault._site.site import Site
+from slurmfault._trials.fitting import resources
+from slurmfault._trials.fitting.script_scan import ScriptScan, submissions_in
+from slurmfault._trials.fitting.stand_ins import StandIns, stand_ins_for
+from slurmfault._trials.folder import Folder, ignoring
+from slurmfault._trials.request import Request
+from slurmfault._trials.sbatch_wrapper import portable
 
 #: Given to a job that asks for no limit, so that there is one to reach.
 DEFAULT_TIME_LIMIT = "2-00:00:00"
 
 
 @dataclass(frozen=True)
-class Fit:
+class FittedSite:
     site: Site
-    surroundings: Surroundings
+    stand_ins: StandIns
     adaptations: Sequence[str] = field(compare=False)
 
 
-class Fitter:
+class SiteInference:
     def __init__(self, request: Request, folder: Folder) -> None:
         self._request = request
         self._folder = folder
@@ -55,10 +55,12 @@ class Fitter:
                 self._notes.append(f"a job without --time gets a limit of {DEFAULT_TIME_LIMIT}")
         self._scan.read_failure(failure)
 
-    def fit(self) -> Fit:
+    def fit(self) -> FittedSite:
         site = resources.fitted(self._base, self._submissions)
         for submission in self._submissions:
             self._scan.read_submission(submission)
-        around = surroundings_for(self._scan, self._folder.names, self._request.paths, site.modules)
-        lines = [*resources.adaptations(self._base, site), *around.adaptations]
-        return Fit(site, around, [*dict.fromkeys(lines + self._folder.adaptations + self._notes)])
+        stand_ins = stand_ins_for(self._scan, self._folder.names, self._request.paths, site.modules)
+        lines = [*resources.adaptations(self._base, site), *stand_ins.adaptations]
+        return FittedSite(
+            site, stand_ins, [*dict.fromkeys(lines + self._folder.adaptations + self._notes)]
+        )

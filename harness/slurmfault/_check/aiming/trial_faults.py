@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from slurmfault import faults
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import SlurmfaultError
-from slurmfault._check.bench import Setting
-from slurmfault._check.moments import Moment
+from slurmfault._check.aiming.injection_points import InjectionPoint
 from slurmfault._protocol.requests import DropCaches
 from slurmfault._slurm.job import Job
 from slurmfault._timeline.context import FaultContext
@@ -17,6 +16,7 @@ from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.interception import Interception
 from slurmfault._timeline.trigger import Trigger, TriggerOn
 from slurmfault._timeline.watches import FileWatch
+from slurmfault._trials.runner import TrialContext
 from slurmfault.faults._errnos import ERRNOS
 from slurmfault.faults._resources import kill_for_memory
 from slurmfault.faults._scheduler import move_clock, reach_time_limit
@@ -29,41 +29,41 @@ class _Observed(FileWatch):
         return event if isinstance(event, FileCall) else None
 
 
-def inject(setting: Setting, fault: Fault, when: Trigger) -> None:
-    setting.injections.append(setting.cluster.inject(fault, when, required=False))
+def inject(trial: TrialContext, fault: Fault, when: Trigger) -> None:
+    trial.injections.append(trial.cluster.inject(fault, when, required=False))
 
 
-def inject_at(setting: Setting, fault: Fault, moment: Moment) -> None:
+def inject_at(trial: TrialContext, fault: Fault, point: InjectionPoint) -> None:
     counts = Counter[str]()
 
     def has_come(call: FileCall) -> bool:
-        event = setting.recorder.event_of(call)
-        if not event or setting.timers or setting.lane_of(event.job) != moment.lane:
+        event = trial.recorder.event_of(call)
+        if not event or trial.timers or trial.key_of(event.job) != point.key:
             return False
         counts[event.op] += event.weight
-        if any(counts[op] < count for op, count in moment.counts.items()):
+        if any(counts[op] < count for op, count in point.counts.items()):
             return False
-        if moment.delay:
-            setting.timers.append(threading.Timer(moment.delay, strike, [event.job]))
-            setting.timers[-1].start()
-        return not moment.delay
+        if point.delay:
+            trial.timers.append(threading.Timer(point.delay, inject_now, [event.job]))
+            trial.timers[-1].start()
+        return not point.delay
 
-    def strike(number: int) -> None:
-        session = setting.session
+    def inject_now(number: int) -> None:
+        session = trial.session
         job = Job(session.tracker, session.tracker.id_of(number) or str(number))
         try:
-            setting.injections.append(setting.cluster.inject(fault, job=job, required=False))
+            trial.injections.append(trial.cluster.inject(fault, job=job, required=False))
         except SlurmfaultError as error:
             session.report(error)
 
     trigger = TriggerOn(
-        description=moment.description,
+        description=point.description,
         watch=_Observed(ops=()),
         new_counter=lambda: has_come,
-        prepare=(lambda call: None) if moment.is_before else _let_finish,
+        prepare=(lambda call: None) if point.is_before else _let_finish,
         needs_job_ids=True,
     )
-    inject(setting, fault, trigger)
+    inject(trial, fault, trigger)
 
 
 def _let_finish(call: FileCall) -> None:

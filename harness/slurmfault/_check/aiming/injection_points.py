@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from slurmfault._check.run import JobRun, Lane, Run
-from slurmfault._check.trace import (
+from slurmfault._trials.run import JobKey, JobRun, Run
+from slurmfault._trials.trace import (
     PRINT,
     Event,
     by_family,
@@ -22,10 +22,10 @@ _SHORTEST_SILENCE = 0.2
 
 
 @dataclass(frozen=True)
-class Moment:
+class InjectionPoint:
     """When one job has done each kind of operation so often. Without counts, when it starts."""
 
-    lane: Lane
+    key: JobKey
     counts: Mapping[str, int]
     description: str
     delay: float = 0
@@ -44,13 +44,13 @@ def main_job(run: Run) -> JobRun:
     return busiest[(len(busiest) - 1) // 2]
 
 
-class Course:
+class BaselineProfile:
     """The work of the main job in two clean runs."""
 
     def __init__(self, first: Run, second: Run) -> None:
         self.job = main_job(second)
         events = second.events_of(self.job)
-        again = [e for job in first.jobs if job.lane == self.job.lane for e in first.events_of(job)]
+        again = [e for job in first.jobs if job.key == self.job.key for e in first.events_of(job)]
         self.saves = saves_in(events)
         self.other_saves = saves_in(again)
         self.marks = [event for event in events if event.is_work]
@@ -61,7 +61,7 @@ class Course:
         results = [save.events[-1] for save in self.saves if save.path in second.results]
         self._end = max((self._index[id(event)] for event in results), default=len(self.marks))
 
-    def middle(self) -> Moment | None:
+    def middle(self) -> InjectionPoint | None:
         """None if the job neither prints nor writes."""
         if stops := self._stops():
             return self._after(self._best_of(stops), stops)
@@ -72,17 +72,19 @@ class Course:
             done = max(index for index, gap in enumerate(gaps) if gap >= longest / 2)
             delay = self._gaps[done] / 2
             text = f"{delay:.1f} s into a stretch in which the job neither prints nor writes"
-            return Moment(self.job.lane, self._counts(0, done), text, delay=delay)
+            return InjectionPoint(self.job.key, self._counts(0, done), text, delay=delay)
         lines = [index for index, mark in enumerate(self.marks[: self._end]) if mark.op == PRINT]
         if len(lines) > 3:
             return self._after(lines[(len(lines) - 1) // 2], lines)
         if self.saves:
             index = self._index[id(self.saves[-1].events[0])]
             counts = self._counts(index, index + 1)
-            return Moment(self.job.lane, counts, "before the job's last save", is_before=True)
+            return InjectionPoint(
+                self.job.key, counts, "before the job's last save", is_before=True
+            )
         return None
 
-    def late(self) -> Moment | None:
+    def late(self) -> InjectionPoint | None:
         """The last stop that still has work after it."""
         stops = self._stops()
         return self._after(stops[-1], stops) if stops and stops[-1] > self._best_of(stops) else None
@@ -136,7 +138,7 @@ class Course:
 
         return stops[min(range(len(stops)), key=fault_in)]
 
-    def _after(self, index: int, stops: Sequence[int]) -> Moment:
+    def _after(self, index: int, stops: Sequence[int]) -> InjectionPoint:
         first = max((stop + 1 for stop in stops if stop < index), default=0)
         mark = self.marks[index]
         if mark.op == PRINT:
@@ -148,7 +150,7 @@ class Course:
                 family(m.target or m.path) == family(mark.target or mark.path) for m in same
             )
             text = f"after {mark.op} number {count} of {name}"
-        return Moment(self.job.lane, self._counts(first, index + 1), text)
+        return InjectionPoint(self.job.key, self._counts(first, index + 1), text)
 
     def _counts(self, first: int, end: int) -> dict[str, int]:
         """The totals before `end` of those operations that occur from `first` on."""

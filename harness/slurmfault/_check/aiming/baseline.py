@@ -1,18 +1,18 @@
-"""What a trial has to aim at."""
+"""What the clean runs give a fault to aim at."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from slurmfault import when
-from slurmfault._check.arming import inject_at
-from slurmfault._check.bench import Arm
-from slurmfault._check.moments import Course
-from slurmfault._check.run import Run
-from slurmfault._check.trace import Save, checkpoints, common_glob, saves_in
+from slurmfault._check.aiming.injection_points import BaselineProfile
+from slurmfault._check.aiming.trial_faults import inject_at
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.trigger import Trigger
 from slurmfault._timeline.watches import glob_matches
+from slurmfault._trials.run import Run
+from slurmfault._trials.runner import Arm
+from slurmfault._trials.trace import Save, checkpoints, common_glob, saves_in
 
 
 class Untestable(Exception):
@@ -25,11 +25,11 @@ class Plan(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Target:
+class Baseline:
     """What the clean runs showed."""
 
-    baseline: Run
-    course: Course
+    run: Run
+    profile: BaselineProfile
     env: Sequence[str]
     slurm: str
     source: str
@@ -38,21 +38,21 @@ class Target:
     def glob_of(self, series: Sequence[Save]) -> str:
         """Matches the names under which these saves are written, in this run and in any other."""
         names = {save.family for save in series}
-        others = [save for save in self.course.other_saves if save.family in names]
+        others = [save for save in self.profile.other_saves if save.family in names]
         # If no name is the same, it is a random one, and the other run has it at the same place.
-        places = [self.course.saves.index(save) for save in series if save in self.course.saves]
-        others = others or [s for i, s in enumerate(self.course.other_saves) if i in places]
+        places = [self.profile.saves.index(save) for save in series if save in self.profile.saves]
+        others = others or [s for i, s in enumerate(self.profile.other_saves) if i in places]
         return common_glob(save.written for save in [*series, *others])
 
     def writing(self, save: Save, series: Sequence[Save], after_bytes: int = 0) -> Trigger:
         glob = self.glob_of(series)
-        alike = [s for s in saves_in(self.baseline.events) if glob_matches(glob, s.written)]
+        alike = [s for s in saves_in(self.run.events) if glob_matches(glob, s.written)]
         nth = sum(other.writes[0].seconds <= save.writes[0].seconds for other in alike)
         return when.writing(glob, nth, after_bytes)
 
     def middle_save(self) -> tuple[Save, list[Save]]:
         """A save in the middle of the run, and the others of its kind."""
-        saves = self.course.saves
+        saves = self.profile.saves
         if series := checkpoints(saves):
             return series[len(series) // 2], series
         if not saves:
@@ -60,8 +60,8 @@ class Target:
         return saves[len(saves) // 2], [saves[len(saves) // 2]]
 
 
-def mid_run(target: Target, fault: Fault) -> Plan:
-    moment = target.course.middle()
-    if moment is None:
+def mid_run(baseline: Baseline, fault: Fault) -> Plan:
+    point = baseline.profile.middle()
+    if point is None:
         raise Untestable("The job is over too soon to be interrupted. Make it run longer.")
-    return Plan(moment.description, lambda setting: inject_at(setting, fault, moment))
+    return Plan(point.description, lambda trial: inject_at(trial, fault, point))

@@ -4,63 +4,66 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from slurmfault import faults
-from slurmfault._check import sbatch, time_limit
-from slurmfault._check.arming import FullDisk, OutOfMemory, WriteError, inject
-from slurmfault._check.bench import Setting
-from slurmfault._check.surroundings import shown
-from slurmfault._check.target import Plan, Target, Untestable, mid_run
-from slurmfault._check.trace import Save
+from slurmfault._check.aiming import time_limit
+from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable, mid_run
+from slurmfault._check.aiming.trial_faults import FullDisk, OutOfMemory, WriteError, inject
 from slurmfault._cluster import capabilities
+from slurmfault._trials import sbatch_wrapper
+from slurmfault._trials.fitting.stand_ins import shown
+from slurmfault._trials.runner import TrialContext
+from slurmfault._trials.trace import Save
 
 # Half of a tiny file is often a valid one, and a real crash leaves such a file empty.
 _SMALLEST_TORN = 8
 _FULL_FOR_AT_LEAST = 5
 
 
-def _kill_mid_write(target: Target) -> Plan:
-    save, series = target.middle_save()
-    if len(target.course.saves) < 2:
+def _kill_mid_write(baseline: Baseline) -> Plan:
+    save, series = baseline.middle_save()
+    if len(baseline.profile.saves) < 2:
         raise Untestable("The job saves only once, so there is no earlier good save to lose.")
     stored = save.size // 2 if save.size >= _SMALLEST_TORN else 0
-    trigger = target.writing(save, series, stored)
+    trigger = baseline.writing(save, series, stored)
     aim = f"{stored} of {save.size} bytes into {_named(save, series)}"
-    return Plan(aim, lambda setting: inject(setting, faults.NodeLoss(), trigger))
+    return Plan(aim, lambda trial: inject(trial, faults.NodeLoss(), trigger))
 
 
-def _write_error(target: Target, errno: str) -> Plan:
-    chosen = [target.middle_save()]
-    results = [save for save in target.course.saves if save.path in target.baseline.results]
+def _write_error(baseline: Baseline, errno: str) -> Plan:
+    chosen = [baseline.middle_save()]
+    results = [save for save in baseline.profile.saves if save.path in baseline.run.results]
     # A job that shrugs off one bad checkpoint must still notice that its result was not written.
     if results and results[-1].family != chosen[0][0].family:
         series = [save for save in results if save.family == results[-1].family]
-        if target.glob_of(series) != target.glob_of(chosen[0][1]):
+        if baseline.glob_of(series) != baseline.glob_of(chosen[0][1]):
             chosen.append((series[-1], series))
 
-    def arm(setting: Setting) -> None:
+    def arm(trial: TrialContext) -> None:
         for save, series in chosen:
-            inject(setting, WriteError(errno, target.glob_of(series)), target.writing(save, series))
+            inject(
+                trial, WriteError(errno, baseline.glob_of(series)), baseline.writing(save, series)
+            )
 
     return Plan(f"{errno} in {' and in '.join(_named(*each) for each in chosen)}", arm)
 
 
-def _disk_full(target: Target) -> Plan:
-    save, series = target.middle_save()
-    fault = FullDisk(round(_FULL_FOR_AT_LEAST + target.baseline.seconds))
-    trigger = target.writing(save, series)
+def _disk_full(baseline: Baseline) -> Plan:
+    save, series = baseline.middle_save()
+    fault = FullDisk(round(_FULL_FOR_AT_LEAST + baseline.run.seconds))
+    trigger = baseline.writing(save, series)
     aim = f"from {_named(save, series)}, for up to {fault.seconds} s"
-    return Plan(aim, lambda setting: inject(setting, fault, trigger))
+    return Plan(aim, lambda trial: inject(trial, fault, trigger))
 
 
-def _out_of_memory(target: Target) -> Plan:
-    if why := capabilities.WHY_MISSING["memory"](target.slurm):
+def _out_of_memory(baseline: Baseline) -> Plan:
+    if why := capabilities.WHY_MISSING["memory"](baseline.slurm):
         raise Untestable(why)
-    return mid_run(target, OutOfMemory())
+    return mid_run(baseline, OutOfMemory())
 
 
-def _stripped_env(target: Target) -> Plan:
-    def arm(setting: Setting) -> None:
-        setting.env[sbatch.EXPORT_ONLY] = ",".join(target.env)
-        setting.session.journal.note("fault", "sbatch gets --export without ALL")
+def _stripped_env(baseline: Baseline) -> Plan:
+    def arm(trial: TrialContext) -> None:
+        trial.env[sbatch_wrapper.EXPORT_ONLY] = ",".join(baseline.env)
+        trial.session.journal.note("fault", "sbatch gets --export without ALL")
 
     return Plan("--export without ALL, at submission", arm)
 
@@ -71,7 +74,7 @@ def _named(save: Save, series: Sequence[Save]) -> str:
 
 
 class Kind(NamedTuple):
-    plan: Callable[[Target], Plan]
+    plan: Callable[[Baseline], Plan]
     kills: bool
     mitigation: str
 
@@ -83,7 +86,7 @@ _RETRY = (
 )
 
 KINDS = {
-    "preempt": Kind(lambda target: mid_run(target, faults.Preempt()), True, _REQUEUE),
+    "preempt": Kind(lambda baseline: mid_run(baseline, faults.Preempt()), True, _REQUEUE),
     "time-limit": Kind(
         time_limit.plan,
         True,
@@ -92,7 +95,7 @@ KINDS = {
         "between commands, so start the program with `exec`, or with `&` and `wait`.",
     ),
     "node-loss": Kind(
-        lambda target: mid_run(target, faults.NodeLoss()),
+        lambda baseline: mid_run(baseline, faults.NodeLoss()),
         True,
         f"{_REQUEUE} A lost node gives no signal, so save regularly, and not to /tmp.",
     ),
@@ -102,8 +105,8 @@ KINDS = {
         "Write to a temporary file, and rename it over the last good one "
         f"(slurmfault.mitigations.atomic_save). {_REQUEUE}",
     ),
-    "stale-handle": Kind(lambda target: _write_error(target, "ESTALE"), False, _RETRY),
-    "io-error": Kind(lambda target: _write_error(target, "EIO"), False, _RETRY),
+    "stale-handle": Kind(lambda baseline: _write_error(baseline, "ESTALE"), False, _RETRY),
+    "io-error": Kind(lambda baseline: _write_error(baseline, "EIO"), False, _RETRY),
     "disk-full": Kind(
         _disk_full,
         False,
@@ -122,7 +125,7 @@ KINDS = {
         "Set all that the job needs in the script itself, and use `srun --export=ALL`.",
     ),
     "missing-proc": Kind(
-        lambda target: mid_run(target, faults.MissingProc()),
+        lambda baseline: mid_run(baseline, faults.MissingProc()),
         False,
         "Treat what /proc or psutil says as optional, and catch the error.",
     ),

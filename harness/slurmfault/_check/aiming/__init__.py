@@ -1,0 +1,1 @@
+"""From what the clean runs show, choose the moment for each fault."""

@@ -1,0 +1,198 @@
+"""A job, its baseline and its trials."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+from slurmfault._base.errors import SlurmfaultError, UsageError
+from slurmfault._base.settings import slowdown
+from slurmfault._base.validate import require_one_of
+from slurmfault._check import kinds, verdicts
+from slurmfault._check.aiming import time_limit
+from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable
+from slurmfault._check.aiming.injection_points import BaselineProfile
+from slurmfault._check.kinds import KINDS, Kind
+from slurmfault._check.restart_detection import steps_in
+from slurmfault._check.verdicts import TrialRecord
+from slurmfault._site import releases
+from slurmfault._slurm.job import last_lines
+from slurmfault._timeline import schedule as schedules
+from slurmfault._timeline.schedule import Step
+from slurmfault._trials.fitting.site_inference import SiteInference
+from slurmfault._trials.fitting.stand_ins import shown
+from slurmfault._trials.folder import Folder
+from slurmfault._trials.request import Request
+from slurmfault._trials.results import Expectation
+from slurmfault._trials.run import Run
+from slurmfault._trials.runner import Runner, TrialContext
+from slurmfault._trials.trace import saves_in
+
+_MOST_FITTINGS = 6
+# Slurm takes about 20 s to miss a node and to start its job again.
+_RECOVERY_SECONDS = 60
+
+
+class BaselineFailed(SlurmfaultError):
+    """The job does not work even without a fault."""
+
+    _exit_status = 1
+
+    def __init__(self, reason: str, run: Run) -> None:
+        logs = [log for log in run.logs().values() if log.strip()]
+        failed = [job.outputs[-1] for job in run.unfinished if job.outputs[-1].strip()]
+        self.reason, self.run = reason, run
+        self.log = next(iter(failed + logs), "")
+        super().__init__(f"The job fails without any fault. {reason}{last_lines(self.log, 15)}")
+
+
+class Checker:
+    """Entering a `with` block runs the baseline. Several threads may then run trials at once."""
+
+    def __init__(self, request: Request, slurm: str | None) -> None:
+        self.request = request
+        self.slurm = releases.choose(slurm)
+        self.folder = Folder(self.request)
+        self._inference = SiteInference(self.request, self.folder)
+        self.fit = self._inference.fit()
+        self._runner = Runner(self.request, self.folder.archive, self.slurm)
+        self.notes: list[str] = []
+        self._known: tuple[Baseline, Expectation] | None = None
+
+    def __enter__(self) -> "Checker":
+        try:
+            self._run_baseline()
+        except BaseException:
+            self._runner.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._runner.close()
+
+    def trial(self, fault: str | Iterable[Step]) -> TrialRecord:
+        """Run the job under a fault that is named as for `--faults`, or under a schedule."""
+        if not isinstance(fault, str):
+            return self._scheduled(schedules.checked(fault))
+        require_one_of("fault", fault, KINDS)
+        try:
+            trial = self._tried(fault, KINDS[fault].plan(self.baseline), KINDS[fault])
+        except Untestable as why:
+            return TrialRecord(fault=fault, verdict="not-tested", reason=str(why))
+        return self._time_limit_reconsidered(trial) if fault == "time-limit" else trial
+
+    @property
+    def baseline(self) -> Baseline:
+        if self._known is None:
+            raise UsageError("The check has no baseline. Use it inside `with Check(...) as c:`.")
+        return self._known[0]
+
+    def _run_baseline(self) -> None:
+        for _ in range(_MOST_FITTINGS):
+            first = self._runner.run(self.fit, self.request.timeout)
+            has_failed = _problem_of(first) and not first.hang
+            self._inference.learn(
+                first.submitted, "\n".join(first.logs().values()) * bool(has_failed)
+            )
+            before, self.fit = self.fit, self._inference.fit()
+            if self.fit == before or first.hang:
+                break
+        second = first if _problem_of(first) else self._runner.run(self.fit, self.request.timeout)
+        if problem := _problem_of(second):
+            raise BaselineFailed(problem, second)
+        expected = Expectation(first, second)
+        source = re.sub(r"(?m)^\s*#.*", "", "\n".join(self.folder.sources.values()))
+        baseline = Baseline(
+            second, BaselineProfile(first, second), [*self.request.env], self.slurm, source
+        )
+        self._known = baseline, expected
+        self.notes = [*second.setup_problems, *_notes(self.request, second, expected)]
+
+    def _scheduled(self, steps: list[Step]) -> TrialRecord:
+        if not steps:
+            raise UsageError("A schedule needs at least one (fault, trigger) pair.")
+
+        def arm(trial: TrialContext) -> None:
+            inject = partial(trial.cluster.inject, required=False)
+            trial.injections += schedules.inject_in_turn(steps, inject)
+
+        trial = self._tried(schedules.describe(steps), Plan("", arm), None, faults=len(steps))
+        if trial.run and trial.run.unfired and trial.verdict not in verdicts.BAD:
+            reason = f"{trial.run.unfired[0]} never fired."
+            return replace(trial, verdict="not-tested", reason=reason, mitigation=None)
+        return trial
+
+    def _tried(self, name: str, plan: Plan, kind: Kind | None, faults: int = 1) -> TrialRecord:
+        baseline = self.baseline.run
+        # The baseline's time was measured, so it needs no stretching for a slow machine.
+        seconds = (2 + faults) * baseline.seconds / slowdown() + faults * _RECOVERY_SECONDS
+        run = self._runner.run(self.fit, seconds, plan.arm)
+        assert self._known
+        verdict, reason = verdicts.judge(
+            run, baseline, self._known[1], self.request.progress, kills=bool(kind and kind.kills)
+        )
+        return TrialRecord(
+            fault=name,
+            verdict=verdict,
+            reason=reason,
+            mitigation=kinds.mitigation(verdict, kind),
+            findings=verdicts.findings_of(run) if verdict in verdicts.BAD else (),
+            aim=plan.aim,
+            run=run,
+        )
+
+    def _time_limit_reconsidered(self, trial: TrialRecord) -> TrialRecord:
+        def was_outrun(tried: TrialRecord) -> bool:
+            is_good = tried.verdict not in verdicts.BAD
+            return is_good and bool(tried.run and time_limit.was_outrun(tried.run, self.baseline))
+
+        if was_outrun(trial):
+            trial = self._tried(
+                trial.fault, time_limit.plan_early_limit(self.baseline), KINDS[trial.fault]
+            )
+        if was_outrun(trial):
+            reason = "The job finished between the warning and the limit. Make it run longer."
+        elif trial.verdict == "failed" and time_limit.has_own_timer(self.baseline):
+            reason = "The job stops itself with a timer that the cluster's clock does not move."
+        else:
+            return trial
+        return replace(trial, verdict="not-tested", reason=reason, mitigation=None, findings=())
+
+
+def _problem_of(run: Run) -> str:
+    """What is wrong with a run that had no fault."""
+    if run.hang:
+        return f"{run.hang} Shorten the job (--env), or allow it longer (--timeout)."
+    if run.submit and run.submit.returncode:
+        return f"The submit command exits with {run.submit.returncode}."
+    if problem := verdicts.failure(run):
+        return problem
+    if run.missing:
+        return f"It completed, but left no {run.missing[0]}. {_written(run)}"
+    if rejection := verdicts.rejection(run):
+        return f"It completed, but {rejection}."
+    return ""
+
+
+def _written(run: Run) -> str:
+    names = list(dict.fromkeys(shown(save.path) for save in reversed(saves_in(run.events))))
+    return f"It wrote {', '.join(names[:5])}." if names else "It wrote no file."
+
+
+def _notes(request: Request, baseline: Run, expected: Expectation) -> list[str]:
+    notes = []
+    if expected.unstable and not request.verify:
+        notes.append(
+            f"Two clean runs gave a different {shown(expected.unstable[0])}, so results cannot be "
+            "compared. Give --verify COMMAND, which exits with 0 if a result is right."
+        )
+    if not request.results and not request.verify:
+        notes.append(
+            f"Without --result or --verify there is nothing to compare. {_written(baseline)}"
+        )
+    if request.progress and not steps_in(baseline.logs().values(), re.compile(request.progress)):
+        notes.append(
+            f"No line of the job's log matches {request.progress!r}, so its saves alone tell "
+            "whether work was redone."
+        )
+    return notes
