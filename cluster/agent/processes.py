@@ -14,6 +14,8 @@ from slurmfault._protocol.requests import JobProcesses, ListProcesses, Process, 
 
 _JOB_CGROUP = re.compile(r"/job_(\d+)/")
 _STEP_DAEMON = re.compile(r"slurmstepd: \[(\d+)\.(\w*)")
+_CPU_TIMES = slice(11, 15)
+_START_TIME = slice(19, 20)
 
 # False under Slurm 20.11 on cgroup v2, and where a site sets another ProctrackType.
 jobs_have_cgroups = True
@@ -147,10 +149,10 @@ def launching(job: int) -> list[int]:
     return [pid for pid in daemons if parent_of(pid) in daemons]
 
 
-def _age(pid: int) -> float:
-    fields = read(pid, "stat").rpartition(") ")[2].split()
-    now = time.clock_gettime(time.CLOCK_BOOTTIME)
-    return now - int(fields[19]) / os.sysconf("SC_CLK_TCK") if fields else 0
+def _seconds(pid: int, fields: slice) -> float:
+    """The sum of those times in /proc/PID/stat, counted from the field after the name."""
+    ticks = read(pid, "stat").rpartition(") ")[2].split()[fields]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def cgroup(pid: int, controller: str) -> Path | None:
@@ -177,7 +179,10 @@ def list_processes(request: ListProcesses) -> JobProcesses:
                 is_asleep=fields["State"][0] in "ST",
             )
             found.append(process)
-    return JobProcesses(found, max(map(_age, _step_daemons(request.job)), default=0))
+    now = time.clock_gettime(time.CLOCK_BOOTTIME)
+    starts = (_seconds(pid, _START_TIME) or now for pid in _step_daemons(request.job))
+    used = sum(_seconds(each.pid, _CPU_TIMES) for each in found if request.timed)
+    return JobProcesses(found, now - min(starts, default=now), used)
 
 
 @SignalProcess.handler

@@ -1,7 +1,9 @@
 """`slurmfault check` from end to end."""
 
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -100,3 +102,32 @@ def test_the_search_finds_a_checkpoint_in_two_files_and_writes_a_failing_test(ch
     replay = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert replay.returncode == 1
     assert "answer.txt has '25' on line 1, where the baseline has '21'" in replay.stdout
+
+
+def test_ctrl_c_during_a_trial_ends_the_check_without_waiting_for_it(tmp_path):
+    script = "#!/bin/bash\n[ -z $SLURM_RESTART_COUNT ] || sleep 600\n"
+    (tmp_path / "job.sh").write_text(f"{script}for n in 1 2 3 4; do echo $n; sleep .1; done\n")
+    command = [
+        sys.executable,
+        "-m",
+        "slurmfault",
+        "check",
+        "job.sh",
+        "--faults=preempt",
+        "--verbose",
+    ]
+    # The trial's own deadline is then far beyond this test's.
+    env = {**os.environ, "SLURMFAULT_SLOWDOWN": "10"}
+    streams = {"stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        ["env", "--default-signal=INT", *command], cwd=tmp_path, env=env, **streams
+    ) as check:
+        try:
+            next(line for line in check.stderr if "Preempt() is in force" in line)
+
+            check.send_signal(signal.SIGINT)
+
+            check.communicate(timeout=120)
+        finally:
+            check.kill()
+    assert check.returncode == 130

@@ -127,7 +127,7 @@ class FakeCluster:
                     self.pauses.remove((key, job))
                     self._resumed.notify_all()
             case requests.ListProcesses(job=job):
-                return requests.JobProcesses(self._processes(job), age=1000)
+                return requests.JobProcesses(self._processes(job), age=1000, cpu_seconds=0)
 
     def await_no_pause(self):
         with self._resumed:

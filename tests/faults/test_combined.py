@@ -75,7 +75,7 @@ def test_memory_pressure_above_the_jobs_own_limit_has_no_effect(fault_cluster, s
 
 @pytest.mark.parametrize("trigger", [None, when.after("sbatch"), when.job_state("RUNNING")])
 def test_kill_ends_a_job_that_is_just_starting(fault_cluster, script, trigger):
-    fault_cluster.write_text("env.sh", "for n in 1 2 3 4 5; do x=$(python3 -c pass); done")
+    fault_cluster.write_text("env.sh", "for n in 1 2 3; do x=$(python3 -c pass); done")
     if trigger:
         fault_cluster.inject(faults.Kill(), trigger)
     job = script("sleep 600", "--export=ALL,BASH_ENV=env.sh")

@@ -81,7 +81,7 @@ def test_lasting(fault_cluster):
     fault_cluster.inject(Lasting())
 
 def test_dead_container(fault_cluster):
-    fault_cluster.run("kill -9 $(pgrep -f -o 'python3 -S -m agent$' -P 1)", on="c2", user="root")
+    fault_cluster.run("kill -9 $(pgrep --oldest --parent 1)", on="c2", user="root")
 """
 
 

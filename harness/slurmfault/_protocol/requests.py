@@ -257,11 +257,15 @@ class JobProcesses(Message):
     processes: Sequence[Process]
     age: float
     """Seconds since Slurm launched the oldest of the job's steps on this node."""
+    cpu_seconds: float
+    """What they and their finished children have used."""
 
 
 @dataclass
 class ListProcesses(Request[JobProcesses]):
     job: int
+    timed: bool
+    """Whether to measure `cpu_seconds`. That waits for a process whose execve is held."""
 
 
 @dataclass

@@ -12,8 +12,9 @@ from slurmfault._timeline.events import Call, CommandCall, Event, FileCall
 from slurmfault._timeline.pause import Pause
 from slurmfault._timeline.session import Session
 
-# A job that has run this long is no longer starting, whatever its processes do.
-_START_UP_SECONDS = 2
+# A job that has lived or computed this long is no longer starting, whatever its processes do.
+_START_UP_SECONDS = 5
+_START_UP_CPU_SECONDS = 1
 # No event tells that a process has gone to sleep or has started another.
 _POLL = 0.03
 
@@ -32,6 +33,18 @@ class JobProcess:
     @property
     def is_lmod(self) -> bool:
         return "/lmod/libexec/" in self.process.command
+
+
+def _rest_detector() -> Callable[[list[JobProcess]], bool]:
+    """Makes a function that says whether the same processes have slept for three looks."""
+    looks: list[list[JobProcess]] = []
+
+    def is_at_rest(processes: list[JobProcess]) -> bool:
+        looks.append(processes)
+        is_asleep = all(each.process.is_asleep and not each.is_lmod for each in processes)
+        return is_asleep and looks[-3:] == [processes] * 3
+
+    return is_at_rest
 
 
 class Target:
@@ -104,9 +117,16 @@ class Target:
 
     def processes(self, is_awaited: Callable[[JobProcess], bool]) -> list[JobProcess]:
         """The paused job's processes. While it is starting, it runs on until one is awaited."""
-        attempt = self.running()
-        self._run_until(attempt, lambda processes: any(map(is_awaited, processes)))
-        return self._list_processes(attempt)[0]
+        attempt, is_at_rest = self.running(), _rest_detector()
+
+        def is_decided(processes: list[JobProcess]) -> bool:
+            may_launch_tasks = any(each.process.name == "srun" for each in processes)
+            return any(map(is_awaited, processes)) or (
+                is_at_rest(processes) and not may_launch_tasks
+            )
+
+        self._run_until(attempt, is_decided)
+        return self._list_processes(attempt, timed=False)[0]
 
     def _find_attempt(self) -> Record:
         event, tracker = self._event, self._tracker
@@ -141,22 +161,16 @@ class Target:
         return any(part.number == event.job for part in self._tracker.components(record))
 
     def _await_start_up(self, attempt: Record) -> None:
-        samples: list[list[JobProcess]] = []
-
-        def has_started(processes: list[JobProcess]) -> bool:
-            samples.append(processes)
-            is_asleep = all(each.process.is_asleep and not each.is_lmod for each in processes)
-            return (is_asleep and samples[-3:] == [processes] * 3) or self._has_printed(attempt)
-
-        self._run_until(attempt, has_started)
+        is_at_rest = _rest_detector()
+        self._run_until(attempt, lambda found: is_at_rest(found) or self._has_printed(attempt))
 
     def _run_until(self, attempt: Record, is_ready: Callable[[list[JobProcess]], bool]) -> None:
         """Let a job that is starting run on, unless it waits at its own trigger."""
         if self._is_at_own_call(attempt):
             return
         while True:
-            processes, age = self._list_processes(attempt)
-            if not processes or age > Deadline(_START_UP_SECONDS).seconds or is_ready(processes):
+            processes, is_new = self._list_processes(attempt, timed=True)
+            if not (processes and is_new) or is_ready(processes):
                 break
             self._release(attempt)
             time.sleep(_POLL)
@@ -170,12 +184,15 @@ class Target:
         index = self._tracker.attempts_ended(attempt.number)
         return bool(self._tracker.read(self._tracker.record_of(attempt.number, index)))
 
-    def _list_processes(self, attempt: Record) -> tuple[list[JobProcess], float]:
+    def _list_processes(self, attempt: Record, *, timed: bool) -> tuple[list[JobProcess], bool]:
+        """The job's processes, and whether it is new enough to be still starting."""
         processes: list[JobProcess] = []
-        ages = [0.0]
+        is_new = True
         for part in self._tracker.components(attempt):
             nodes = attempt.nodes if part.number == attempt.number else part.nodes
-            for node, found in self._session.hosts.call(nodes, ListProcesses(part.number)).items():
+            replies = self._session.hosts.call(nodes, ListProcesses(part.number, timed))
+            for node, found in replies.items():
                 processes += (JobProcess(node, part.number, each) for each in found.processes)
-                ages.append(found.age)
-        return processes, max(ages)
+                is_new &= found.age < Deadline(_START_UP_SECONDS).seconds
+                is_new &= found.cpu_seconds < _START_UP_CPU_SECONDS
+        return processes, is_new
