@@ -1,8 +1,21 @@
 import os
 from pathlib import Path
 
+import pytest
+
 # pytester moves HOME, and the runs that it starts must find the same engine and the same locks.
 os.environ.setdefault("DOCKER_CONFIG", str(Path.home() / ".docker"))
 os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))
 # No test is to call on Debian's archive or its snapshots.
 os.environ.setdefault("SLURMFAULT_DEBIAN_FALLBACKS", "")
+
+
+@pytest.fixture
+def script(fault_cluster):
+    """Submit a shell script."""
+
+    def script(text, *options):
+        fault_cluster.write_text("script.sh", f"#!/bin/bash\n{text}\n")
+        return fault_cluster.sbatch("script.sh", *options)
+
+    return script

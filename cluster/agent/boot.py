@@ -8,6 +8,7 @@ import shutil
 import stat
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from agent import channel, mount, network, paths, processes, shims, tasks
@@ -17,6 +18,7 @@ from slurmfault._protocol.requests import File, Prepare
 
 # As in Slurm's own systemd units.
 _MOST_OPEN_FILES = 131072
+_FIRST_GROUP = 10_000
 
 
 @Prepare.handler
@@ -31,8 +33,9 @@ def prepare(request: Prepare) -> None:
         directory.mkdir(exist_ok=True)
         shutil.chown(directory, owner)
     _add_user(request.uid)
+    _join_groups(request.groups)
     _prepare_volume(request.uid)
-    mount.start(request.capacity)
+    mount.start(request.capacity, request.attribute_cache)
     for file in request.files:
         _install(file)
     processes.jobs_have_cgroups = request.jobs_have_cgroups
@@ -76,6 +79,18 @@ def _add_user(uid: int) -> None:
     ):
         with open(f"/etc/{file}", "a") as accounts:
             accounts.write(line + "\n")
+
+
+def _join_groups(names: Sequence[str]) -> None:
+    """Every host gives a group the same id, as all start from one image."""
+    if not names:
+        return
+    file = Path("/etc/group")
+    rows = {line.split(":")[0]: line for line in file.read_text().splitlines()}
+    for gid, name in enumerate(names, _FIRST_GROUP):
+        row = rows.get(name, f"{name}:x:{gid}:")
+        rows[name] = row + "," * (not row.endswith(":")) + paths.USER
+    file.write_text("".join(f"{row}\n" for row in rows.values()))
 
 
 def _prepare_volume(uid: int) -> None:

@@ -26,11 +26,12 @@ _writing = threading.Lock()
 _daemon: subprocess.Popen[bytes]
 
 
-def start(capacity: int) -> None:
+def start(capacity: int, attribute_cache: float) -> None:
     global _daemon
     host, state = os.uname().nodename, paths.VOLUME / "filesystem"
     state.mkdir(exist_ok=True)
     command = [sys.executable, "-S", "-m", "agent.sharedfs", str(paths.BACKING), str(paths.MOUNT)]
+    command += ["--attribute-cache", str(attribute_cache)]
     with open(paths.LOGS / "sharedfs.log", "ab") as log:
         _daemon = subprocess.Popen(
             [*command, "--host", host, "--state", str(state), "--capacity", str(capacity)],

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
-from agent import paths, sockets
+from agent import paths, sockets, streams
 from agent.commands import system
 from slurmfault._protocol.requests import CutNetwork, JoinNetwork
 
@@ -69,6 +69,7 @@ def cut_network(request: CutNetwork) -> None:
     with _rewriting:
         _cuts[request.key] = request
         _write_rules()
+        streams.set_cut_off(any(cut.breaks_streams for cut in _cuts.values()))
 
 
 def _write_rules() -> None:

@@ -47,7 +47,7 @@ def test_no_site_value_can_add_to_the_configuration(field, text):
 def test_an_override_replaces_a_shortened_timer_whatever_its_case():
     site = Site(config={"killwait": 30})
 
-    lines = config.files(site, RELEASES["24.11"], 1)["slurm.conf"].lower().splitlines()
+    lines = [word.lower() for word in config.settings(site, RELEASES["24.11"], 1).words()]
 
     assert [line for line in lines if line.startswith("killwait")] == ["killwait=30"]
     assert "KillWait" not in [timer.name for timer in config.shortened_timers(site)]
@@ -56,7 +56,7 @@ def test_an_override_replaces_a_shortened_timer_whatever_its_case():
 def test_one_setting_stretches_the_timers(monkeypatch):
     monkeypatch.setenv("SLURMFAULT_SLOWDOWN", "5")
 
-    assert "SlurmdTimeout=60\n" in config.files(Site(), RELEASES["24.11"], 2)["slurm.conf"]
+    assert config.settings(Site(), RELEASES["24.11"], 2)["SlurmdTimeout"] == "60"
 
 
 def test_faults_and_sites_are_values():

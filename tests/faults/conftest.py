@@ -35,14 +35,3 @@ def submit(fault_cluster):
         return fault_cluster.sbatch("steps.sh", *options)
 
     return submit
-
-
-@pytest.fixture
-def script(fault_cluster):
-    """Submit a shell script."""
-
-    def script(text, *options):
-        fault_cluster.write_text("script.sh", f"#!/bin/bash\n{text}\n")
-        return fault_cluster.sbatch("script.sh", *options)
-
-    return script

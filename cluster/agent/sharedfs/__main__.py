@@ -15,7 +15,7 @@ from . import linux, wire
 from .capacity import Capacity
 from .control import Control, emit
 from .host import Host
-from .inodes import Inodes
+from .inodes import Inodes, Node
 from .server import Server
 
 
@@ -26,6 +26,9 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--host", required=True, help="this host's name")
     parser.add_argument("--state", required=True, help="a shared directory outside the backing one")
     parser.add_argument("--capacity", required=True, type=int, help="bytes, for all hosts together")
+    parser.add_argument(
+        "--attribute-cache", type=float, default=3, help="seconds; 0 makes all hosts coherent"
+    )
     return parser.parse_args()
 
 
@@ -33,6 +36,7 @@ def _mount(arguments: argparse.Namespace) -> Host:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     linux.keep_capabilities()
+    Node.cache_seconds = arguments.attribute_cache
     inodes = Inodes(arguments.backing, arguments.mountpoint)
     capacity = Capacity(arguments.backing, arguments.state, arguments.host, arguments.capacity)
     os.umask(0)  # the kernel has applied the caller's

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from . import wire
 from .holds import Holds
-from .inodes import CACHE_SECONDS, Inodes, Node
+from .inodes import Inodes, Node
 
 
 class Caches:
@@ -22,9 +22,9 @@ class Caches:
         self._background = ThreadPoolExecutor(max_workers=64)
 
     def entry(self, node: Node) -> bytes:
-        seconds = 0 if self._holds.bypasses_cache(node) else CACHE_SECONDS
+        seconds = 0 if self._holds.bypasses_cache(node) else Node.cache_seconds
         return wire.entry_out(
-            node.id, node.inode, node.size, node.attributes, CACHE_SECONDS, seconds
+            node.id, node.inode, node.size, node.attributes, Node.cache_seconds, seconds
         )
 
     def attributes(self, node: Node) -> bytes:
@@ -83,7 +83,7 @@ class Caches:
     def _recent(self) -> list[Node]:
         """Return the nodes of which the kernel may have something cached."""
         # The kernel starts its count a little later than the daemon does.
-        horizon = time.monotonic() - CACHE_SECONDS
+        horizon = time.monotonic() - max(1, Node.cache_seconds)
         return [
             node
             for node in self._inodes.by_id.values()

@@ -21,6 +21,11 @@ from .watches import Call
 _BACKING_FLAGS = os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW
 
 
+def _is_coherent(node: Node) -> bool:
+    """Tell whether other hosts must see each write at once, as for a log or without a cache."""
+    return node.log is not None or not Node.cache_seconds
+
+
 class Files:
     def __init__(self, host: Host, locks: Locks) -> None:
         self._host = host
@@ -90,8 +95,8 @@ class Files:
         call = host.holds.watched(
             request, "write", handle.node, handle=number, offset=offset, size=size, growth=growth
         )
-        if call is None and appending and handle.node.log is not None:
-            with exclusively(handle.node.fd):  # hosts that share a log must not lose lines
+        if call is None and appending and _is_coherent(handle.node):
+            with exclusively(handle.node.fd):  # hosts that share the file must not lose lines
                 return self._write(request, handle, self._end(handle.node), data)
         if call is None:
             return self._write(request, handle, offset, data)
@@ -206,6 +211,7 @@ class Files:
             and host.channel.can_map_direct_files
             and host.holds.watches.see_writes_to(host.inodes.path(node))
         )
+        direct |= not Node.cache_seconds and host.channel.can_map_direct_files
         host.handles[number] = Handle(number, node, access != os.O_RDONLY, direct)
         node.handles += 1
         return wire.OPEN_OUT.pack(number, wire.OPEN_DIRECT_IO if direct else 0)
@@ -238,7 +244,7 @@ class Files:
 
     def _end(self, node: Node) -> int:
         """Return where an append goes: the end of the file, as far as this host knows."""
-        if node.log is not None or time.monotonic() >= node.expires:
+        if _is_coherent(node) or time.monotonic() >= node.expires:
             node.remember(live_status(node.fd))
         return node.size
 
@@ -249,10 +255,11 @@ class Files:
         reply = wire.WRITE_OUT.pack(len(data))
         if handle.dead:
             return reply
-        if node.log is None:
-            host.writeback.admit(node, offset, len(data))
-        else:
+        if _is_coherent(node):
             host.writeback.write_through(node, offset, data)
+        else:
+            host.writeback.admit(node, offset, len(data))
+        if node.log is not None:
             handle.record = handle.record or node.log.record_for(request.pid)
             handle.record.append(data)
         handle.written = True
@@ -260,7 +267,7 @@ class Files:
         if call is None:
             # The caller can be getting its next write ready while this one is copied.
             host.channel.reply(request, reply)
-        if node.log is None:
+        if not _is_coherent(node):
             host.writeback.write_behind(node, offset, data)
         if call is None:
             return None

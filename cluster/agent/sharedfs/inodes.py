@@ -16,17 +16,20 @@ import stat
 import time
 from collections import OrderedDict
 from collections.abc import Iterator
+from typing import ClassVar
 
 from . import wire
 from .records import Log
 
-CACHE_SECONDS = 3
 _MAX_PINNED_DIRECTORIES = 2048
 _MAX_PLACES = 8
 
 
 class Node:
     """One inode, with what this host has cached about it."""
+
+    #: How long attributes and names are cached. With 0, writes are not held back either.
+    cache_seconds: ClassVar[float]
 
     __slots__ = (
         "attributes",
@@ -68,7 +71,7 @@ class Node:
     def remember(self, status: os.stat_result) -> None:
         self.attributes = wire.attributes(status)
         self.size = max(status.st_size, self.unflushed_end)
-        self.expires = time.monotonic() + CACHE_SECONDS
+        self.expires = time.monotonic() + Node.cache_seconds
         self.changed = False
 
     def expire(self) -> None:

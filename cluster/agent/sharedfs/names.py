@@ -11,7 +11,7 @@ from collections.abc import Callable
 from . import callers, capacity, linux, wire
 from .holds import on_failed_walk
 from .host import Host
-from .inodes import CACHE_SECONDS, Node, Place, by_descriptor, status_at
+from .inodes import Node, Place, by_descriptor, status_at
 from .watches import Call
 
 _MAX_MISSING = 10_000
@@ -144,7 +144,7 @@ class Names:
         if status is None:
             if parent.missing is None or len(parent.missing) >= _MAX_MISSING:
                 parent.missing = {}
-            parent.missing[name] = now + CACHE_SECONDS
+            parent.missing[name] = now + Node.cache_seconds
         return status
 
     def _miss(self, place: Place) -> bytes:

@@ -165,9 +165,10 @@ def attr_out(inode: int, size: int, rest: bytes, seconds: float) -> bytes:
 
 
 def entry_out(
-    node: int, inode: int, size: int, rest: bytes, name_seconds: int, attribute_seconds: int
+    node: int, inode: int, size: int, rest: bytes, name_seconds: float, attribute_seconds: float
 ) -> bytes:
-    return _ENTRY_OUT.pack(node, name_seconds, attribute_seconds, 0, 0, inode, size) + rest
+    name, attribute = (divmod(int(s * 1e9), 10**9) for s in (name_seconds, attribute_seconds))
+    return _ENTRY_OUT.pack(node, name[0], attribute[0], name[1], attribute[1], inode, size) + rest
 
 
 def directory_entry(inode: int, next_offset: int, kind: int, name: bytes) -> bytes:

@@ -11,6 +11,8 @@ DEBIAN_FALLBACKS = "SLURMFAULT_DEBIAN_FALLBACKS"
 
 #: Set by the plugin for the length of a run.
 pytest_root: Path | None = None
+#: Set by --site or --slurmfault-site, likewise.
+site_file: Path | None = None
 
 
 def project_root() -> Path:

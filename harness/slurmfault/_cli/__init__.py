@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from slurmfault._base import settings
 from slurmfault._base.errors import SlurmfaultError, exit_status
 
 _log = logging.getLogger("slurmfault")
@@ -16,6 +17,7 @@ _COMMANDS: dict[str, str] = {
     "list": "name the scenarios",
     "reproduce": "run a scenario: show the failure's real log, then the fix",
     "diagnose": "name the causes of failure that a log shows, with their fixes",
+    "site": "turn a real site's slurm.conf into a [tool.slurmfault] table",
     "up": "start a cluster that stays until `down`",
     "shell": "open a shell on that cluster",
     "status": "show the running clusters",
@@ -59,6 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = _parser(words[0] if words else None).parse_args(words)
         arguments.words = words
+        settings.site_file = getattr(arguments, "site", None)
         if arguments.verbose:
             logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
             _log.setLevel(logging.DEBUG)
@@ -80,4 +83,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         traceback.print_exc()
         print("slurmfault: this is a bug in slurmfault. Please report it.", file=sys.stderr)
         return exit_status(SlurmfaultError)
+    finally:
+        settings.site_file = None
     return status

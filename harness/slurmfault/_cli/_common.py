@@ -2,11 +2,18 @@
 
 import argparse
 import json
+from pathlib import Path
 
 
-def add_slurm_option(parser: argparse.ArgumentParser) -> None:
+def add_cluster_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--slurm", metavar="VERSION", help="Slurm version (default: $SLURMFAULT_SLURM, else 24.11)"
+    )
+    parser.add_argument(
+        "--site",
+        type=Path,
+        metavar="FILE",
+        help="a real site to copy: any file that `slurmfault site` takes or prints",
     )
 
 

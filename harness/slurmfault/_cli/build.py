@@ -2,13 +2,13 @@
 
 import argparse
 
-from slurmfault._cli._common import add_slurm_option
+from slurmfault._cli._common import add_cluster_options
 from slurmfault._hosts import engine, images
 from slurmfault._site import defaults, releases
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_slurm_option(parser)
+    add_cluster_options(parser)
     parser.add_argument("--tag-only", action="store_true", help="print the tag, and build nothing")
 
 

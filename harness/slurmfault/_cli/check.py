@@ -21,7 +21,7 @@ from slurmfault._check.explore import Exploration, Search
 from slurmfault._check.kinds import KINDS
 from slurmfault._check.report import Report
 from slurmfault._check.verdicts import TrialRecord
-from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
+from slurmfault._cli._common import add_cluster_options, add_json_option, print_json
 from slurmfault._report import page
 from slurmfault._trials.request import Request, submission_of
 
@@ -68,7 +68,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ("--exclude", "GLOB", "leave this out of the folder's copy"),
     )
     site.add_argument("--folder", metavar="DIR", help="the folder to copy and to submit from")
-    add_slurm_option(parser)
+    add_cluster_options(parser)
     trials = group(
         "trials",
         (

@@ -7,8 +7,9 @@ import platform
 from collections.abc import Iterator
 from typing import Any
 
+from slurmfault._base import settings
 from slurmfault._base.errors import HostError, SlurmfaultError, exit_status
-from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
+from slurmfault._cli._common import add_cluster_options, add_json_option, print_json
 from slurmfault._cluster import capabilities
 from slurmfault._cluster.cluster import Cluster
 from slurmfault._hosts import engine, images
@@ -26,7 +27,7 @@ class _Check:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_slurm_option(parser)
+    add_cluster_options(parser)
     add_json_option(parser)
 
 
@@ -78,7 +79,7 @@ def _engine_checks(about: dict[str, Any]) -> Iterator[_Check]:
 
 def _cluster_checks(slurm: str) -> Iterator[_Check]:
     try:
-        with Cluster(Site(), slurm=slurm) as cluster:
+        with Cluster(None if settings.site_file else Site(), slurm=slurm) as cluster:
             yield _Check("cluster", "ok", "it starts, with its shared filesystem and its firewall")
             cluster.write_text("greedy.sh", "#!/bin/sh\npython3 -c 'b\"x\" * 2**28'\n")
             state = cluster.sbatch("greedy.sh", "--mem=64M").wait().state

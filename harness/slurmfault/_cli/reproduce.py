@@ -8,11 +8,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from slurmfault._base import progress
+from slurmfault._base import progress, settings
 from slurmfault._base.errors import HostError, SlurmfaultError, exit_status
 from slurmfault._base.validate import require_one_of
 from slurmfault._cli import _scenarios
-from slurmfault._cli._common import add_json_option, add_slurm_option, print_json
+from slurmfault._cli._common import add_cluster_options, add_json_option, print_json
 from slurmfault._cluster.evidence import Evidence
 from slurmfault._hosts import engine, images
 from slurmfault._report import terminal
@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="run all of the scenario's tests (default: one that shows the failure and one fix)",
     )
-    add_slurm_option(parser)
+    add_cluster_options(parser)
     add_json_option(parser)
 
 
@@ -73,6 +73,7 @@ def _run_pytest(
     command += ["-c", os.devnull, f"--rootdir={folder}", f"--confcutdir={folder.parent}"]
     command += ["-p", "no:cacheprovider", "-p", "slurmfault._plugin", "--import-mode=importlib"]
     command += [f"--slurmfault-slurm={slurm}", f"--slurmfault-artifacts={scratch}"]
+    command += [f"--slurmfault-site={settings.site_file.resolve()}"] if settings.site_file else []
     if not everything:
         command += ["-p", "slurmfault._cli._first_of_each"]
     environment = {name: v for name, v in os.environ.items() if not name.startswith("PYTEST_")}

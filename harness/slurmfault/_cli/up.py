@@ -2,28 +2,35 @@
 
 import argparse
 import dataclasses
+import os
+import subprocess
+import sys
 
 from slurmfault._base.errors import UsageError
-from slurmfault._cli._common import add_slurm_option
+from slurmfault._cli._common import add_cluster_options
 from slurmfault._cluster.cluster import cluster_of
 from slurmfault._cluster.instance import Instance
 from slurmfault._hosts import engine, inventory
 from slurmfault._site import defaults, releases
+from slurmfault._site.site import Site
 
 _HINT = "`slurmfault shell` logs in, and `slurmfault down` removes it."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_slurm_option(parser)
+    add_cluster_options(parser)
     parser.add_argument("--nodes", type=int, metavar="N", help="compute nodes (default: 2)")
+    parser.add_argument("--ssh", action="store_true", help="run sshd, and say how to log in")
+    parser.add_argument("--rest", action="store_true", help="run slurmrestd, and give a token")
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
 
 
 def run(args: argparse.Namespace) -> int:
-    site = defaults.site()
-    if args.nodes is not None:
-        site = dataclasses.replace(site, nodes=args.nodes)
+    site = defaults.site(nodes=args.nodes)
+    site = dataclasses.replace(site, ssh=site.ssh or args.ssh, rest=site.rest or args.rest)
     cluster = Instance(site, releases.choose(args.slurm))
-    for found in inventory.detached(engine.connect()):
+    is_special = args.site or args.ssh or args.rest  # no cluster that is up can be known to suit
+    for found in [] if is_special else inventory.detached(engine.connect()):
         nodes = len(found.running) - 2
         if found.slurm != cluster.slurm or args.nodes not in (None, nodes):
             raise UsageError(
@@ -32,7 +39,51 @@ def run(args: argparse.Namespace) -> int:
             )
         print(f"{found.name} is up already. {_HINT}")
         return 0
+    if (site.ssh or site.rest) and not args.serve:
+        return _start_server(args.words)
     cluster.start(detached=True)
-    partitions = cluster_of(cluster).run("sinfo").stdout
-    print(f"{partitions}\n{cluster.leave_running()} is up, with Slurm {cluster.slurm}. {_HINT}")
+    print(_welcome(cluster, site), flush=True)
+    if args.serve:
+        _serve(cluster)
+    else:
+        cluster.leave_running()
     return 0
+
+
+def _welcome(cluster: Instance, site: Site) -> str:
+    lines = [cluster_of(cluster).run("sinfo").stdout]
+    if cluster.session.description.has_placeholders:
+        lines.append("Only the nodes above are real. A job that needs others will never start.")
+    if site.ssh:
+        lines.append(f"Log in with: ssh -F {cluster.access.ssh.config} login")
+    if site.rest:
+        rest = cluster.access.rest
+        lines.append(f"slurmrestd is at {rest.url}, with: export SLURM_JWT={rest.token}")
+    return "\n".join([*lines, f"{cluster.name} is up, with Slurm {cluster.slurm}. {_HINT}"])
+
+
+def _start_server(words: list[str]) -> int:
+    """The listeners on 127.0.0.1 need a process, which stays in the background until `down`."""
+    command = [sys.executable, "-m", "slurmfault", *words, "--serve"]
+    server = subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, start_new_session=True
+    )
+    try:
+        assert server.stdout
+        welcome = server.stdout.read()
+    except KeyboardInterrupt:
+        server.terminate()
+        raise
+    print(welcome, end="")
+    return 0 if welcome else server.wait()
+
+
+def _serve(cluster: Instance) -> None:
+    cluster.stay()
+    with open(os.devnull, "w") as nowhere:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(nowhere.fileno(), stream.fileno())
+    try:
+        cluster.await_removal()
+    finally:
+        cluster.access.close()

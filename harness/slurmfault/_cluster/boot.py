@@ -25,7 +25,7 @@ from slurmfault._protocol.requests import (
     StartDaemon,
     WipeShared,
 )
-from slurmfault._site import daemons
+from slurmfault._site import daemons, services
 from slurmfault._site.description import CONTROLLER, Description
 from slurmfault._slurm.control import Control
 from slurmfault._slurm.records import FINAL_STATES
@@ -42,14 +42,16 @@ def start(
     client: engine.Client, containers: Containers, description: Description, detached: bool
 ) -> None:
     """Return once every node is idle."""
+    site = description.site
     image = images.ensure(client, description.image)
-    installed = _software.install(client, image, description.site)
+    installed = _software.install(client, image, site)
     inventory.sweep(client)
     hosts, control = containers.hosts, Control(containers.hosts, description)
     addresses = {name: str(_FIRST_ADDRESS + index) for index, name in enumerate(hosts.names)}
     # The kernel counts a user's processes over all containers, so each cluster has its own user.
     uid = 20_000 + secrets.randbelow(40_000)
     keys = [File("/etc/munge/munge.key", secrets.token_bytes(128), 0o400, "munge")]
+    jwt_key = File(services.JWT_KEY, secrets.token_hex(32).encode(), 0o600, "slurm")
 
     def prepare(host: Host) -> None:
         described = description.host(host.name)
@@ -57,19 +59,25 @@ def start(
             role=described.role,
             addresses=addresses,
             uid=uid,
-            files=[*keys, *described.files],
+            groups=site.groups,
+            files=[*keys, *[jwt_key] * (site.rest and host.name == CONTROLLER), *described.files],
             gpus=described.gpus,
             capacity=SHARED_CAPACITY,
+            attribute_cache=site.attribute_cache,
             jobs_have_cgroups=description.jobs_have_cgroups,
         )
         with _blaming_the_host():
             host.call(request)
+        for command in described.setup:
+            if (done := host.run(["sh", "-ec", command])).returncode != 0:
+                raise SlurmfaultError(f"Cannot set up {host.name}: {done.stderr.strip()}")
         installed.deliver(host)
         # The other hosts have no network yet, which all their daemons but munged need.
         for daemon in described.daemons if host.name == CONTROLLER else [daemons.MUNGED]:
             _start_daemon(host, daemon)
-            for arguments in description.accounting_commands if daemon == daemons.SLURMDBD else ():
-                control.run("sacctmgr", "-i", *arguments)
+            for after, arguments in description.after_start:
+                if after == daemon.name:
+                    control.sacctmgr(*arguments)
 
     def join(name: str) -> None:
         with _blaming_the_host():

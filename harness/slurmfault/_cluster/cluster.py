@@ -11,6 +11,7 @@ from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import SubmissionRefused, UsageError
 from slurmfault._base.validate import require_one_of, require_seconds
 from slurmfault._cluster import archives
+from slurmfault._cluster.access import Rest, Ssh
 from slurmfault._cluster.instance import Instance
 from slurmfault._hosts.host import AgentError
 from slurmfault._protocol.paths import USER, WORK
@@ -51,6 +52,16 @@ class Cluster:
     def slurm(self) -> str:
         """The Slurm release, such as "24.11". Releases sort as strings."""
         return self._instance.slurm
+
+    @property
+    def ssh(self) -> Ssh:
+        """How this process can log in, on a site with `ssh=True`."""
+        return self._instance.access.ssh
+
+    @property
+    def rest(self) -> Rest:
+        """How this process can reach slurmrestd, on a site with `rest=True`."""
+        return self._instance.access.rest
 
     def __enter__(self) -> "Cluster":
         self._instance.start()

@@ -5,14 +5,16 @@
 
 import logging
 from pathlib import Path
+from typing import NamedTuple
 
 from slurmfault._base.errors import SlurmfaultError, UsageError
 from slurmfault._cluster import boot, capabilities
+from slurmfault._cluster.access import Access
 from slurmfault._hosts import engine, images
 from slurmfault._hosts.containers import Containers
 from slurmfault._hosts.host import AgentError
 from slurmfault._protocol.paths import USER
-from slurmfault._protocol.requests import DropCaches, Unpack
+from slurmfault._protocol.requests import DropCaches, Stay, Unpack
 from slurmfault._site import releases
 from slurmfault._site.description import describe
 from slurmfault._site.site import Site
@@ -22,22 +24,32 @@ from slurmfault._timeline.timeline import Timeline
 _log = logging.getLogger(__name__)
 
 
+class _Running(NamedTuple):
+    containers: Containers
+    access: Access
+    timeline: Timeline
+
+
 class Instance:
     def __init__(self, site: Site, slurm: str) -> None:
         self.site = site
         self.slurm = images.slurm_of(site, slurm)
         self.uploads_from = Path()
         """Where the relative paths of `Cluster.upload` start."""
-        self._running: tuple[Containers, Timeline] | None = None
+        self._running: _Running | None = None
 
     @property
     def name(self) -> str:
-        return self._require_running()[0].name
+        return self._require_running().containers.name
+
+    @property
+    def access(self) -> Access:
+        return self._require_running().access
 
     @property
     def timeline(self) -> Timeline:
         """That of the current test."""
-        return self._require_running()[1]
+        return self._require_running().timeline
 
     @property
     def session(self) -> Session:
@@ -54,7 +66,9 @@ class Instance:
         containers = Containers(client, description)
         try:
             boot.start(client, containers, description, detached)
-            self._running = containers, Timeline(Session(description, containers.hosts))
+            access = Access(description, containers.hosts)
+            timeline = Timeline(Session(description, containers.hosts))
+            self._running = _Running(containers, access, timeline)
         except BaseException:
             containers.remove()
             raise
@@ -70,7 +84,7 @@ class Instance:
 
     def reset(self) -> bool:
         """Make ready for another test. If that is impossible, stop, and return False."""
-        containers, timeline = self._require_running()
+        containers, access, timeline = self._require_running()
         session = timeline.session
         if not session.needs_rebuild:
             try:
@@ -78,34 +92,44 @@ class Instance:
                 first_number = boot.reset(session.hosts, session.control)
                 timeline.close()
                 fresh = Session(session.description, session.hosts, first_number)
-                self._running = containers, Timeline(fresh)
+                self._running = _Running(containers, access, Timeline(fresh))
                 return True
             except SlurmfaultError as error:
                 _log.warning("replacing the cluster, because its reset failed: %s", error)
         self.stop()
         return False
 
+    def stay(self) -> None:
+        """Let a detached cluster outlive this process, which goes on serving it meanwhile."""
+        self.session.hosts.call(self.session.hosts.names, Stay())
+
+    def await_removal(self) -> None:
+        """Return once another process has removed the cluster."""
+        self.session.hosts.controller.is_gone.wait()
+
     def leave_running(self) -> str:
         """Leave a detached cluster as it is, and return its name."""
+        self.stay()
         containers = self._let_go()
-        containers.detach()
+        containers.hosts.disconnect()
         return containers.name
 
     def stop(self, *, keep_output: bool = False) -> None:
         """Remove the cluster. With `keep_output`, its jobs can still be read afterwards."""
-        containers = self._require_running()[0]
+        containers = self._require_running().containers
         try:
             self._let_go(keep_output)
         finally:
             containers.remove()
 
     def _let_go(self, keep_output: bool = False) -> Containers:
-        containers, timeline = self._require_running()
+        containers, access, timeline = self._require_running()
         self._running = None
+        access.close()
         timeline.close(keep_output=keep_output)
         return containers
 
-    def _require_running(self) -> tuple[Containers, Timeline]:
+    def _require_running(self) -> _Running:
         if (running := self._running) is None:
             raise UsageError("The cluster is not running. Use it inside `with Cluster() as c:`.")
         return running

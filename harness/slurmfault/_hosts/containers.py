@@ -12,7 +12,6 @@ from slurmfault._hosts.attached import Attached
 from slurmfault._hosts.host import Host
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._protocol.paths import VOLUME
-from slurmfault._protocol.requests import Stay
 from slurmfault._site.description import Description
 
 # The job user's processes over the whole cluster, and all processes of one host. The gap
@@ -77,7 +76,7 @@ class Containers:
             auto_remove=True,
             mounts=mounts,
             tmpfs={"/run": "exec,mode=755,size=512m", **scratch},
-            shm_size="256m",
+            shm_size=f"{self._description.site.shm_mb}m",
             ipc_mode="private",
             # docs/privileges.md gives the reason for each of these four.
             cap_add=["SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE"],
@@ -94,11 +93,6 @@ class Containers:
             ],
             log_config=LogConfig(type="none"),
         )
-
-    def detach(self) -> None:
-        """Leave the hosts running. Until this, even a detached cluster ends with its owner."""
-        self.hosts.call(self.hosts.names, Stay())
-        self.hosts.disconnect()
 
     def remove(self) -> None:
         self.hosts.disconnect()

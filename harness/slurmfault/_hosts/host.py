@@ -96,7 +96,7 @@ class Host:
         self._numbers = itertools.count(1)
         self._pending: dict[int, futures.Future[Any]] = {}
         self._sending = threading.Lock()
-        self._is_gone = False
+        self.is_gone = threading.Event()
         self._was_dismissed = False
         threading.Thread(target=self._listen, name=f"slurmfault {name}", daemon=True).start()
 
@@ -107,7 +107,7 @@ class Host:
         self._pending[number] = reply
         _log.debug("%s: request %d is %s", self.name, number, _Brief(request))
         self._send(wire.Asked(number, request))
-        if self._is_gone:
+        if self.is_gone.is_set():
             self._fail_pending()
         return Pending(self.name, request, reply)
 
@@ -154,7 +154,7 @@ class Host:
         except OSError as error:
             _log.debug("%s: the connection broke: %s", self.name, error)
         finally:
-            self._is_gone = True
+            self.is_gone.set()
             if not self._was_dismissed:
                 self._on_event(self, Disconnected(self._why_gone()))
             self._fail_pending()

@@ -36,6 +36,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Slurm version, or several with commas (default: $SLURMFAULT_SLURM, else 24.11)",
     )
     group.addoption(
+        "--slurmfault-site",
+        metavar="FILE",
+        help="a real site to copy: any file that `slurmfault site` takes or prints",
+    )
+    group.addoption(
         "--slurmfault-keep",
         action="store_true",
         help="leave the cluster as the last test left it, for `slurmfault shell`",
@@ -55,8 +60,12 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", marker)
     patch = pytest.MonkeyPatch()
     patch.setattr(settings, "pytest_root", config.rootpath)
+    site = config.getoption("slurmfault_site")
+    patch.setattr(settings, "site_file", site and config.invocation_params.dir / site)
     config.add_cleanup(patch.undo)
-    has_options = config.getoption("slurmfault_slurm") or config.getoption("slurmfault_artifacts")
+    has_options = any(
+        config.getoption(f"slurmfault_{name}") for name in ("slurm", "site", "artifacts")
+    )
     if has_options or _has_defaults(config):
         _worker(config)  # refuses a bad value before anything is collected
     if page := config.getoption("slurmfault_html"):

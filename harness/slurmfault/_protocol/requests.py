@@ -29,10 +29,12 @@ class Prepare(Request[None]):
     role: Literal["controller", "login", "node"]
     addresses: Mapping[str, str]
     uid: int
+    groups: Sequence[str]
     files: Sequence[File]
     gpus: int
     capacity: int
     """Of the shared filesystem, in bytes."""
+    attribute_cache: float
     jobs_have_cgroups: bool
 
 
@@ -48,6 +50,8 @@ class CutNetwork(Request[None]):
     key: str
     peers: Sequence[str]
     reject: bool
+    breaks_streams: bool = False
+    """Whether the connections that `Dial` makes are lost too."""
 
 
 @dataclass
@@ -152,6 +156,35 @@ class DaemonLogs(Message):
 @dataclass
 class ReadDaemonLogs(Request[DaemonLogs]):
     pass
+
+
+# TCP connections into the host, carried by these requests
+
+
+@dataclass
+class Dial(Request[None]):
+    key: str
+    port: int
+
+
+@dataclass
+class Send(Request[None]):
+    """No data says that no more will follow."""
+
+    key: str
+    data: bytes
+
+
+@dataclass
+class Receive(Request[bytes]):
+    """Wait, however long it takes. No data means that no more will come."""
+
+    key: str
+
+
+@dataclass
+class HangUp(Request[None]):
+    key: str
 
 
 # The harness's own file access, which no fault or trigger sees

@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from pathlib import Path
 from typing import Any
 
 from slurmfault._base import settings
@@ -17,22 +18,40 @@ else:
     import tomli as tomllib
 
 
-def site() -> Site:
-    """The site of a cluster that was given none."""
-    return _read()[0]
+# What a site's own file cannot say, and so stays as the project has it.
+_OF_THE_PROJECT = (
+    *("pip", "conda", "modules", "apt", "base_image", "files", "ssh", "rest"),
+    *("host_memory_mb", "shm_mb", "attribute_cache", "private_tmp", "groups", "accounts"),
+)
+
+
+def site(*, nodes: int | None = None) -> Site:
+    """The site of a cluster that was given none, with that many real nodes."""
+    project, usual = _read(settings.project_root() / "pyproject.toml")[0], Site()
+    own = {name: getattr(project, name) for name in _OF_THE_PROJECT}
+    fields = {name: value for name, value in own.items() if value != getattr(usual, name)}
+    size: dict[str, Any] = {} if nodes is None else {"nodes": nodes}
+    if settings.site_file and settings.site_file.suffix.lower() != ".toml":
+        return Site.from_slurm(settings.site_file, **fields, **size)
+    if settings.site_file:
+        project = dataclasses.replace(_read(settings.site_file, must_exist=True)[0], **fields)
+    if size and project.node_groups:
+        raise UsageError(
+            "This site has node_groups, which say how many nodes it has. Leave out --nodes."
+        )
+    return dataclasses.replace(project, **size)
 
 
 def slurm() -> list[str]:
     """The Slurm versions for a run that names none. Empty if the project names none either."""
-    return _read()[1]
+    return _read(settings.project_root() / "pyproject.toml")[1]
 
 
-def _read() -> tuple[Site, list[str]]:
-    path = settings.project_root() / "pyproject.toml"
+def _read(path: Path, *, must_exist: bool = False) -> tuple[Site, list[str]]:
+    if not (must_exist or path.exists()):
+        return Site(), []
     try:
         tools = tomllib.loads(decode(read_whole(path, most_bytes=16 << 20))).get("tool", {})
-    except FileNotFoundError:
-        tools = {}
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"Cannot read {path}: {error}. It must be TOML.") from None
     if not isinstance(tools, dict):

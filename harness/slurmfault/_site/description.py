@@ -1,17 +1,25 @@
 """A cluster as a value: its hosts, with the daemons and files of each. Boot only carries it out."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from slurmfault._protocol.paths import USER
+from slurmfault._base.errors import UsageError
+from slurmfault._base.settings import data_directory
 from slurmfault._protocol.requests import Daemon, File
-from slurmfault._site import daemons, slurm_conf
+from slurmfault._site import accounting, daemons, keys, preemption, services, slurm_conf
 from slurmfault._site.image import Image, image_of
+from slurmfault._site.keys import Settings
+from slurmfault._site.nodes import CONTROLLER, LOGIN, NodeGroup
 from slurmfault._site.releases import Release
-from slurmfault._site.site import Site, node_names
+from slurmfault._site.site import Site, node_groups
+from slurmfault._site.site_files import SiteFiles
 
-CONTROLLER = "slurmctld"
-LOGIN = "login"
+__all__ = ["CONTROLLER", "LOGIN", "Description", "HostDescription", "describe"]
+
+_LUA_FILTER = "/etc/slurm/job_submit.lua"
+# Commands start from a copy of a login shell's environment, which a site's profile can change.
+_COPY_LOGIN_ENVIRONMENT = "sh /opt/slurmfault/setup/login-env.sh"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +29,8 @@ class HostDescription:
     daemons: tuple[Daemon, ...]
     """In the order in which they start."""
     files: tuple[File, ...]
+    setup: tuple[str, ...]
+    """Shell commands for root, once the files are in place."""
     gpus: int = 0
 
 
@@ -30,62 +40,114 @@ class Description:
     release: Release
     image: Image
     hosts: tuple[HostDescription, ...]
-    jobs_have_cgroups: bool
-    accounting_commands: tuple[tuple[str, ...], ...]
-    """The arguments of each sacctmgr that must run before slurmctld starts."""
+    settings: Settings
+    """Those of slurm.conf, without its nodes and partitions."""
+    after_start: tuple[tuple[str, accounting.Command], ...]
+    """The arguments of each sacctmgr, with the controller's daemon after whose start it runs."""
     shortened_timers: tuple[slurm_conf.Timer, ...]
+    has_placeholders: bool
+    """Whether Slurm also knows of nodes that have no container."""
 
     @property
     def nodes(self) -> tuple[str, ...]:
         return tuple(host.name for host in self.hosts if host.role == "node")
 
+    @property
+    def jobs_have_cgroups(self) -> bool:
+        return "cgroup" in self.settings["ProctrackType"]
+
     def host(self, name: str) -> HostDescription:
         return next(host for host in self.hosts if host.name == name)
+
+    def hosts_of(self, daemon: str) -> dict[str, Daemon]:
+        """The hosts that run a daemon, each with its way of starting it."""
+        return {h.name: each for h in self.hosts for each in h.daemons if each.name == daemon}
 
 
 def describe(site: Site, release: Release, cgroup: int) -> Description:
     """Compile a site, for an engine with that cgroup version."""
-    settings = slurm_conf.settings(site, release, cgroup)
-    texts = slurm_conf.files(site, release, cgroup)
-    files = tuple(File(f"/etc/slurm/{name}", text.encode()) for name, text in texts.items())
-    accounting = (daemons.MARIADBD, daemons.SLURMDBD) if site.accounting else ()
-    controller = (daemons.MUNGED, *accounting, daemons.SLURMCTLD)
-    nodes = (
-        HostDescription(
-            name=name,
-            role="node",
-            daemons=(daemons.MUNGED, daemons.SLURMD),
-            files=files,
-            gpus=slurm_conf.gpu_count(site),
-        )
-        for name in node_names(site)
+    _require_accounting(site)
+    settings, groups = slurm_conf.settings(site, release, cgroup), node_groups(site)
+    files = _common_files(site, release, cgroup, settings)
+    setup = (_COPY_LOGIN_ENVIRONMENT,) * any(p.startswith("/etc/profile") for p in site.files)
+    sshd = (services.SSHD,) * site.ssh
+    login = HostDescription(
+        name=LOGIN,
+        role="login",
+        daemons=(daemons.MUNGED, *sshd, *(services.slurmrestd(site, release),) * site.rest),
+        files=files + services.SSH_FILES * site.ssh,
+        setup=setup + (services.PREPARE_SSHD,) * site.ssh,
+    )
+    database = (daemons.MARIADBD, daemons.SLURMDBD) * site.accounting
+    controller = HostDescription(
+        name=CONTROLLER,
+        role="controller",
+        daemons=(daemons.MUNGED, *database, daemons.SLURMCTLD),
+        files=files + _controller_files(site),
+        setup=setup + (services.MAKE_SSH_KEYS,) * site.ssh,
+    )
+    nodes = (_node(login, group, name) for group in groups if group.is_real for name in group.names)
+    after_start = (
+        *(("slurmdbd", command) for command in accounting.names(site)),
+        *(("slurmctld", command) for command in accounting.limits(site)),
     )
     return Description(
         site=site,
         release=release,
         image=image_of(site, release),
-        hosts=(
-            HostDescription(name=CONTROLLER, role="controller", daemons=controller, files=files),
-            HostDescription(name=LOGIN, role="login", daemons=(daemons.MUNGED,), files=files),
-            *nodes,
-        ),
-        jobs_have_cgroups="cgroup" in settings["ProctrackType"],
-        accounting_commands=tuple(_accounting_commands(site)) if site.accounting else (),
+        hosts=(controller, login, *nodes),
+        settings=settings,
+        after_start=after_start if site.accounting else (),
         shortened_timers=tuple(slurm_conf.shortened_timers(site)),
+        has_placeholders=not all(group.is_real for group in groups),
     )
 
 
-def _accounting_commands(site: Site) -> list[tuple[str, ...]]:
-    """Add the site's accounts and QOS to those that the image's database has."""
-    stock = Site()
-    commands: list[tuple[str, ...]] = []
-    if new_accounts := ",".join(name for name in site.accounts if name not in stock.accounts):
-        commands.append(("add", "account", f"Names={new_accounts}"))
-        commands.append(("add", "user", USER, f"Accounts={new_accounts}"))
-    if site.accounts[0] != stock.accounts[0]:
-        commands.append(("modify", "user", USER, "set", f"DefaultAccount={site.accounts[0]}"))
-    if new_qos := ",".join(name for name in site.qos if name not in stock.qos):
-        commands.append(("add", "qos", new_qos))
-        allowed = (f"QOS={','.join(site.qos)}", f"DefaultQOS={next(iter(site.qos))}")
-        commands.append(("modify", "user", USER, "set", *allowed))
-    return commands
+def _require_accounting(site: Site) -> None:
+    has_limits = any(keys.Tables.of(site.qos).values()) or preemption.plugin(site) == "qos"
+    if has_limits and not site.accounting:
+        raise UsageError("A QOS's limits, and preemption by QOS, need a site with accounting=True.")
+
+
+def _node(login: HostDescription, group: NodeGroup, name: str) -> HostDescription:
+    # slurmd takes the host's name up to its first dot for the node's.
+    slurmd = replace(daemons.SLURMD, argv=(*daemons.SLURMD.argv, *("-N", name) * ("." in name)))
+    return replace(
+        login,
+        name=name,
+        role="node",
+        daemons=(daemons.MUNGED, *(d for d in login.daemons if d == services.SSHD), slurmd),
+        files=(*login.files, File("/etc/slurm/gres.conf", slurm_conf.gres_conf(group).encode())),
+        gpus=len(group.gpu_types),
+    )
+
+
+def _common_files(
+    site: Site, release: Release, cgroup: int, settings: Settings
+) -> tuple[File, ...]:
+    own = SiteFiles(site.files).read()
+
+    def take(path: str) -> str:
+        return own.pop(path).content.decode(errors="replace") if path in own else ""
+
+    cgroups, plugins = "/etc/slurm/cgroup.conf", "/etc/slurm/plugstack.conf"
+    texts = {
+        "/etc/slurm/slurm.conf": slurm_conf.slurm_conf(site, settings),
+        cgroups: slurm_conf.cgroup_conf(site, release, cgroup, take(cgroups)),
+        plugins: slurm_conf.plugstack_conf(site) + take(plugins),
+    }
+    if "CliFilterPlugins" in settings:
+        unfiltered = settings.without("CliFilterPlugins")
+        texts[preemption.UNFILTERED_CONF] = slurm_conf.slurm_conf(site, unfiltered)
+    if _LUA_FILTER in own:
+        own[_LUA_FILTER] = replace(own[_LUA_FILTER], path=preemption.SITE_SUBMIT_FILTER)
+        texts[_LUA_FILTER] = preemption.SUBMIT_FILTER
+    elif not site.base_image and re.search(r"\blua\b", settings["JobSubmitPlugins"]):
+        raise UsageError(f"JobSubmitPlugins=lua needs its script. Give {_LUA_FILTER} in files.")
+    return (*own.values(), *(File(path, text.encode()) for path, text in texts.items()))
+
+
+def _controller_files(site: Site) -> tuple[File, ...]:
+    text = (data_directory("cluster") / "config/slurmdbd.conf").read_text()
+    text += "".join(f"{line}\n" for line in services.JWT_SETTINGS)
+    return (File("/etc/slurm/slurmdbd.conf", text.encode(), 0o600, "slurm"),) * site.rest

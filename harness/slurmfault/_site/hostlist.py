@@ -2,12 +2,13 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from slurmfault._base.errors import UsageError
 
 _MOST_NAMES = 1_000_000
 _ENTRY = re.compile(r"(?:[^,\s\[\]]|\[[^][]*\])+")
+_NUMBERED = re.compile(r"(.*?)(\d{1,18})", re.ASCII)
 _RANGE = re.compile(r"(\d{1,18})(?:-(\d{1,18}))?", re.ASCII)
 
 
@@ -39,3 +40,23 @@ def _numbers(ranges: str) -> list[str]:
             )
         numbers += (str(number).zfill(len(match[1])) for number in range(low, high + 1))
     return numbers
+
+
+def compress(names: Iterable[str]) -> str:
+    """The short form of the names, which `expand` turns back into them in sorted order."""
+    numbered: dict[tuple[str, int], set[int]] = {}
+    plain: list[str] = []
+    parsed = [(name, _NUMBERED.fullmatch(name)) for name in names]
+    padded = {(m[1], len(m[2])) for _, m in parsed if m and len(m[2]) > 1 and m[2][0] == "0"}
+    for name, match in parsed:
+        if match:
+            width = len(match[2]) if (match[1], len(match[2])) in padded else 0
+            numbered.setdefault((match[1], width), set()).add(int(match[2]))
+        else:
+            plain.append(name)
+    for (prefix, width), numbers in numbered.items():
+        runs = itertools.groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])
+        ends = ((run[0][1], run[-1][1]) for run in (list(group) for _, group in runs))
+        ranges = ",".join("-".join(f"{n:0{width}}" for n in dict.fromkeys(end)) for end in ends)
+        plain.append(f"{prefix}[{ranges}]" if len(numbers) > 1 else prefix + ranges)
+    return ",".join(sorted(set(plain)))

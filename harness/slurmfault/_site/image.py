@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from slurmfault._site import services
 from slurmfault._site.releases import Release
 from slurmfault._site.site import Site, environments
 
@@ -21,7 +22,8 @@ class Image:
 
 def image_of(site: Site, release: Release) -> Image:
     """The image of a site that really runs that release."""
-    return Image(release.name, site.base_image, system_packages(site, release))
+    packages = system_packages(site, release) + services.packages(site, release)
+    return Image(release.name, site.base_image, packages)
 
 
 def system_packages(site: Site, release: Release) -> tuple[str, ...]:

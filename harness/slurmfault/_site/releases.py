@@ -28,6 +28,9 @@ class Release:
     """Lines that slurm.conf needs."""
     preempt_signal: str = "PreemptParameters=send_user_signal"
     """The line that makes preemption send the job's own --signal."""
+    rest_packages: tuple[str, ...] = ("slurmrestd", "slurm-wlm-jwt-plugin")
+    rest_without_accounting: tuple[str, ...] = ("-s", "openapi/slurmctld")
+    """The options that keep slurmrestd from needing slurmdbd."""
 
     def uses_cgroups(self, cgroup: int) -> bool:
         """Whether it can confine jobs on a host with that cgroup version."""
@@ -46,6 +49,8 @@ RELEASES = {
             suite="bullseye",
             pmix_packages=("libpmix-dev",),
             supports_cgroup_v2=False,
+            rest_packages=("slurmrestd",),
+            rest_without_accounting=("-s", "openapi/v0.0.36"),
             settings=_PATIENT_LOGIN,
             preempt_signal=_OLD_PREEMPT_SIGNAL,
         ),
@@ -53,6 +58,7 @@ RELEASES = {
             name="22.05",
             suite="bookworm",
             pmix_packages=("libpmix-dev",),
+            rest_without_accounting=("-s", "openapi/v0.0.38"),
             settings=_PATIENT_LOGIN,
             preempt_signal=_OLD_PREEMPT_SIGNAL,
         ),
@@ -71,7 +77,13 @@ DEFAULT = "24.11"
 
 # Releases that only a base image can bring, and that differ from the one before them.
 _UNPACKAGED = (
-    Release(name="23.02", suite="", settings=_PATIENT_LOGIN),
+    Release(
+        name="23.02",
+        suite="",
+        settings=_PATIENT_LOGIN,
+        rest_without_accounting=("-s", "openapi/v0.0.39"),
+    ),
+    Release(name="23.11", suite="", settings=_PATIENT_LOGIN),
     Release(name="25.05", suite=""),
 )
 

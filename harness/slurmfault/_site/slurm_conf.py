@@ -1,16 +1,18 @@
 """Write a site as Slurm's configuration files."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from slurmfault._base.settings import data_directory, slowdown
-from slurmfault._site import keys
-from slurmfault._site.keys import Settings
+from slurmfault._site import accounting, hostlist, keys, preemption, services
+from slurmfault._site.keys import Settings, Tables
+from slurmfault._site.nodes import NodeGroup
 from slurmfault._site.releases import Release
-from slurmfault._site.site import Site
+from slurmfault._site.site import Site, node_groups
 
-# Hidden and for root alone. Its jobs outrank all others, and are the harness's own.
-PREEMPTOR_PARTITION = "slurmfault-preemptor"
+# In megabytes: a floor under every job's limit. The cgroups stay, for MemoryPressure.
+_NO_MEMORY_LIMIT = "MinRAMSpace=100000000"
 
 
 class Timer(NamedTuple):
@@ -41,25 +43,10 @@ def _timers() -> dict[str, Timer]:
 def shortened_timers(site: Site) -> list[Timer]:
     def is_overridden(timer: Timer) -> bool:
         key, _, option = timer.name.partition("=")
-        given = Settings((key, str(value)) for key, value in site.config.items())
+        given = Settings(site.config.items())
         return key in given and (not option or f"{option}=" in given[key].lower())
 
     return [t for t in _timers().values() if t.seconds < t.stock and not is_overridden(t)]
-
-
-def gpu_count(site: Site) -> int:
-    return site.gpus * max(1, len(site.gpu_types))
-
-
-def files(site: Site, release: Release, cgroup: int) -> dict[str, str]:
-    """The contents of /etc/slurm, for a host with that cgroup version."""
-    lines = [f"{key}={value}" for key, value in settings(site, release, cgroup).items()]
-    lines += [_node_line(site), *_partition_lines(site)]
-    cgroups = ["ConstrainRAMSpace=yes", "ConstrainSwapSpace=yes"]
-    if cgroup == 2 and release.uses_cgroups(cgroup):
-        cgroups += ["IgnoreSystemd=yes", *release.cgroup_v2_settings]
-    contents = {"slurm.conf": lines, "cgroup.conf": cgroups, "gres.conf": _gres_lines(site)}
-    return {name: "".join(f"{line}\n" for line in text) for name, text in contents.items()}
 
 
 def settings(site: Site, release: Release, cgroup: int) -> Settings:
@@ -72,8 +59,9 @@ def settings(site: Site, release: Release, cgroup: int) -> Settings:
     else:
         lines += ["ProctrackType=proctrack/linuxproc", "TaskPlugin=task/none"]
     lines += release.settings
-    mode = "SUSPEND,GANG" if site.preempt_mode == "suspend" else site.preempt_mode.upper()
-    lines += ["PreemptType=preempt/partition_prio", f"PreemptMode={mode}"]
+    lines += ["PreemptType=preempt/partition_prio", f"PreemptMode={preemption.cluster_mode(site)}"]
+    lines += [f"GresTypes={gres.name}" for group in node_groups(site) for gres in group.gres]
+    lines += services.JWT_SETTINGS * site.rest
     if site.preempt_signal:
         lines.append(release.preempt_signal)
     if site.accounting:
@@ -82,6 +70,7 @@ def settings(site: Site, release: Release, cgroup: int) -> Settings:
             "AccountingStorageHost=slurmctld",
             "AccountingStorageEnforce=associations,limits,qos",
             "AccountingStorageTRES=gres/gpu",
+            *(f"AccountingStorageTRES={name}" for name in accounting.resources(site)),
         ]
     merged = Settings()
     for key, _, value in (line.partition("=") for line in lines):
@@ -90,35 +79,62 @@ def settings(site: Site, release: Release, cgroup: int) -> Settings:
     for key, given in site.config.items():
         ours = merged.get(key, "") if key.lower() in lists else ""
         merged |= {key: keys.merge(str(given), ours) if ours else str(given)}
+    if "DefMemPerNode" in merged and "DefMemPerCPU" not in Settings(site.config.items()):
+        merged = merged.without("DefMemPerCPU")
+    if merged.get("AccountingStorageEnforce", "").lower() == "none":  # Slurm prints but refuses it
+        merged = merged.without("AccountingStorageEnforce")
     return merged
 
 
-def _node_line(site: Site) -> str:
-    line = (
-        f"NodeName=c[1-{site.nodes}] Sockets=1 CoresPerSocket={site.cpus} ThreadsPerCore=1 "
-        f"RealMemory={site.memory_mb}"
+def slurm_conf(site: Site, general: Settings) -> str:
+    groups = node_groups(site)
+    lines = general.words()
+    lines += (" ".join([f"NodeName={g.hostlist}", *g.settings.words()]) for g in groups)
+    real = hostlist.compress(name for group in groups if group.is_real for name in group.names)
+    hidden = (
+        f"Nodes={real} PriorityTier=65533 PreemptMode=OFF Hidden=YES AllowGroups=root "
+        "DisableRootJobs=NO"
     )
-    if site.gpus:
-        kinds = [f"gpu:{kind}" for kind in site.gpu_types] or ["gpu"]
-        line += " Gres=" + ",".join(f"{kind}:{site.gpus}" for kind in kinds)
-    if site.features:
-        line += " Features=" + ",".join(site.features)
-    return line
+    lines += [*_partition_lines(site), f"PartitionName={preemption.PREEMPTOR} {hidden}"]
+    return _text(lines)
 
 
 def _partition_lines(site: Site) -> list[str]:
-    lines = [
-        f"PartitionName={name} Nodes=ALL MaxTime=INFINITE GraceTime={site.grace_time} "
-        f"Default={'YES' if name == site.partitions[0] else 'NO'}"
-        for name in site.partitions
-    ]
-    preemptor = "Nodes=ALL PriorityTier=100 PreemptMode=OFF Hidden=YES AllowGroups=root"
-    return [*lines, f"PartitionName={PREEMPTOR_PARTITION} {preemptor}"]
+    tables = Tables.of(site.partitions)
+    has_default = any(table.get("Default", "").upper() == "YES" for table in tables.values())
+    lines: list[str] = []
+    for name, table in tables.items():
+        usual = {"Nodes": "ALL", "MaxTime": "INFINITE", "GraceTime": site.grace_time}
+        usual["Default"] = "NO" if lines or has_default else "YES"
+        lines.append(
+            " ".join([f"PartitionName={name}", *(Settings(usual.items()) | table).words()])
+        )
+    return lines
 
 
-def _gres_lines(site: Site) -> list[str]:
-    kinds = [f" Type={kind}" for kind in site.gpu_types] or [""]
-    return [
-        f"Name=gpu{kinds[index // site.gpus]} File=/dev/fakegpu{index}"
-        for index in range(gpu_count(site))
-    ]
+def cgroup_conf(site: Site, release: Release, cgroup: int, theirs: str) -> str:
+    """Our settings, overridden by those of the site's own file."""
+    lines = ["ConstrainRAMSpace=yes", "ConstrainSwapSpace=yes"]
+    lines += [_NO_MEMORY_LIMIT] * (not site.memory_limits)
+    if cgroup == 2 and release.uses_cgroups(cgroup):
+        lines += ["IgnoreSystemd=yes", *release.cgroup_v2_settings]
+    lines += (line.partition("#")[0].strip() for line in theirs.splitlines())
+    pairs = (line.partition("=")[::2] for line in lines if line)
+    return _text(f"{key}={value}" for key, value in Settings(pairs).items())
+
+
+def gres_conf(group: NodeGroup) -> str:
+    """For one node. Slurm takes the count of any other resource from slurm.conf."""
+    return _text(
+        f"Name=gpu{f' Type={kind}' * bool(kind)} File=/dev/fakegpu{index}"
+        for index, kind in enumerate(group.gpu_types)
+    )
+
+
+def plugstack_conf(site: Site) -> str:
+    plugins = ["spank", *["private-tmp"] * site.private_tmp]
+    return _text(f"required /usr/lib/slurmfault-{name}.so" for name in plugins)
+
+
+def _text(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)

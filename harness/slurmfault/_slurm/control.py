@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable, Iterable
 
 from slurmfault._base.deadline import Deadline
-from slurmfault._base.errors import SlurmfaultError
+from slurmfault._base.errors import SlurmfaultError, UsageError
 from slurmfault._hosts.host import Finished
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._protocol.paths import SLURM_COMMANDS
 from slurmfault._protocol.requests import Run
+from slurmfault._site import accounting, preemption
 from slurmfault._site.description import Description
-from slurmfault._site.slurm_conf import PREEMPTOR_PARTITION
+from slurmfault._site.preemption import PREEMPTOR
 from slurmfault._slurm import records
 
 
@@ -29,15 +30,15 @@ def _output_of(command: str, done: Finished) -> str:
 class Control:
     def __init__(self, hosts: Hosts, description: Description) -> None:
         self.site = description.site
+        self._settings = description.settings
         self._hosts = hosts
         self._lock = threading.Lock()
         self._absences = 0
         self._postponed: list[Callable[[], object]] = []
 
-    def run(self, command: str, *arguments: str) -> str:
-        done = self._hosts.controller.run(
-            [f"{SLURM_COMMANDS}/{command}", *arguments], env={"SLURM_TIME_FORMAT": "%s"}
-        )
+    def run(self, command: str, *arguments: str, **variables: str) -> str:
+        env = {"SLURM_TIME_FORMAT": "%s", **variables}
+        done = self._hosts.controller.run([f"{SLURM_COMMANDS}/{command}", *arguments], env=env)
         return _output_of(command, done)
 
     def queue(self) -> list[records.Record]:
@@ -47,7 +48,7 @@ class Control:
 
     def node_states(self) -> dict[str, str]:
         """As sinfo gives them: idle, mixed, down*, drained and so on."""
-        rows = self.run("sinfo", "--Node", "--noheader", "--format=%N %T").splitlines()
+        rows = self.run("sinfo", "--all", "--Node", "--noheader", "--format=%N %T").splitlines()
         return dict(map(str.split, rows))
 
     def await_nodes(
@@ -74,24 +75,43 @@ class Control:
                 raise
 
     def submit_preemptor(self, node: str) -> str:
-        """Ask for all of a node's processors, until cancelled."""
+        """Ask for all of a node's processors, until cancelled. No filter of the site sees it."""
+        has_filter = "CliFilterPlugins" in self._settings
         return self.run(
             "sbatch",
             "--parsable",
-            f"--partition={PREEMPTOR_PARTITION}",
+            f"--partition={PREEMPTOR}",
             f"--nodelist={node}",
-            f"--cpus-per-task={self.site.cpus}",
-            "--mem=16M",
+            *[f"--qos={PREEMPTOR}"] * preemption.needs_qos(self.site),
+            "--exclusive",
+            "--mem=1M",
+            "--time=365-0",
             "--chdir=/",
             "--output=/dev/null",
             "--no-requeue",
             "--wrap=exec sleep infinity",
+            **({"SLURM_CONF": preemption.UNFILTERED_CONF} if has_filter else {}),
         ).strip()
+
+    def qos_of(self, number: int) -> str:
+        return self.run("squeue", "--all", "--noheader", f"--jobs={number}", "--format=%q").split()[
+            0
+        ]
+
+    def sacctmgr(self, *arguments: str) -> None:
+        try:
+            self.run("sacctmgr", "-i", *arguments)
+        except CommandFailed as error:
+            if "Nothing modified" not in str(error):
+                raise UsageError(
+                    f"Slurm refuses `sacctmgr {' '.join(arguments)}`. {error}"
+                ) from None
 
     def forget_history(self) -> None:
         """Take all jobs out of accounting, and their usage out of fair-share."""
         # sacctmgr cannot purge anything under an hour old.
-        statements = "DELETE FROM linux_job_table; DELETE FROM linux_step_table"
+        name = accounting.cluster_name(self.site)
+        statements = f"DELETE FROM `{name}_job_table`; DELETE FROM `{name}_step_table`"
         sacctmgr = (f"{SLURM_COMMANDS}/sacctmgr", "-i", "modify")
         commands = [
             ("mariadb", "--skip-ssl", "slurm_acct_db", "-e", statements),

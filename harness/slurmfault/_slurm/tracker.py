@@ -13,7 +13,7 @@ from slurmfault._hosts.host import AgentError
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._protocol.paths import RECORDS
 from slurmfault._protocol.requests import Read
-from slurmfault._site.slurm_conf import PREEMPTOR_PARTITION
+from slurmfault._site.preemption import PREEMPTOR
 from slurmfault._slurm import records
 from slurmfault._slurm.control import CommandFailed, Control
 from slurmfault._slurm.journal import Journal
@@ -115,7 +115,7 @@ class Tracker:
         self._changed.notify_all()
 
     def _is_ours(self, record: Record) -> bool:
-        return record.number >= self._first_number and record.partition != PREEMPTOR_PARTITION
+        return record.number >= self._first_number and record.partition != PREEMPTOR
 
     def refresh(self) -> None:
         """Ask the controller. While it cannot answer, its last word stands."""

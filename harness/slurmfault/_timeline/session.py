@@ -4,11 +4,13 @@ import contextlib
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import DeadlineExceeded, UsageError
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._site.description import Description
+from slurmfault._slurm import placeholders
 from slurmfault._slurm.control import Control
 from slurmfault._slurm.job import last_lines
 from slurmfault._slurm.journal import Journal
@@ -44,6 +46,8 @@ class Session:
         self.closed = threading.Event()
         self.changing_faults: Counter[int] = Counter()
         """By thread, how many faults it is applying or healing."""
+        if description.has_placeholders:
+            self.in_background(partial(placeholders.watch, self.control, self.closed, self.report))
 
     def run(self, shell: Shell, on: str, deadline: Deadline) -> Result:
         __tracebackhide__ = True
@@ -93,6 +97,7 @@ class Session:
         """Have the test's next wait raise an error that came up in the background."""
         self.journal.note("error", str(error))
         self.errors.append(error)
+        self.tracker.wake()
 
     def close(self, *, keep_output: bool) -> None:
         """End every wait. With `keep_output`, jobs can still be read after the cluster is gone."""

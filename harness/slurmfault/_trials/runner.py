@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import json
+import os
 import shlex
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -20,6 +21,8 @@ from slurmfault._protocol.requests import DropCaches, Unpack
 from slurmfault._protocol.requests import Run as RunProgram
 from slurmfault._script import sbatch as sbatch_options
 from slurmfault._site.description import LOGIN
+from slurmfault._site.keys import Tables
+from slurmfault._site.site_files import SiteFiles
 from slurmfault._slurm.job import Job
 from slurmfault._slurm.records import Record
 from slurmfault._slurm.shell import Result, Shell
@@ -32,6 +35,7 @@ from slurmfault._trials.request import Request
 from slurmfault._trials.run import Chain, FirstFault, JobKey, JobRun, Run, chains
 from slurmfault._trials.trace import Recorder
 
+_WRAPPER = "/usr/local/bin/sbatch"
 # With nothing running, a job that waits for one of these reasons will wait for ever.
 _WAITS_FOR_EVER = ("JobHeld", "job requeued in held state", "launch failed", "BadConstraints")
 
@@ -141,12 +145,17 @@ class Runner:
     def _install_job_files(self, cluster: Instance, fit: FittedSite) -> list[str]:
         """Copy the folder, and make the stand-ins. Returns why any of those could not be made."""
         hosts, stand_ins = cluster.session.hosts, fit.stand_ins
-        for name in fit.site.partitions:
+        for name, table in Tables.of(fit.site.partitions).items():
+            if "MaxTime" in table or "DefaultTime" in table:
+                continue
             limit = (f"PartitionName={name}", f"DefaultTime={DEFAULT_TIME_LIMIT}")
             cluster.session.control.run("scontrol", "update", *limit)
         records = sbatch_wrapper.RECORDS
         _require(hosts.controller, f"rm -rf {records} && mkdir -m 1777 {records}")
         cluster.unpack(WORK, self._archive)
+        if own_wrapper := SiteFiles(fit.site.files).read().get(_WRAPPER):
+            kept = {sbatch_wrapper.SITE_WRAPPER[1:]: os.fsdecode(own_wrapper.content)}
+            hosts.call(hosts.names[1:], Unpack("/", archives.of_texts(kept), "root"))
         hosts.call(hosts.names[1:], Unpack("/", _wrapper_archive(), "root"))
         tops = (target for link, target in stand_ins.links.items() if target.endswith(link))
         shared = f"{stand_ins.script(shared=True)}\nmkdir -p {shlex.join([WORK, *tops])}"
@@ -206,7 +215,7 @@ def _require(host: Host, command: str) -> str:
 @functools.cache
 def _wrapper_archive() -> bytes:
     sources = {
-        "usr/local/bin/sbatch": sbatch_wrapper,
+        _WRAPPER[1:]: sbatch_wrapper,
         f"{sbatch_wrapper.LIBRARY[1:]}/slurmfault/_script/sbatch.py": sbatch_options,
     }
     return archives.of_texts({path: inspect.getsource(each) for path, each in sources.items()})

@@ -21,6 +21,8 @@ if __name__ == "__main__":
 
 from slurmfault._script.sbatch import SITE_SPECIFIC, Option, directive, parse  # noqa: E402
 
+#: Where a site's own wrapper goes, which this program then runs.
+SITE_WRAPPER = f"{LIBRARY}/sbatch"
 RECORDS = "/srv/cluster/submissions"
 #: Holds the variables, with commas, that are all that a job submitted by this command is to get.
 EXPORT_ONLY = "SLURMFAULT_EXPORT_ONLY"
@@ -75,7 +77,10 @@ def main() -> None:
         print(json.dumps(record), file=file)
     for changed_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(changed_by_python, signal.SIG_DFL)
-    os.execv("/usr/bin/sbatch", ["sbatch", *words, *rest])
+    os.execv(
+        SITE_WRAPPER if os.path.exists(SITE_WRAPPER) else "/usr/bin/sbatch",
+        ["sbatch", *words, *rest],
+    )
 
 
 if __name__ == "__main__":

@@ -1,63 +1,83 @@
-"""Faults of the controller and the accounting daemon."""
+"""Faults of the cluster's daemons."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import UsageError
-from slurmfault._base.validate import require_one_of
-from slurmfault._protocol.requests import StallDaemon, StartDaemon, StopDaemon
+from slurmfault._base.validate import require_one_of, require_text
+from slurmfault._protocol.requests import Daemon, StallDaemon, StartDaemon, StopDaemon
 from slurmfault._site.description import CONTROLLER
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.fault import Fault
+
+# Each with what a site needs in order to have it.
+_DAEMONS = {
+    "slurmctld": "",
+    "slurmdbd": "accounting",
+    "munged": "",
+    "sshd": "ssh=True",
+    "slurmrestd": "rest=True",
+}
 
 
 @dataclass(frozen=True, repr=False)
 class _OnDaemon(Fault):
     daemon: str
+    _: KW_ONLY
+    node: str | None = None
 
     def __post_init__(self) -> None:
-        require_one_of("daemon", self.daemon, ("slurmctld", "slurmdbd"))
+        require_one_of("daemon", self.daemon, _DAEMONS)
+        if self.node is not None:
+            require_text("node", self.node)
 
-    def _take_away(self, context: FaultContext) -> None:
-        if self.daemon == "slurmctld":
+    def apply(self, context: FaultContext) -> None:
+        session = context.session
+        hosts = session.description.hosts_of(self.daemon)
+        if not hosts:
+            needed = _DAEMONS[self.daemon]
+            raise UsageError(f"{self!r} needs a site with {needed}; this one has no {self.daemon}.")
+        if self.node:
+            require_one_of(f"host of {self.daemon}", self.node, hosts)
+            hosts = {self.node: hosts[self.node]}
+        if self.daemon in ("slurmctld", "munged") and CONTROLLER in hosts:
             context.tracker.refresh()  # what jobs show until it is back
             context.control.mark_away()
             context.on_heal(context.control.mark_back)
-        elif not context.control.site.accounting:
-            raise UsageError(f"{self!r} needs a site with accounting; this one has no slurmdbd.")
+        # Slurm's daemons act on requests that timed out, and take their time to find one another.
+        session.needs_rebuild |= self.daemon != "sshd"
+        session.may_fail_nodes |= self.daemon == "munged"
+        for name, daemon in hosts.items():
+            self._take_away(context, name, daemon)
 
-    def _stall(self, context: FaultContext, stalled: bool) -> None:
-        context.hosts.controller.call(StallDaemon(self.daemon, stalled))
+    def _take_away(self, context: FaultContext, host: str, daemon: Daemon) -> None:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, repr=False)
 class Outage(_OnDaemon):
-    """Stop a Slurm daemon, so that its clients meet a refused connection."""
+    """Stop a daemon, on one host or on all, so that its clients meet a refused connection."""
 
-    def apply(self, context: FaultContext) -> None:
-        host, seconds = context.hosts.controller, Deadline().seconds
-        daemons = context.session.description.host(CONTROLLER).daemons
+    def _take_away(self, context: FaultContext, host: str, daemon: Daemon) -> None:
+        call, claims, seconds = context.hosts[host].call, context.session.claims, Deadline().seconds
 
         def restart() -> None:
-            host.call(StartDaemon(next(d for d in daemons if d.name == self.daemon), seconds))
-            if context.session.claims["stall", self.daemon]:
-                self._stall(context, True)
+            if not claims["loss", host]:  # or it starts when the host boots
+                call(StartDaemon(daemon, seconds))
+                call(StallDaemon(daemon.name, stalled=bool(claims["stall", daemon.name, host])))
 
-        self._take_away(context)
-        # slurmctld takes its time to find a restarted slurmdbd, which a later test would notice.
-        context.session.needs_rebuild = True
-        context.claim(
-            ("outage", self.daemon), partial(host.call, StopDaemon(self.daemon, seconds)), restart
-        )
+        stop = partial(call, StopDaemon(daemon.name, seconds))
+        context.claim(("outage", daemon.name, host), stop, restart)
 
 
 @dataclass(frozen=True, repr=False)
 class Stall(_OnDaemon):
-    """Freeze a Slurm daemon. Its clients time out, and it acts on their requests once healed."""
+    """Freeze a daemon. Its clients time out, and it acts on their requests once healed."""
 
-    def apply(self, context: FaultContext) -> None:
-        self._take_away(context)
-        context.session.needs_rebuild = True  # requests that timed out may still be acted on later
-        stall = partial(self._stall, context)
-        context.claim(("stall", self.daemon), partial(stall, True), partial(stall, False))
+    def _take_away(self, context: FaultContext, host: str, daemon: Daemon) -> None:
+        stall, resume = (
+            partial(context.hosts[host].call, StallDaemon(daemon.name, stalled))
+            for stalled in (True, False)
+        )
+        context.claim(("stall", daemon.name, host), stall, resume)

@@ -1,4 +1,4 @@
-"""Faults of a whole compute node."""
+"""Faults of a whole compute node, or of the login host."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -8,7 +8,7 @@ from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import UsageError
 from slurmfault._base.validate import require_flag, require_one_of, require_text
 from slurmfault._protocol.requests import Crash, CutNetwork, Freeze, StartDaemon, Thaw
-from slurmfault._site.description import CONTROLLER
+from slurmfault._site.description import CONTROLLER, LOGIN
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.interception import Interception
@@ -23,9 +23,17 @@ class _OnNode(Fault):
         if self.node is not None:
             require_text("node", self.node)
 
+    def _host(self, context: FaultContext) -> str:
+        return LOGIN if self.node == LOGIN else context.choose_node(self.node)
+
 
 def _cut(
-    context: FaultContext, node: str, peers: Sequence[str] = (), *, reject: bool = False
+    context: FaultContext,
+    node: str,
+    peers: Sequence[str] = (),
+    *,
+    reject: bool = False,
+    breaks_streams: bool,
 ) -> None:
     """Lose the node's traffic with `peers`, or with all other hosts."""
     peers = [name for name in peers or context.hosts.names if name != node]
@@ -34,7 +42,7 @@ def _cut(
     context.session.needs_rebuild |= CONTROLLER in peers
     context.session.may_fail_nodes = True
     context.on_heal(partial(host.call, CutNetwork(key, [], reject)))
-    host.call(CutNetwork(key, peers, reject))
+    host.call(CutNetwork(key, peers, reject, breaks_streams))
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,17 +50,19 @@ class NodeLoss(_OnNode):
     """Cut a node's power. Slurm finds out by its silence; healing boots it again."""
 
     def apply(self, context: FaultContext) -> None:
-        node = context.choose_node(self.node)
+        node = self._host(context)
         host, seconds = context.hosts[node], Deadline().seconds
 
         def boot() -> None:
             for daemon in context.session.description.host(node).daemons:
+                if context.session.claims["outage", daemon.name, node]:
+                    continue
                 options = ["-b"] if daemon.name == "slurmd" else []  # tells Slurm of the reboot
                 host.call(StartDaemon(replace(daemon, argv=[*daemon.argv, *options]), seconds))
 
         # Claimed before the cut, so that it is undone after it: slurmd registers as it starts.
         context.claim(("loss", node), lambda: None, boot)
-        _cut(context, node)
+        _cut(context, node, breaks_streams=True)
         host.call(Crash(seconds))
 
 
@@ -61,10 +71,10 @@ class NodeFreeze(_OnNode):
     """Freeze a node, as a kernel lock-up does. Once healed, its processes carry on."""
 
     def apply(self, context: FaultContext) -> None:
-        node = context.choose_node(self.node)
+        node = self._host(context)
         call = context.hosts[node].call
         context.claim(("freeze", node), partial(call, Freeze()), partial(call, Thaw()))
-        _cut(context, node)
+        _cut(context, node, breaks_streams=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,8 +112,8 @@ class NetworkPartition(_OnNode):
     def apply(self, context: FaultContext) -> None:
         for peer in self.peers:
             require_one_of("peer", peer, context.hosts.names)
-        node = context.choose_node(self.node)
-        _cut(context, node, self.peers, reject=self.reject)
+        node = self._host(context)
+        _cut(context, node, self.peers, reject=self.reject, breaks_streams=not self.peers)
         if self.filesystem:
             hang = Interception(FileWatch(host=node), lambda call: True, None, must_hit=False)
             context.interceptions.append(hang)

@@ -7,6 +7,8 @@ from slurmfault._base.deadline import PATIENCE, Deadline
 from slurmfault._base.errors import UsageError
 from slurmfault._base.validate import require_flag, require_seconds
 from slurmfault._protocol.requests import MoveClock
+from slurmfault._site import preemption
+from slurmfault._site.keys import Settings, Tables
 from slurmfault._slurm.records import Record
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.fault import Fault
@@ -35,18 +37,29 @@ def move_clock(context: FaultContext, target: int) -> None:
     context.session.journal.note("fault", f"the clock moves on {moved} s", job=job.number)
 
 
+def last_moment(context: FaultContext) -> int:
+    """When Slurm ends the job: at its limit, or as much later as OverTimeLimit allows."""
+    job, description = context.target.running(), context.session.description
+    partition = Tables.of(description.site.partitions).get(job.partition, Settings())
+    minutes = (description.settings | partition).get("OverTimeLimit", "0")
+    if not minutes.isdigit():
+        raise context.target.missed(f"with OverTimeLimit={minutes}, Slurm enforces no time limit")
+    return job.end + 60 * int(minutes)
+
+
 def reach_time_limit(context: FaultContext, warn_time: int, time_to_act: float) -> None:
     """Move the clock to the job's limit. With a `warn_time`, stop that long before it at first."""
     job = running_attempt(context)
     if not job.end:
         raise UsageError(f"Job {job.id} has no time limit to reach. Submit it with --time.")
+    end = last_moment(context)
 
     def run_out_after_warning() -> None:
         # The jump takes effect at slurmctld's next full second, which gives the rest.
         for _ in context.watch_attempt(Deadline(max(0, time_to_act - 0.6))):
             pass
         if not (context.healed.is_set() or context.tracker.has_ended(job)):
-            move_clock(context, job.end)
+            move_clock(context, end)
 
     if warn_time:
         # Slurm warns up to one interval early. Stop there, so that the job has all its time.
@@ -54,7 +67,7 @@ def reach_time_limit(context: FaultContext, warn_time: int, time_to_act: float) 
         context.await_signal(1 + _POSSIBLE_SIGNAL)
         context.afterwards(run_out_after_warning)
     else:
-        move_clock(context, job.end)
+        move_clock(context, end)
         context.await_signal(_SURE_SIGNAL)
 
 
@@ -62,8 +75,8 @@ def reach_time_limit(context: FaultContext, warn_time: int, time_to_act: float) 
 class Preempt(Fault):
     """Take the job's first node for a hidden job of higher priority, so that Slurm preempts it.
 
-    The site's `preempt_mode`, `grace_time` and `preempt_signal` decide what that means. With
-    `hold`, or an `until=` trigger, the hidden job keeps the node until the fault is healed.
+    The site's rules decide what that means. With `hold`, or an `until=` trigger, the hidden job
+    keeps the node until the fault is healed.
     """
 
     hold: bool = False
@@ -76,6 +89,12 @@ class Preempt(Fault):
         if control.is_away:
             raise UsageError(f"{self!r} needs slurmctld. Heal its Outage or Stall first.")
         job = running_attempt(context)
+        qos = control.qos_of(job.number) if preemption.needs_qos(control.site) else ""
+        rule = preemption.rule(control.site, job.partition, qos)
+        if rule.refusal:
+            raise context.target.missed(f"job {job.id} cannot be preempted, as {rule.refusal}")
+        if rule.exempt_time:
+            move_clock(context, job.start + rule.exempt_time)
         preemptor = control.submit_preemptor(job.nodes[0])
         given_back = threading.Lock()
 
@@ -84,7 +103,7 @@ class Preempt(Fault):
                 control.when_present(lambda: control.run("scancel", preemptor))
 
         def give_back_once_displaced() -> None:
-            for record in context.watch_attempt(Deadline(control.site.grace_time + PATIENCE)):
+            for record in context.watch_attempt(Deadline(rule.grace_time + PATIENCE)):
                 if record.state == "SUSPENDED":
                     break
             give_back()
@@ -96,7 +115,7 @@ class Preempt(Fault):
         else:
             if not any(a.start == job.start and a.preempted for a in context.tracker.attempts(job)):
                 raise context.target.missed(f"Slurm did not preempt job {job.id}")
-        in_grace = control.site.grace_time and control.site.preempt_mode != "suspend"
+        in_grace = rule.grace_time and not rule.suspends
         context.await_signal(_POSSIBLE_SIGNAL if in_grace else _SURE_SIGNAL)
         if not (self.hold or context.has_until):
             context.afterwards(give_back_once_displaced)

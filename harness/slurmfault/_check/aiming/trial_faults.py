@@ -19,7 +19,7 @@ from slurmfault._timeline.watches import FileWatch
 from slurmfault._trials.runner import TrialContext
 from slurmfault.faults._errnos import ERRNOS
 from slurmfault.faults._resources import kill_for_memory
-from slurmfault.faults._scheduler import move_clock, reach_time_limit
+from slurmfault.faults._scheduler import last_moment, move_clock, reach_time_limit
 
 
 class _Observed(FileWatch):
@@ -133,7 +133,7 @@ class TimeIsUp(Fault):
     """The time limit itself, for a job that has had its warning."""
 
     def apply(self, context: FaultContext) -> None:
-        move_clock(context, context.target.running().end)
+        move_clock(context, last_moment(context))
         # The warning may still be pending, so the signal's arrival is no sign of the end.
         for _ in context.watch_attempt(Deadline()):
             pass

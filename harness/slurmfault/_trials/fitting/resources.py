@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from slurmfault._base.errors import UsageError
+from slurmfault._site.keys import Tables
 from slurmfault._site.site import Site
 
 Submission = Mapping[str, str]
@@ -36,8 +37,12 @@ _AMOUNTS = {
 def fitted(site: Site, submissions: Iterable[Submission]) -> Site:
     # A job whose dependency failed would otherwise wait for ever, and pass for a hang.
     site = replace(site, config={"DependencyParameters": "kill_invalid_depend", **site.config})
+    is_described = site.node_groups or any(
+        isinstance(each, Tables) for each in (site.partitions, site.qos)
+    )
     for submission in submissions:
-        site = _grown(site, {name: text for name, text in submission.items() if "$" not in text})
+        asked = {name: text for name, text in submission.items() if "$" not in text}
+        site = _with_names(site, asked) if is_described else _grown(site, asked)
     return site
 
 
@@ -53,9 +58,16 @@ def adaptations(before: Site, after: Site) -> list[str]:
         for field, text in _AMOUNTS.items()
         if getattr(after, field) != getattr(before, field)
     ]
-    if size := after.config.get("MaxArraySize"):
+    if (size := after.config.get("MaxArraySize")) != before.config.get("MaxArraySize"):
         lines.append(f"allowed array indices below {size}")
     return lines
+
+
+def _with_names(site: Site, asked: Submission) -> Site:
+    """A real site's limits stand. Its files do not list its accounts, and seldom all its QOS."""
+    accounts, qos = (_NAME.findall(asked.get(name, "").lower()) for name in ("account", "qos"))
+    site = replace(site, accounts=(*site.accounts, *accounts))
+    return site if isinstance(site.qos, Tables) else replace(site, qos=(*site.qos, *qos))
 
 
 def _grown(site: Site, asked: Submission) -> Site:
@@ -67,7 +79,7 @@ def _grown(site: Site, asked: Submission) -> Site:
         found = re.match(r"(\d+)([KMGT]?)", asked.get(name, "").upper())
         return math.ceil(int(found[1]) * _MEGABYTES[found[2] or "M"]) if found else 0
 
-    def more(names: Sequence[str], text: str) -> tuple[str, ...]:
+    def more(names: Iterable[str], text: str) -> tuple[str, ...]:
         return (*names, *_NAME.findall(text))
 
     tasks, tasks_per_node = count("ntasks"), count("ntasks-per-node")

@@ -1,0 +1,74 @@
+"""`slurmfault site`: the table for a real site, with what was kept, changed and dropped."""
+
+import argparse
+import dataclasses
+import textwrap
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import tomli_w
+
+from slurmfault._base.text import printable
+from slurmfault._cli._common import add_json_option, print_json
+from slurmfault._site.importing import import_site
+from slurmfault._site.importing.report import Report
+from slurmfault._site.site import Site
+
+_WIDTH = 100
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="a slurm.conf, or a file with what this prints on a login node: scontrol show config; "
+        "scontrol show partition; scontrol show node; sacctmgr -P show qos",
+    )
+    parser.add_argument(
+        "--nodes", type=int, metavar="N", help="nodes to make real (default: a few of each kind)"
+    )
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    site, report = import_site(args.file, {} if args.nodes is None else {"nodes": args.nodes})
+    if args.json:
+        changed, dropped = (
+            [{"what": what, "why": why} for why, things in each.items() for what in things]
+            for each in (report.changed, report.dropped)
+        )
+        print_json(site=_table(site), kept=list(report.kept), changed=changed, dropped=dropped)
+    else:
+        print(*(f"# {printable(line)}".rstrip() for line in _report_lines(report)), sep="\n")
+        table = tomli_w.dumps({"tool": {"slurmfault": _table(site)}})
+        print(f"\n{table}", end="")
+    return 0
+
+
+def _table(site: Site) -> dict[str, object]:
+    """The fields that differ from the default site's. `nodes` follows from the groups."""
+    usual, names = Site(), (field.name for field in dataclasses.fields(Site))
+    own = (
+        name for name in names if getattr(site, name) != getattr(usual, name) and name != "nodes"
+    )
+    return {name: _plain(getattr(site, name)) for name in own}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _plain(inner) for key, inner in value.items()}
+    return value
+
+
+def _report_lines(report: Report) -> Iterator[str]:
+    def wrapped(text: str) -> list[str]:
+        return textwrap.wrap(
+            text, _WIDTH - 2, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False
+        )
+
+    yield from ("Kept", *wrapped(", ".join(report.kept) or "nothing"))
+    for title, reasons in (("Changed", report.changed), ("Dropped", report.dropped)):
+        yield from [title] * bool(reasons)
+        for why, things in reasons.items():
+            yield from wrapped(f"{', '.join(things)}: {why}.")

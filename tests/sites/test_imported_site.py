@@ -1,0 +1,69 @@
+"""An imported site refuses and preempts as the real one does."""
+
+from pathlib import Path
+
+import pytest
+
+from slurmfault import FaultNeverFired, Site, SubmissionRefused, faults, when
+
+EXAMPLES = Path(__file__).with_name("examples")
+large = pytest.mark.slurmfault_site(Site.from_slurm(EXAMPLES / "slurm.conf"))
+
+
+@large
+def test_a_large_sites_refusals_hold(script):
+    job = script("echo $SLURM_CLUSTER_NAME $SLURM_NODELIST", "-pgpu", "-Aabc@h100", "-N2").wait()
+
+    assert job.output == "atlas gpu[001-002]\n"
+    for options, words in [
+        (["--nodes=513"], "Node count specification invalid"),
+        (["--time=3-0"], "time limit is invalid"),
+        (["--mem=200G"], "configuration is not available"),
+        (["--partition=gpu"], "Invalid account"),
+        (["--licenses=matlab:3"], "Invalid license"),
+    ]:
+        with pytest.raises(SubmissionRefused, match=words):
+            script("true", *options)
+
+
+@large
+@pytest.mark.parametrize("option", ["--nodes=100", "--ntasks=65", "--nodelist=cpu0500"])
+def test_a_job_that_fits_only_the_real_site_says_so(script, option):
+    with pytest.raises(SubmissionRefused, match="fits the site, but not its real nodes"):
+        script("true", option).wait()
+
+
+@large
+def test_only_the_partition_that_the_site_preempts_is_preempted(fault_cluster, script):
+    safe = script("echo up; sleep 600", "--nodelist=cpu0001").wait_for(output="up")
+    with pytest.raises(FaultNeverFired, match="the partition batch has PreemptMode=OFF"):
+        fault_cluster.inject(faults.Preempt(), job=safe)
+
+    job = script("sleep 600", "--partition=scavenge", "--nodelist=gpu001")
+    fault_cluster.inject(faults.Preempt(), job=job)
+
+    assert (job.wait().state, safe.state) == ("PREEMPTED", "RUNNING")
+
+
+@pytest.mark.slurmfault_site(Site.from_slurm(EXAMPLES / "pasted.txt"))
+def test_a_pasted_sites_qos_limit_preempt_and_overrun_as_there(fault_cluster, script):
+    for option in ("--gres=gpu:v100:2", "--time=3:00:00"):
+        with pytest.raises(SubmissionRefused, match="QOS"):
+            script("true", option)
+    low = script("echo low; sleep 600", "--qos=low", "-N2", "--exclusive").wait_for(output="low")
+    fault_cluster.inject(faults.TimeLimit(), when.output("normal"))
+
+    normal = script("echo normal; sleep 600", "--time=10")
+
+    assert (normal.wait().state, low.wait().state) == ("TIMEOUT", "PREEMPTED")
+
+
+def test_pytest_takes_a_site_file(pytester):
+    pytester.makepyfile(
+        "def test_it(fault_cluster):\n"
+        "    assert fault_cluster.run('sinfo -h -o %N').stdout == 'n[1-2]\\n'\n"
+    )
+
+    result = pytester.runpytest_subprocess(f"--slurmfault-site={EXAMPLES / 'pasted.txt'}")
+
+    result.assert_outcomes(passed=1)
