@@ -33,7 +33,7 @@ def names(site: Site) -> list[Command]:
         commands.append((*user, f"DefaultAccount={site.accounts[0]}"))
     new_qos = [name for name in site.qos if name.lower() != _QOS]
     if added := new_qos + [PREEMPTOR] * preemption.needs_qos(site):
-        commands.append(("add", "qos", f"Names={','.join(added)}"))
+        commands.append(("add", "qos", ",".join(added)))
     if new_qos:
         commands.append((*user, f"QOS={','.join(site.qos)}", f"DefaultQOS={next(iter(site.qos))}"))
     if preemption.needs_qos(site):

@@ -12,7 +12,7 @@ from slurmfault._site.releases import Release
 from slurmfault._site.site import Site, node_groups
 
 # In megabytes: a floor under every job's limit. The cgroups stay, for MemoryPressure.
-_NO_MEMORY_LIMIT = "MinRAMSpace=100000000"
+_NO_MEMORY_LIMIT = ["MinRAMSpace=100000000", "ConstrainSwapSpace=no"]
 
 
 class Timer(NamedTuple):
@@ -115,7 +115,7 @@ def _partition_lines(site: Site) -> list[str]:
 def cgroup_conf(site: Site, release: Release, cgroup: int, theirs: str) -> str:
     """Our settings, overridden by those of the site's own file."""
     lines = ["ConstrainRAMSpace=yes", "ConstrainSwapSpace=yes"]
-    lines += [_NO_MEMORY_LIMIT] * (not site.memory_limits)
+    lines += _NO_MEMORY_LIMIT * (not site.memory_limits)
     if cgroup == 2 and release.uses_cgroups(cgroup):
         lines += ["IgnoreSystemd=yes", *release.cgroup_v2_settings]
     lines += (line.partition("#")[0].strip() for line in theirs.splitlines())
