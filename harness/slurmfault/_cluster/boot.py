@@ -75,9 +75,8 @@ def start(
         # The other hosts have no network yet, which all their daemons but munged need.
         for daemon in described.daemons if host.name == CONTROLLER else [daemons.MUNGED]:
             _start_daemon(host, daemon)
-            for after, arguments in description.after_start:
-                if after == daemon.name:
-                    control.sacctmgr(*arguments)
+            for arguments in description.accounting_names * (daemon == daemons.SLURMDBD):
+                control.sacctmgr(*arguments)
 
     def join(name: str) -> None:
         with _blaming_the_host():
@@ -93,6 +92,8 @@ def start(
         control.await_nodes(hosts.nodes, "idle".__eq__, Deadline(30))
     except SlurmfaultError as error:
         raise SlurmfaultError(f"The cluster did not start. {error}{_log_ends(hosts)}") from None
+    for arguments in description.accounting_limits:
+        control.sacctmgr(*arguments)
 
 
 @contextmanager

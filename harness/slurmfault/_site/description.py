@@ -42,8 +42,10 @@ class Description:
     hosts: tuple[HostDescription, ...]
     settings: Settings
     """Those of slurm.conf, without its nodes and partitions."""
-    after_start: tuple[tuple[str, accounting.Command], ...]
-    """The arguments of each sacctmgr, with the controller's daemon after whose start it runs."""
+    accounting_names: tuple[accounting.Command, ...]
+    """The arguments of each sacctmgr that runs before slurmctld starts."""
+    accounting_limits: tuple[accounting.Command, ...]
+    """The same, for those that run once it has told the database its kinds of resource."""
     shortened_timers: tuple[slurm_conf.Timer, ...]
     has_placeholders: bool
     """Whether Slurm also knows of nodes that have no container."""
@@ -87,17 +89,14 @@ def describe(site: Site, release: Release, cgroup: int) -> Description:
         setup=setup + (services.MAKE_SSH_KEYS,) * site.ssh,
     )
     nodes = (_node(login, group, name) for group in groups if group.is_real for name in group.names)
-    after_start = (
-        *(("slurmdbd", command) for command in accounting.names(site)),
-        *(("slurmctld", command) for command in accounting.limits(site)),
-    )
     return Description(
         site=site,
         release=release,
         image=image_of(site, release),
         hosts=(controller, login, *nodes),
         settings=settings,
-        after_start=after_start if site.accounting else (),
+        accounting_names=tuple(accounting.names(site)) * site.accounting,
+        accounting_limits=tuple(accounting.limits(site)) * site.accounting,
         shortened_timers=tuple(slurm_conf.shortened_timers(site)),
         has_placeholders=not all(group.is_real for group in groups),
     )
