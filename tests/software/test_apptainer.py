@@ -9,12 +9,11 @@ pytestmark = [pytest.mark.heavy, pytest.mark.slurmfault_site(conda=["apptainer"]
 # The image has a marker of its own, and borrows the host's programs.
 BUILD = """
 set -e
-mkdir -p /tmp/box/{usr,etc,tmp,proc,sys,dev,shared}
-for folder in bin lib lib64; do ln -s usr/$folder /tmp/box/$folder; done
+mkdir -p /tmp/box/{usr,bin,lib,lib64,etc,tmp,proc,sys,dev,shared}
 echo inside > /tmp/box/marker
 apptainer build box.sif /tmp/box
 """
-EXEC = "apptainer --silent exec --bind /usr,/shared box.sif"
+EXEC = "apptainer --silent exec --bind /usr,/bin,/lib,/lib64,/shared box.sif"
 
 
 @pytest.fixture

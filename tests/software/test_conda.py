@@ -68,7 +68,8 @@ def test_activation_reaches_jobs_logins_and_modules(make_conda_package, own_cach
         loaded = seen_by("module load tool;")
         unloaded = seen_by("module load tool; module unload tool;")
 
-    assert (loaded["TOOL_DATA"], loaded["TOOL_TEXT"]) == (f"{module}/share/tool", TEXT)
+    assert loaded["TOOL_DATA"] == f"{module}/share/tool"
+    assert loaded["TOOL_TEXT"] == TEXT.replace("\n", " ")
     assert loaded["LD_LIBRARY_PATH"] == f"{module}/lib:{default}/lib"
     assert loaded["PATH"].startswith(f"{module}/bin.AVX2:")
     assert module not in "".join(unloaded.values())

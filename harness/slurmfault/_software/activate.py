@@ -15,6 +15,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,15 +28,13 @@ _SOURCE_ALL = 'for script; do . "$script"; done >&2; exec /usr/bin/env -0'
 # bash's own variables, and what scripts keep for a deactivation that never comes.
 _NOT_KEPT = re.compile(r"_|SHLVL|(OLD)?PWD|.*CONDA.*(BACKUP|SET).*|.*_BACKUP")
 
-# A node claims more cores than the machine has. So Open MPI cannot bind each rank to one, and a
-# rank that waits must give way to the others.
-_OPEN_MPI = {
-    "OMPI_MCA_hwloc_base_binding_policy": "none",
-    "PRTE_MCA_hwloc_default_binding_policy": "none",
-    "OMPI_MCA_mpi_yield_when_idle": "1",
-    # Debian's PMIx offers MUNGE first, and conda's complains at length that it has no such part.
-    "PMIX_MCA_psec": "native",
+# By Open MPI's major version. Each complains of an older name, or ignores it.
+_BINDING = {
+    4: "OMPI_MCA_hwloc_base_binding_policy",
+    5: "PRTE_MCA_hwloc_default_binding_policy",
+    6: "PRTE_MCA_bindto",
 }
+_OPEN_MPI_SETTINGS = Path("/etc/openmpi/openmpi-mca-params.conf")
 
 
 def _activation(prefix: Path) -> dict[str, str]:
@@ -47,13 +46,10 @@ def _activation(prefix: Path) -> dict[str, str]:
     for file in sorted(prefix.glob("etc/conda/env_vars.d/*")):
         after.update(json.loads(file.read_bytes()))
     if scripts := sorted(map(str, prefix.glob("etc/conda/activate.d/*.sh"))):
-        command = ["bash", "-c", _SOURCE_ALL, "bash", *scripts]
-        done = subprocess.run(command, env=after, user="user", cwd="/", capture_output=True)
+        done = _run_as_user(["bash", "-c", _SOURCE_ALL, "bash", *scripts], after)
         if not done.stdout:
-            sys.exit(
-                f"An activation script of {prefix} ended the shell:\n{os.fsdecode(done.stderr)}"
-            )
-        after = dict(entry.split("=", 1) for entry in os.fsdecode(done.stdout).split("\0")[:-1])
+            sys.exit(f"An activation script of {prefix} ended the shell:\n{done.stderr}")
+        after = dict(entry.split("=", 1) for entry in done.stdout.split("\0")[:-1])
     after["PATH"] = ":".join(
         folder for folder in after["PATH"].split(":") if folder not in before["PATH"].split(":")
     )
@@ -73,20 +69,57 @@ def _mpi(path: str, *, choose_plugin: bool) -> dict[str, str]:
     if "hydra" in launcher or "mpich" in launcher:
         variables, plugin = {}, "pmi2"
     elif (folder / "ompi_info").exists():
-        variables, plugin = dict(_OPEN_MPI), "pmix" if _slurm_has_pmix() else ""
+        variables, plugin = _open_mpi(folder), "pmix" if _slurm_has_pmix() else ""
     else:
         return {}
     return {**variables, "SLURM_MPI_TYPE": plugin} if choose_plugin and plugin else variables
 
 
+def _open_mpi(folder: Path) -> dict[str, str]:
+    # Debian's Open MPI 6 is set to use the loopback interface alone.
+    if _OPEN_MPI_SETTINGS.exists():
+        text = _OPEN_MPI_SETTINGS.read_text()
+        _OPEN_MPI_SETTINGS.write_text(re.sub(r"(?m)^btl_tcp_if_include *= *lo$", "", text))
+    version = re.search(r" v(\d+)\.", _output(folder / "ompi_info", "--version"))
+    major = min(max(int(version[1]) if version else 5, min(_BINDING)), max(_BINDING))
+    return {
+        # A node claims more cores than the machine has. So ranks cannot be bound to one each, and
+        # one that waits must give way to the others.
+        _BINDING[major]: "none",
+        "OMPI_MCA_mpi_yield_when_idle": "1",
+        # Debian's PMIx offers MUNGE first, and conda's complains at length that it lacks that.
+        "PMIX_MCA_psec": "native",
+    }
+
+
+def _output(*command: str | Path) -> str:
+    return _run_as_user(command, {"HOME": _HOME, "PATH": _SYSTEM_PATH}).stdout
+
+
+def _run_as_user(
+    command: Sequence[str | Path], variables: dict[str, str]
+) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        env=variables,
+        user="user",
+        group="user",
+        cwd="/",
+        capture_output=True,
+        errors="surrogateescape",
+    )
+
+
 def _slurm_has_pmix() -> bool:
     """Without the plugin, or the library that it opens, asking for it would fail every srun."""
     prefix = Path("/usr/sbin/slurmd").resolve().parents[1]
-    for pattern in ("lib*/slurm*/mpi_pmix.so", "lib/*/slurm*/mpi_pmix.so"):
-        for plugin in prefix.glob(pattern):
-            for library in re.findall(rb"[\w/.-]*libpmix\.so[.\d]*", plugin.read_bytes()):
-                with contextlib.suppress(OSError):
-                    return bool(ctypes.CDLL(library.decode()))
+    plugins = [*prefix.glob("lib*/slurm*/mpi_pmix.so"), *prefix.glob("lib/*/slurm*/mpi_pmix.so")]
+    # The library's name is compiled in, and so is its folder where the loader would not find it.
+    text = plugins[0].read_text("latin-1") if plugins else ""
+    for folder in ("", *re.findall(r"(/[\w/.-]*/lib(?:64)?)\0", text)):
+        for library in re.findall(r"[\w/.-]*libpmix\.so[.\d]*", text):
+            with contextlib.suppress(OSError):
+                return bool(ctypes.CDLL(os.path.join(folder, library)))
     return False
 
 
@@ -97,10 +130,8 @@ def _prepare_apptainer(path: str) -> None:
     # It mounts an image as the job's user. This is the container's own device file.
     os.chmod("/dev/fuse", 0o666)
     # When it is itself a task of srun, conda's build falls back on the prefix it was compiled for.
-    settings = subprocess.run([program, "buildcfg"], user="user", capture_output=True, text=True)
-    if (compiled := re.search(r"(?m)^PREFIX=(/.*)", settings.stdout)) and not os.path.lexists(
-        compiled[1]
-    ):
+    compiled = re.search(r"(?m)^PREFIX=(/.*)", _output(program, "buildcfg"))
+    if compiled and not os.path.lexists(compiled[1]):
         Path(compiled[1]).parent.mkdir(parents=True, exist_ok=True)
         Path(compiled[1]).symlink_to(Path(program).resolve().parents[1])
 
@@ -125,6 +156,7 @@ def _lua(name: str, value: str) -> str:
         )
         return f'"{escaped.decode()}"'
 
+    value = value.replace("\n", " ")  # Lmod 8.6 would run the second line as a command
     alone = f'setenv("{name}", {quoted(value)})'
     if not _is_search_path(name, value):
         return alone
@@ -132,7 +164,7 @@ def _lua(name: str, value: str) -> str:
     return f'if os.getenv("{name}") then {prepended} else {alone} end'
 
 
-def _lines(variables: dict[str, str], write: Any) -> str:
+def _lines(variables: dict[str, str], write: Callable[[str, str], str]) -> str:
     usable = {name: value for name, value in variables.items() if name.isidentifier()}
     if not usable.get("PATH"):
         usable.pop("PATH", None)
