@@ -3,6 +3,7 @@
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from slurmfault import Cluster, Site
 from slurmfault._hosts import engine, images
@@ -74,6 +75,22 @@ def start_and_reset():
     report("Reset / start", statistics.median(resets), start, "at most 0.15x")
 
 
+def imported_site():
+    def start(site):
+        began = time.perf_counter()
+        with Cluster(site):
+            return time.perf_counter() - began
+
+    path = Path(__file__).parents[1] / "tests/sites/examples/slurm.conf"
+    print(f"Import of 10,000 nodes: {timed(lambda: Site.from_slurm(path)):.2f} s")
+    times = [(start(Site.from_slurm(path)), start(Site())) for _ in range(ROUNDS)]
+    report(
+        "Start of that site / the default",
+        *map(statistics.median, zip(*times, strict=True)),
+        "at most 3x",
+    )
+
+
 def trivial_job_and_idling():
     with Cluster(Site()) as cluster:
         time.sleep(3)
@@ -119,5 +136,6 @@ def growth():
 
 if __name__ == "__main__":
     start_and_reset()
+    imported_site()
     trivial_job_and_idling()
     growth()

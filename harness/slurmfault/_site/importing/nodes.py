@@ -81,7 +81,7 @@ def convert(source: Source, report: Report) -> dict[str, Settings]:
     known: dict[tuple[str, ...], Settings] = {}
     for given in source.nodes:
         entry = given | {new: given[old] for old, new in _SYNONYMS.items() if old in given}
-        for key in _DROPPED.keys() & entry.keys():
+        for key in filter(entry.__contains__, _DROPPED):
             report.drop(f"nodes' {source.spelling[key]}", _DROPPED[key])
         identity = tuple(entry.get(key, "") for key in _KEPT)
         if identity not in known:
