@@ -8,7 +8,7 @@ import sys
 import threading
 import traceback
 
-from agent import boot, channel, machine, mount, restrictions, shims  # noqa: F401 (their handlers)
+from agent import background, boot, channel, machine, mount, restrictions, shims  # noqa: F401 (their handlers)
 from slurmfault._protocol import wire
 from slurmfault._protocol.requests import Stay
 

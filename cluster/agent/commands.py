@@ -99,14 +99,17 @@ def _login_environment() -> dict[str, str]:
     return dict(entry.split("=", 1) for entry in entries)
 
 
-@Run.handler
-def run(request: Run) -> Exited:
+def spawn_for(request: Run, out: int, err: int) -> subprocess.Popen[bytes]:
     env = {**(_login_environment() if request.login else SYSTEM_ENVIRONMENT), **request.env}
     processes.any_unwatched |= not request.watched
+    return spawn(request.argv, request.user, env, out, err, watched=request.watched)
+
+
+@Run.handler
+def run(request: Run) -> Exited:
     out, err = _Capture(), _Capture()
     try:
-        ends = (out.write_end, err.write_end)
-        process = spawn(request.argv, request.user, env, *ends, watched=request.watched)
+        process = spawn_for(request, out.write_end, err.write_end)
     finally:
         os.close(out.write_end)
         os.close(err.write_end)

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from agent import paths
 from agent.commands import KEPT_AT_EACH_END, SYSTEM_ENVIRONMENT, elision, system
-from slurmfault._protocol.requests import Read, Unpack, WipeShared
+from slurmfault._protocol.paths import OWNER
+from slurmfault._protocol.requests import NameOwner, Read, Run, Unpack, WipeShared
 
 _MOST_LINKS = 40
 _MOST_READ_WHOLE = 256 << 20
@@ -70,6 +71,21 @@ def read(request: Read) -> bytes:
         if status.st_size > _MOST_READ_WHOLE:
             raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
         return file.read()
+
+
+def archiver(path: str, user: str) -> Run:
+    """The command that prints a file or a folder as a tar archive."""
+    resolved = _resolve(path)
+    if not resolved.is_relative_to(paths.BACKING):
+        raise OSError(errno.EXDEV, "It is a link that leads off the shared filesystem")
+    resolved.stat()
+    options = ["--create", "--hard-dereference", "--format=posix", f"--directory={resolved.parent}"]
+    return Run(["tar", *options, "--no-unquote", f"--add-file={resolved.name}"], 0, user)
+
+
+@NameOwner.handler
+def name_owner(request: NameOwner) -> None:
+    Path(OWNER).write_bytes(os.fsencode(request.test))
 
 
 def empty(*directories: Path) -> None:

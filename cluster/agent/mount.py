@@ -128,6 +128,10 @@ def drop_caches(request: DropCaches) -> None:
     _do("drop_caches", recount=request.recount)
 
 
+def keep_caches(patterns: list[str]) -> None:
+    _do("keep_caches", patterns=patterns)
+
+
 def crash() -> None:
     _do("crash")
 

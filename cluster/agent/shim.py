@@ -47,9 +47,8 @@ def main() -> int:
     if not verdict["report_end"]:
         os.execve(real, argv, _environment())
 
-    # sbatch's answer names the job, and the caller must not act on it before the fault is in.
     read_end, write_end = os.pipe()
-    redirect = [(os.POSIX_SPAWN_DUP2, write_end, 1)] if command == "sbatch" else []
+    redirect = [(os.POSIX_SPAWN_DUP2, write_end, 1)] if verdict["capture"] else []
     child = os.posix_spawn(real, argv, _environment(), file_actions=redirect)
     for relayed in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(relayed, lambda number, _: os.kill(child, number))
@@ -57,8 +56,8 @@ def main() -> int:
     with open(read_end, "rb") as pipe:
         printed = pipe.read()
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    _ask(agent, op=command, stdout=printed.decode(errors="replace"))
-    sys.stdout.buffer.write(printed)
+    verdict = _ask(agent, op=command, stdout=printed.decode(errors="surrogateescape"))
+    sys.stdout.buffer.write(verdict["stdout"].encode(errors="surrogateescape"))
     return status if status >= 0 else 128 - status
 
 

@@ -16,7 +16,7 @@ from slurmfault._protocol.requests import AnswerCommand, WatchCommands
 
 _SHIM = paths.RUN / "shim"
 _numbers = itertools.count(1)
-_waiting: dict[int, socket.socket] = {}
+_waiting: dict[int, tuple[socket.socket, str]] = {}  # each with the output that it holds back
 
 
 def listen() -> None:
@@ -29,14 +29,13 @@ def listen() -> None:
 def _serve(client: socket.socket, pid: int) -> None:
     with client.makefile("rb") as lines:
         for question in map(json.loads, lines):
-            number = next(_numbers)
-            _waiting[number] = client
+            number, stdout = next(_numbers), str(question.get("stdout", ""))
+            _waiting[number] = client, stdout
             if processes.is_unwatched(pid):
                 answer_command(AnswerCommand(number))
             else:
-                op, stdout = str(question["op"]), question.get("stdout")
-                job = processes.job_of(pid)
-                channel.send(HeldCommand(number, op, stdout is not None, job, str(stdout or "")))
+                op, job = str(question["op"]), processes.job_of(pid)
+                channel.send(HeldCommand(number, op, "stdout" in question, job, stdout))
 
 
 @WatchCommands.handler
@@ -53,10 +52,10 @@ def watch_commands(request: WatchCommands) -> None:
 @AnswerCommand.handler
 def answer_command(request: AnswerCommand) -> None:
     with contextlib.suppress(KeyError, OSError):  # the caller was killed while it waited
-        _waiting.pop(request.number).sendall(json.dumps(vars(request)).encode() + b"\n")
+        _waiting.pop(request.number)[0].sendall(json.dumps(vars(request)).encode() + b"\n")
 
 
 def release() -> None:
     watch_commands(WatchCommands([]))
-    for number in list(_waiting):
-        answer_command(AnswerCommand(number))
+    for number, (_, stdout) in list(_waiting.items()):
+        answer_command(AnswerCommand(number, stdout))

@@ -23,8 +23,9 @@ for daemon in slurmctld slurmd slurmdbd; do
     [ "$program" -ef /usr/sbin/$daemon ] || ln -sf "$program" /usr/sbin/
 done
 # A test watches a command by its link in /usr/bin, so every way to it must lead through there.
-for command in sacct sacctmgr salloc sbatch scancel scontrol sinfo squeue srun sstat; do
-    program=$(located $command)
+for command in sacct sacctmgr salloc sattach sbatch sbcast scancel scontrol scrontab sdiag sinfo \
+    sprio squeue sreport srun sshare sstat strigger; do
+    program=$(located $command 2> /dev/null) || continue
     if [ "$program" != /usr/bin/$command ]; then
         rm -f /usr/bin/$command
         mv "$program" /usr/bin/$command

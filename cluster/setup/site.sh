@@ -13,7 +13,8 @@ echo /usr/lib/slurmfault-clock.so > /etc/ld.so.preload
 
 # The agent points a command's link at its shim for as long as a test watches that command.
 mkdir -p /usr/libexec/slurm
-for command in sacct sacctmgr salloc sbatch scancel scontrol sinfo squeue srun sstat; do
+for command in $(/usr/bin/python3 -c 'from slurmfault._protocol.paths import COMMANDS; print(*COMMANDS)'); do
+    [ -e "/usr/bin/$command" ] || continue
     mv "/usr/bin/$command" /usr/libexec/slurm/
     ln -s "/usr/libexec/slurm/$command" /usr/bin/
 done

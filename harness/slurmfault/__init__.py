@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from slurmfault._signatures.findings import Finding
     from slurmfault._site.site import Site
     from slurmfault._slurm.job import Attempt, Job
+    from slurmfault._slurm.process import Process
     from slurmfault._slurm.shell import Result
     from slurmfault._timeline.injection import Injection
 
@@ -35,6 +36,7 @@ __all__ = [
     "HostError",
     "Injection",
     "Job",
+    "Process",
     "Result",
     "Site",
     "SlurmfaultError",
@@ -56,6 +58,7 @@ _HOMES = {
     "Cluster": "_cluster.cluster",
     "Injection": "_timeline.injection",
     "Job": "_slurm.job",
+    "Process": "_slurm.process",
     "Result": "_slurm.shell",
     "Site": "_site.site",
     "DeadlineExceeded": "_base.errors",

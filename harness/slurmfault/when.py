@@ -10,11 +10,11 @@ from collections.abc import Callable
 from functools import partial
 
 from slurmfault._base.validate import require_count, require_one_of, require_seconds, require_text
+from slurmfault._protocol.paths import COMMANDS
 from slurmfault._slurm.job import STATES
 from slurmfault._timeline.events import Event, FileCall
 from slurmfault._timeline.trigger import Trigger, TriggerOn
 from slurmfault._timeline.watches import (
-    COMMANDS,
     FILE_OPERATIONS,
     CommandWatch,
     EventT,
@@ -123,9 +123,10 @@ def elapsed(seconds: float) -> Trigger:
 
 def _command(phase: str, command: str, nth: int) -> Trigger:
     require_one_of("command", command, COMMANDS)
+    # sbatch's answer names the job, and the caller must not act on it before the fault is in force.
     return TriggerOn(
         description=_describe(phase, [command], nth=nth),
-        watch=CommandWatch(command, after=phase == "after"),
+        watch=CommandWatch(command, after=phase == "after", captures=command == "sbatch"),
         new_counter=_counting(nth),
         advice=f"Inject before the program starts, and check that it runs {command} that often.",
     )

@@ -19,11 +19,11 @@ def client_file(fault_cluster):
 
 
 def assert_it_waits_on_after_its_first_job(cluster, arguments):
-    pid = cluster.run(f"python client.py {arguments} > client.log 2>&1 & echo $!").stdout.strip()
+    client = cluster.start(f"python client.py {arguments}")
     cluster.run("until compgen -G 'slurm-*.out'; do sleep 0.2; done")
     cluster.jobs()[0].wait()
     with pytest.raises(DeadlineExceeded):  # ten times what dask needs to replace a job
-        cluster.run(f"tail --pid={pid} --follow /dev/null", timeout=10)
+        client.wait(timeout=10)
 
 
 @scenario.control("time-limit")

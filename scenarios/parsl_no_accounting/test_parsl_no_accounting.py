@@ -26,7 +26,7 @@ def test_with_accounting_2024_8_19_replaces_the_lost_block(fault_cluster):
 @scenario.reproduces
 @site(pip=["parsl==2024.8.19"], accounting=False)
 def test_without_accounting_2024_8_19_keeps_waiting_for_it(fault_cluster, preemption):
-    fault_cluster.run("python client.py > client.log 2>&1 &")
+    client = fault_cluster.start("python client.py")
     preemption.wait()
     fault_cluster.jobs()[0].wait()
 
@@ -34,7 +34,7 @@ def test_without_accounting_2024_8_19_keeps_waiting_for_it(fault_cluster, preemp
     fault_cluster.inject(five_more_polls).wait(timeout=60)
 
     assert "sacct failed" in fault_cluster.run("cat runinfo/000/parsl.log").stdout
-    assert "result" not in fault_cluster.run("cat client.log").stdout
+    assert (client.returncode, "result" in client.output) == (None, False)
     assert [job.state for job in fault_cluster.jobs()] == ["PREEMPTED"]
 
 

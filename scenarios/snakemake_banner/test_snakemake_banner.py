@@ -19,13 +19,6 @@ def plugin(version):
     )
 
 
-def log_once_it_has(cluster, text, *, times=1):
-    """Start Snakemake, leave it running, and return its log once `text` is there often enough."""
-    cluster.run(f"touch snakemake.log; {SNAKEMAKE} --verbose >> snakemake.log 2>&1 &")
-    enough = f'[ $(grep -cF "{text}" snakemake.log) -ge {times} ]'
-    return cluster.run(f"until {enough}; do sleep 0.2; done; cat snakemake.log", timeout=180).stdout
-
-
 @scenario.control
 @plugin("0.11.1")
 def test_0_11_1_finishes_where_sbatch_is_quiet(fault_cluster):
@@ -41,8 +34,12 @@ def test_0_11_1_takes_the_banner_for_the_job_id_and_keeps_waiting(fault_cluster)
     fault_cluster.upload("Snakefile")
     fault_cluster.inject(faults.Banner("sbatch", BANNER))
 
-    # A second status check that shows the job as completed means that the first was ignored.
-    log = log_once_it_has(fault_cluster, "'COMPLETED'}", times=2)
+    client = fault_cluster.start(f"{SNAKEMAKE} --verbose")
+    client.wait_for(output="'COMPLETED'}", timeout=180)
+
+    # One more status check means that it ignored the one that showed the job as completed.
+    fault_cluster.inject(faults.CommandDelay("sacct", 0.01)).wait(timeout=180)
+    log = client.output
 
     assert f"submitted with SLURM jobid {BANNER}" in log
     assert "Finished job" not in log
@@ -65,6 +62,6 @@ def test_0_11_2_still_misreads_a_banner_on_stdout(fault_cluster):
     fault_cluster.upload("Snakefile")
     fault_cluster.inject(faults.Banner("sbatch", BANNER, stream="stdout"))
 
-    log = log_once_it_has(fault_cluster, "has been submitted with")
+    client = fault_cluster.start(SNAKEMAKE).wait_for(output="has been submitted with", timeout=180)
 
-    assert f"submitted with SLURM jobid {BANNER}" in log
+    assert f"submitted with SLURM jobid {BANNER}" in client.output

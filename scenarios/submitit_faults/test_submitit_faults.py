@@ -58,13 +58,14 @@ def test_with_grace_time_it_requeues_itself_and_returns(fault_cluster):
 def test_where_preemption_cancels_the_client_keeps_waiting(fault_cluster):
     preemption = fault_cluster.inject(faults.Preempt(), FIRST_STEP)
 
-    fault_cluster.run(f"python client.py {ENDLESS} > client.log 2>&1 &")
+    client = fault_cluster.start(f"python client.py {ENDLESS}")
     preemption.wait()
 
     assert fault_cluster.jobs()[0].wait().state == "PREEMPTED"
     ten_more_polls = faults.CommandDelay("sacct", 0.01, nth=10)
     fault_cluster.inject(ten_more_polls).wait(timeout=60)
-    assert fault_cluster.run("cat client.log").stdout.endswith("waiting: PREEMPTED\n")
+    assert client.returncode is None
+    assert client.output.splitlines()[-1] == "waiting: PREEMPTED"
 
 
 @scenario.mitigation

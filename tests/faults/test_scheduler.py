@@ -111,3 +111,22 @@ def test_a_delay_passes_by_itself(fault_cluster):
     injection = fault_cluster.inject(faults.CommandDelay("scancel", 0.1))
 
     assert (fault_cluster.run("scancel --version").returncode, injection.hits) == (0, 1)
+
+
+def test_rewrite_maps_a_commands_output_and_reports_its_own_error(fault_cluster):
+    fault_cluster.inject(faults.Rewrite("sshare", str.upper, nth=2))
+    fault_cluster.inject(faults.Rewrite("sshare", lambda text: f"site: {text}", nth=2))
+    ask = "sshare --noheader --parsable2 --Users --format=User"
+
+    assert fault_cluster.run(f"{ask}; {ask}").stdout == "user\nsite: USER\n"
+    fault_cluster.inject(faults.Rewrite("sinfo", lambda text: {}["mine"]))
+    with pytest.raises(KeyError, match="mine"):
+        fault_cluster.run("sinfo")
+
+
+def test_a_command_can_fail_with_the_users_own_words(fault_cluster):
+    fault_cluster.inject(faults.CommandFailure("sprio", returncode=3, stderr="it's $(down)"))
+
+    result = fault_cluster.run("sprio")
+
+    assert (result.returncode, result.stderr) == (3, "it's $(down)\n")

@@ -78,7 +78,7 @@ class Attributes:
 
     def _get(self, node: Node) -> bytes:
         # The kernel asks again after any read or write, sooner than an NFS client would.
-        is_cached = time.monotonic() < node.expires
+        is_cached = time.monotonic() < node.expires or self._host.stale.keeps(node, node.expires)
         if node.changed or not is_cached:
             try:
                 node.remember(self._host.inodes.status(node))

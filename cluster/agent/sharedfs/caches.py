@@ -11,10 +11,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from . import wire
 from .holds import Holds
 from .inodes import Inodes, Node
+from .stale import StaleViews
 
 
 class Caches:
-    def __init__(self, channel: wire.Channel, inodes: Inodes, holds: Holds) -> None:
+    def __init__(
+        self, channel: wire.Channel, inodes: Inodes, holds: Holds, stale: StaleViews
+    ) -> None:
+        self._stale = stale
         self._channel = channel
         self._inodes = inodes
         self._holds = holds
@@ -34,6 +38,8 @@ class Caches:
     def revalidate(self, node: Node) -> None:
         """Fetch the attributes now, as NFS does on open, or fail with ESTALE."""
         before = (node.size, node.attributes)
+        if self._stale.keeps(node, node.expires):
+            node.expires = 0  # if it has gone, the kernel looks its name up again
         node.remember(self._inodes.status(node))
         if before != (node.size, node.attributes) or self._holds.bypasses_cache(node):
             self._channel.forget_attributes(node.id)
@@ -65,7 +71,11 @@ class Caches:
         work = []
         outdated = defaultdict(list)
         for node in self._recent():
+            if node.kind != stat.S_IFDIR and self._stale.keeps(node, node.expires):
+                continue
+            missing = (node.missing or {}).items()
             node.expire()
+            node.missing = {name: t for name, t in missing if self._stale.keeps((node, name), t)}
             self._channel.forget_attributes(node.id)
             # Dropping a name that is still right would break getcwd in the processes below it.
             for place in node.places:

@@ -44,6 +44,7 @@ class Control:
             "prefix": self._prefix,
             "release": self._release,
             "drop_caches": self._drop_caches,
+            "keep_caches": self._keep_caches,
             "crash": self._crash,
         }
 
@@ -94,6 +95,9 @@ class Control:
         if message.get("recount"):
             self._host.capacity.recount()
         return self._host.caches.drop_all()
+
+    def _keep_caches(self, message: Message) -> None:
+        self._host.stale.set(message["patterns"])
 
     def _crash(self, message: Message) -> _Work:
         self._files.crash()

@@ -11,6 +11,7 @@ from .capacity import Capacity
 from .holds import Emit, Holds
 from .inodes import Inodes, Node
 from .records import Record
+from .stale import StaleViews
 from .timers import Timers
 from .writeback import WriteBack
 
@@ -42,7 +43,8 @@ class Host:
         self.capacity = capacity
         self.timers = Timers(self.lock)
         self.holds = Holds(channel, inodes, self.timers, emit)
-        self.caches = Caches(channel, inodes, self.holds)
+        self.stale = StaleViews(inodes)
+        self.caches = Caches(channel, inodes, self.holds, self.stale)
         self.writeback = WriteBack(capacity, self.timers)
         self.handles: dict[int, Handle] = {}
         self.handle_numbers = itertools.count(1)

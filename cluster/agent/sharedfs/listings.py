@@ -47,6 +47,9 @@ class Listings:
 
     def _list(self, node: Node) -> list[bytes]:
         node.missing = None
+        for child in self._host.stale.listed(node):
+            child.expires = 0
+            self._host.channel.forget_attributes(child.id)
         parent = node.places[0][0] if node.places else node
         found = [(node.inode, stat.S_IFDIR, b"."), (parent.inode, stat.S_IFDIR, b"..")]
         fd = os.open(".", os.O_RDONLY, dir_fd=self._host.inodes.directory(node))

@@ -32,6 +32,9 @@ class Names:
         place = self._place(request)
         if host.holds.retries:
             host.holds.check_lookup(request, place)
+        if (known := host.inodes.named.get(place)) and self._is_kept(known):
+            known.lookups += 1
+            return host.caches.entry(known)
         status = self._find(place)
         if status is not None:
             return host.caches.entry(host.inodes.adopt(place, status))
@@ -131,6 +134,10 @@ class Names:
     def _place(self, request: wire.Request, offset: int = 0) -> Place:
         return self._host.inodes.by_id[request.node], request.names(offset)[0]
 
+    def _is_kept(self, node: Node) -> bool:
+        is_known = node.id in self._host.inodes.by_id and node.kind != stat.S_IFDIR
+        return is_known and not node.changed and self._host.stale.keeps(node, node.expires)
+
     def _find(self, place: Place) -> os.stat_result | None:
         """Look a name up, unless it was missing a moment ago.
 
@@ -138,7 +145,8 @@ class Names:
         """
         parent, name = place
         now = time.monotonic()
-        if parent.missing and parent.missing.get(name, 0) > now:
+        expires = parent.missing.get(name, 0) if parent.missing else 0
+        if expires > now or (expires and self._host.stale.keeps(place, expires)):
             return None
         status = status_at(self._host.inodes.directory(parent), name)
         if status is None:

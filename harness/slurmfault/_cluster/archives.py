@@ -4,10 +4,14 @@ import io
 import os
 import tarfile
 import time
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path, PurePosixPath
 
 from slurmfault._base.errors import UsageError
+
+_LARGEST_PROJECT = 1 << 30
+_NEVER_COPIED = (".git", ".hg", ".tox", ".nox", ".*_cache")
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 def of_paths(paths: Iterable[Path]) -> bytes:
@@ -19,6 +23,35 @@ def of_paths(paths: Iterable[Path]) -> bytes:
                 archive.add(path.resolve(), Path(os.path.abspath(path)).name, filter=_as_own)
             except OSError as error:
                 raise UsageError(f"Cannot upload {error.filename}: {error.strerror}.") from None
+    return buffer.getvalue()
+
+
+def of_project(folder: Path, exclude: Sequence[str]) -> bytes:
+    """What a folder holds, without its history, its virtual environments and its caches."""
+    buffer = io.BytesIO()
+
+    def wanted(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        path = PurePosixPath(entry.name)
+        is_environment = any(
+            (folder / path / mark).exists() for mark in _ENVIRONMENT_MARKS if entry.isdir()
+        )
+        if is_environment or any(path.match(glob) for glob in (*_NEVER_COPIED, *exclude)):
+            return None
+        if buffer.tell() + entry.size > _LARGEST_PROJECT:
+            raise UsageError(
+                f"With {path}, this folder is larger than {_LARGEST_PROJECT >> 30} GB. "
+                "Leave its data out with --exclude."
+            )
+        return _as_own(entry)
+
+    try:
+        with tarfile.open(fileobj=buffer, mode="w") as archive:
+            for path in sorted(folder.iterdir()):
+                archive.add(path, path.name, filter=wanted)
+    except (OSError, RecursionError, ValueError) as error:
+        raise UsageError(
+            f"Cannot copy this folder: {error}. --exclude leaves a part out."
+        ) from None
     return buffer.getvalue()
 
 

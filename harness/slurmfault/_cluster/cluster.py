@@ -4,7 +4,8 @@ import contextlib
 import os
 import posixpath
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from types import TracebackType
 
 from slurmfault._base.deadline import Deadline
@@ -12,6 +13,7 @@ from slurmfault._base.errors import SubmissionRefused, UsageError
 from slurmfault._base.validate import require_one_of, require_seconds
 from slurmfault._cluster import archives
 from slurmfault._cluster.access import Rest, Ssh
+from slurmfault._cluster.download import download
 from slurmfault._cluster.instance import Instance
 from slurmfault._hosts.host import AgentError
 from slurmfault._protocol.paths import USER, WORK
@@ -20,6 +22,7 @@ from slurmfault._site import defaults, releases
 from slurmfault._site.description import LOGIN
 from slurmfault._site.site import Site
 from slurmfault._slurm.job import Job, all_jobs
+from slurmfault._slurm.process import Process
 from slurmfault._slurm.records import submitted_id
 from slurmfault._slurm.shell import Result, Shell
 from slurmfault._timeline.fault import Fault, is_built_in
@@ -97,19 +100,30 @@ class Cluster:
     def write_text(self, path: StrPath, text: str) -> None:
         """Write a shared file, with its folders. One that starts with #! is executable."""
         __tracebackhide__ = True
-        directory, name = posixpath.split(self._shared(path))
+        directory, name = posixpath.split(shared_path(path))
         self._instance.unpack(directory, archives.of_texts({name: text}))
 
     def read_text(self, path: StrPath) -> str:
         """Read a shared file. Raises `FileNotFoundError` and its kin, as `Path.read_text` does."""
         __tracebackhide__ = True
-        try:
-            data = self._instance.session.hosts.controller.call(Read(self._shared(path), False))
-        except AgentError as error:
-            if error.errno is None:
-                raise
-            raise OSError(error.errno, os.strerror(error.errno), os.fspath(path)) from None
-        return data.decode(errors="replace")
+        return self.read_bytes(path).decode(errors="replace")
+
+    def read_bytes(self, path: StrPath) -> bytes:
+        """Read a shared file of up to 256 MB. `download` takes any size."""
+        __tracebackhide__ = True
+        with _as_os_error(path):
+            return self._instance.session.hosts.controller.call(Read(shared_path(path), False))
+
+    def download(self, path: StrPath, folder: StrPath) -> Path:
+        """Copy a shared file or folder into a local `folder`, under its own name, and return that.
+
+        Special files, and links that lead out of the copy, are left out.
+        """
+        __tracebackhide__ = True
+        with _as_os_error(path):
+            return download(
+                self._instance.session.hosts.controller, shared_path(path), Path(folder)
+            )
 
     def run(
         self,
@@ -129,6 +143,18 @@ class Cluster:
         shell = Shell(command=command, env=env or {}, user=user)
         require_seconds("timeout", timeout)
         return self._instance.session.run(shell, on, Deadline(timeout))
+
+    def start(
+        self,
+        command: str,
+        *,
+        on: str = LOGIN,
+        env: Mapping[str, str] | None = None,
+        user: str = USER,
+    ) -> Process:
+        """Start a command as `run` does, but return at once."""
+        __tracebackhide__ = True
+        return self._instance.session.start(Shell(command=command, env=env or {}, user=user), on)
 
     def sbatch(
         self,
@@ -191,15 +217,25 @@ class Cluster:
             fault, when, until=until, job=target, required=required
         )
 
-    @staticmethod
-    def _shared(path: StrPath) -> str:
-        absolute = posixpath.normpath(posixpath.join(WORK, os.fspath(path)))
-        if not absolute.startswith("/shared/"):
-            raise UsageError(
-                f"{os.fspath(path)!r} is not on the shared filesystem. Give a relative path, "
-                "or reach a host's own files with run(..., on=host)."
-            )
-        return absolute
+
+def shared_path(path: StrPath) -> str:
+    absolute = posixpath.normpath(posixpath.join(WORK, os.fspath(path)))
+    if not absolute.startswith("/shared/"):
+        raise UsageError(
+            f"{os.fspath(path)!r} is not on the shared filesystem. Give a relative path, "
+            "or reach a host's own files with run(..., on=host)."
+        )
+    return absolute
+
+
+@contextlib.contextmanager
+def _as_os_error(path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except AgentError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, os.strerror(error.errno), os.fspath(path)) from None
 
 
 def cluster_of(instance: Instance) -> Cluster:

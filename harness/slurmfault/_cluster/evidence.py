@@ -55,14 +55,14 @@ def collect(session: Session) -> Evidence:
             for job in jobs[:_MOST_TASKS]
         ],
         "jobs_left_out": max(0, len(jobs) - _MOST_TASKS),
-        "commands": [dataclasses.asdict(result) for result in session.results],
+        "commands": [dataclasses.asdict(result) for result in session.all_results()],
         "timeline": [dataclasses.asdict(entry) for entry in session.journal.entries()],
     }
 
 
 def signatures_printed(session: Session) -> set[str]:
     """From output alone, unlike `Attempt.signatures`."""
-    outputs = [f"{result.stdout}\n{result.stderr}" for result in session.results]
+    outputs = [f"{result.stdout}\n{result.stderr}" for result in session.all_results()]
     outputs += [attempt.output for job in all_jobs(session.tracker) for attempt in job.attempts]
     return {name for output in outputs for name in site_signatures_in(output)}
 

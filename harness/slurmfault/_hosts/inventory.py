@@ -1,8 +1,10 @@
 """Find clusters by their labels, and remove them. Nothing without our label is ever touched."""
 
 import contextlib
+import io
 import os
 import socket
+import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -14,6 +16,7 @@ from docker.errors import APIError, NotFound
 from slurmfault._base.errors import HostError, UsageError
 from slurmfault._hosts import engine
 from slurmfault._hosts.engine import LABEL
+from slurmfault._protocol.paths import OWNER
 
 # The version of this set of labels. It also tells a cluster's parts from images and caches.
 _FORMAT = f"{LABEL}.cluster-format"
@@ -32,6 +35,14 @@ class Found:
     created: int
     running: dict[str, str] = field(default_factory=dict)
     """Container ids by host name."""
+
+    @property
+    def owner_pid(self) -> int:
+        return int(self.owner.rpartition(":")[2])
+
+    @property
+    def owner_machine(self) -> str:
+        return self.owner.rpartition(":")[0].partition("/")[0]
 
 
 def _pid_space() -> str:
@@ -98,6 +109,16 @@ def clusters(client: docker.DockerClient) -> list[Found]:
         if part.get("State") == "running":
             found[name].running[part["Names"][0].removeprefix(f"/{name}-")] = part["Id"]
     return sorted(found.values(), key=lambda cluster: cluster.created)
+
+
+def test_of(client: docker.DockerClient, cluster: Found) -> str | None:
+    """The test that has the cluster, or had it last."""
+    with contextlib.suppress(APIError):  # it belongs to no test, or has just gone
+        pieces = client.api.get_archive(next(iter(cluster.running.values())), OWNER)[0]
+        with tarfile.open(fileobj=io.BytesIO(b"".join(pieces))) as archive:
+            if file := archive.extractfile(archive.getmembers()[0]):
+                return file.read().decode(errors="replace")
+    return None
 
 
 def detached(client: docker.DockerClient, name: str | None = None) -> list[Found]:

@@ -19,6 +19,7 @@ from slurmfault._cluster.cluster import Cluster, cluster_of
 from slurmfault._cluster.instance import Instance
 from slurmfault._hosts import engine, images
 from slurmfault._plugin import INCIDENTS
+from slurmfault._protocol.requests import NameOwner
 from slurmfault._report import terminal
 from slurmfault._site import defaults, releases
 from slurmfault._site.site import Site, environments
@@ -103,6 +104,7 @@ class Worker:
             except SlurmfaultError as error:
                 problem = error
             else:
+                cluster.session.hosts.controller.tell(NameOwner(item.nodeid))
                 cluster.uploads_from = item.path.parent
                 self._borrower, self._is_used = item, True
                 item.stash[TIMELINE] = cluster.timeline

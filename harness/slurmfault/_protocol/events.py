@@ -49,4 +49,4 @@ class HeldFileCall(HeldCall):
 @dataclass
 class HeldCommand(HeldCall):
     stdout: str = ""
-    """What sbatch printed, once it is done."""
+    """What it printed, once it is done, if that was captured."""

@@ -116,6 +116,45 @@ class Run(Request[Exited]):
     """If not, its calls and those of its descendants are never held or reported."""
 
 
+@dataclass
+class Start(Request[None]):
+    """Start a program, whatever its `timeout`. With `merged`, all its output is `stdout`."""
+
+    key: str
+    run: Run
+    merged: bool
+
+
+@dataclass
+class StartArchive(Request[None]):
+    """Start a tar that prints a shared file or folder, with the rights of `user`."""
+
+    key: str
+    path: str
+    user: str
+
+
+@dataclass
+class Collected(Message):
+    stdout: bytes
+    stderr: bytes
+    returncode: int | None
+    is_last: bool
+
+
+@dataclass
+class Collect(Request[Collected]):
+    """Wait, however long it takes, until a started program prints more or ends."""
+
+    key: str
+
+
+@dataclass
+class SignalGroup(Request[None]):
+    key: str
+    number: int
+
+
 @dataclass(frozen=True)
 class Daemon(Message):
     name: str
@@ -220,6 +259,21 @@ class DropCaches(Request[None]):
     """Whether to measure the space in use again."""
 
 
+@dataclass
+class KeepCaches(Request[None]):
+    """Let nothing expire that this host has cached of the paths that `pattern` matches."""
+
+    key: str
+    pattern: str
+
+
+@dataclass
+class NameOwner(Request[None]):
+    """Note which test has the cluster, for `slurmfault status`."""
+
+    test: str
+
+
 # Watching and answering calls
 
 
@@ -271,6 +325,8 @@ class AnswerCommand(Request[None]):
     """Exit with this status, without running the command."""
     report_end: bool = False
     """Whether to hold the call again once the command has run."""
+    capture: bool = False
+    """Whether to report its standard output then, and print that answer's `stdout` in its place."""
 
 
 # A job's processes

@@ -29,7 +29,7 @@ def jobs(evidence: Evidence, *, lines: int = 20) -> str:
     for result in evidence["commands"][-_MOST_COMMANDS:]:
         printed = result["stdout"] + result["stderr"]
         if result["returncode"] or not re.fullmatch(r"(Submitted batch job \d+\n)?", printed):
-            status = "killed" if result["returncode"] == -1 else f"exit {result['returncode']}"
+            status = "did not end" if result["returncode"] == -1 else f"exit {result['returncode']}"
             parts.append(f"$ {result['command'][:200]}  ({status}){last_lines(printed, lines)}")
     return for_terminal("\n".join(parts)) or "no job was submitted"
 

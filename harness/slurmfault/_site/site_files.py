@@ -8,7 +8,7 @@ from pathlib import Path
 from slurmfault._base import settings
 from slurmfault._base.errors import UsageError
 from slurmfault._base.files import read_whole
-from slurmfault._protocol.paths import MOUNT, SLURM_COMMANDS, VOLUME
+from slurmfault._protocol.paths import COMMANDS, MOUNT, SLURM_COMMANDS, VOLUME
 from slurmfault._protocol.requests import File
 
 Content = str | os.PathLike[str] | Mapping[str, str]
@@ -24,11 +24,10 @@ _REFUSED = {
     **dict.fromkeys((VOLUME, SLURM_COMMANDS, "/opt/slurmfault"), _OF_THE_HARNESS),
     **dict.fromkeys(("/run/slurmfault", "/proc", "/sys", "/dev"), _OF_THE_HARNESS),
 }
-_SLURMS = ("sacct", "sacctmgr", "salloc", "sbatch", "scancel", "scontrol", "sinfo", "squeue")
 _REFUSED |= {
     f"{folder}/{command}": f"a wrapper goes in /usr/local/bin/{command}, and can call that file"
     for folder in ("/usr/bin", "/bin")
-    for command in (*_SLURMS, "srun", "sstat")
+    for command in COMMANDS
 }
 
 

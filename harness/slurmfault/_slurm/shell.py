@@ -1,15 +1,17 @@
 """A user's shell command on one host."""
 
+import contextlib
 import errno
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import UsageError
 from slurmfault._base.validate import require_one_of, require_text
 from slurmfault._hosts.host import AgentError, Finished, Host
+from slurmfault._hosts.program import Program
 from slurmfault._protocol.paths import BACKING, MOUNT, USER, WORK
-from slurmfault._protocol.requests import Run
+from slurmfault._protocol.requests import Run, Start
 from slurmfault._signatures import signatures_in
 
 _BIND_BACKING = f'mount --bind {BACKING} {MOUNT} && exec "$@"'
@@ -50,18 +52,30 @@ class Shell:
                 raise UsageError(f"{name!r} cannot be the name of a variable.")
 
     def run(self, host: Host, deadline: Deadline) -> Finished:
+        with _explained():
+            return Finished.of(host.call(self._request(deadline.remaining)))
+
+    def start(self, host: Host, *, merged: bool) -> Program:
+        with _explained():
+            return Program(host, lambda key: Start(key, self._request(timeout=0), merged))
+
+    def _request(self, timeout: float) -> Run:
         # The agent must not enter the mount itself: a fault may hang whoever does.
         argv, user = ["env", "--chdir", WORK, "/bin/bash", "-c", self.command], self.user
         if self.bypasses_mount:
             as_user = ["setpriv", f"--reuid={user}", f"--regid={user}", "--keep-groups"]
             argv = ["unshare", "--mount", "sh", "-c", _BIND_BACKING, "sh", *as_user, *argv]
             user = "root"
-        request = Run(argv, deadline.remaining, user, dict(self.env), True, self.watched)
-        try:
-            return Finished.of(host.call(request))
-        except AgentError as error:
-            if error.errno != errno.E2BIG:
-                raise
-            raise UsageError(
-                "The command or env is too large for execve. Put the data in a file (write_text)."
-            ) from None
+        return Run(argv, timeout, user, dict(self.env), True, self.watched)
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except AgentError as error:
+        if error.errno != errno.E2BIG:
+            raise
+        raise UsageError(
+            "The command or env is too large for execve. Put the data in a file (write_text)."
+        ) from None

@@ -102,7 +102,7 @@ class CommandCall(Call):
     verdict: AnswerCommand = field(init=False)
 
     def __post_init__(self) -> None:
-        self.verdict = AnswerCommand(self.held.number)
+        self.verdict = AnswerCommand(self.held.number, stdout=self.held.stdout)
 
     def __str__(self) -> str:
         return self.held.op

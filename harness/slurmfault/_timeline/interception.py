@@ -15,6 +15,8 @@ class Interception(Generic[EventT]):
     hold: float | None = 0
     """Seconds to hold a call that was hit. None is until the fault is healed."""
     must_hit: bool = True
+    finish: Callable[[EventT], object] | None = None
+    """In place of `hold`: work on a call that was hit, which may take its time."""
 
 
 def selects(count: int, nth: int | None, times: int | None) -> bool:

@@ -175,12 +175,13 @@ class Lifecycle:
         self._session.tracker.on_wait(False)
         return bool(self.hits)
 
-    def intercept(self, call: Call) -> Callable[[], object] | None:
-        """Set the call's verdict. Returns a wait that must pass before it is answered, if any."""
+    def intercept(self, call: Call) -> list[Callable[[], object]]:
+        """Set the call's verdict. Returns the waits that must pass before it is answered."""
+        waits: list[Callable[[], object]] = []
         with self._changed:
             context = self._context
             if not (context and self.takes_calls and self._covers(context, call)):
-                return None
+                return waits
             for each in context.interceptions:
                 if call.has_failed or not (each.watch.select(call) and each.act(call)):
                     continue
@@ -189,9 +190,11 @@ class Lifecycle:
                 if self._calls_hit <= _HITS_NOTED:
                     text = f"{self.fault!r}: {call}"
                     self._session.journal.note("hit", text, job=call.job, host=call.host.name)
-                if each.hold != 0:
-                    return partial(context.healed.wait, each.hold)
-        return None
+                if each.finish:
+                    waits.append(partial(each.finish, call))
+                elif each.hold != 0:
+                    waits.append(partial(context.healed.wait, each.hold))
+        return waits
 
     def why_no_hit(self) -> str:
         if self.miss:

@@ -8,12 +8,14 @@ from functools import partial
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import DeadlineExceeded, UsageError
+from slurmfault._hosts.host import Host
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._site.description import Description
 from slurmfault._slurm import placeholders
 from slurmfault._slurm.control import Control
 from slurmfault._slurm.job import last_lines
 from slurmfault._slurm.journal import Journal
+from slurmfault._slurm.process import Process
 from slurmfault._slurm.records import Record
 from slurmfault._slurm.shell import Result, Shell
 from slurmfault._slurm.tracker import Tracker
@@ -34,6 +36,7 @@ class Session:
         self.tracker.on_node_failure = self._note_node_failure
         self.results: list[Result] = []
         """The latest of the test's commands, with the end of what each printed."""
+        self._processes: list[tuple[str, Process]] = []
         self.errors: list[BaseException] = []
         """Raised in the background, for the test's next wait."""
         self.needs_rebuild = False
@@ -51,16 +54,7 @@ class Session:
 
     def run(self, shell: Shell, on: str, deadline: Deadline) -> Result:
         __tracebackhide__ = True
-        host = self.hosts[on]
-        for condition, state in _OUT_OF_REACH.items():
-            if self.claims[condition, on]:
-                raise UsageError(
-                    f"{on} is {state}, so nothing can run there. Heal its fault first."
-                )
-        if shell.user == "root":
-            self.needs_rebuild = self.may_fail_nodes = True
-        self.journal.note("command", shell.command[:300], host=on)
-        done = shell.run(host, deadline)
+        done = shell.run(self._host_for(shell, on), deadline)
         if shell.watched:
             status = -1 if done.returncode is None else done.returncode
             ends = (done.stdout[-_KEPT_OF_EACH:], done.stderr[-_KEPT_OF_EACH:])
@@ -72,6 +66,37 @@ class Session:
                 f"  The end of its output:{last_lines(done.stdout + done.stderr, 10)}"
             )
         return Result(shell.command, done.returncode, done.stdout, done.stderr)
+
+    def start(self, shell: Shell, on: str) -> Process:
+        __tracebackhide__ = True
+        program = shell.start(self._host_for(shell, on), merged=True)
+        self._processes.append((shell.command, Process(shell.command, program, self.tracker)))
+        return self._processes[-1][1]
+
+    def all_results(self) -> list[Result]:
+        """`results`, and what the started commands have printed. -1 is for one that still runs."""
+        started = (
+            Result(
+                command,
+                -1 if each.returncode is None else each.returncode,
+                each.output[-_KEPT_OF_EACH:],
+                "",
+            )
+            for command, each in self._processes[-_RESULTS_KEPT:]
+        )
+        return [*self.results, *started]
+
+    def _host_for(self, shell: Shell, on: str) -> Host:
+        host = self.hosts[on]
+        for condition, state in _OUT_OF_REACH.items():
+            if self.claims[condition, on]:
+                raise UsageError(
+                    f"{on} is {state}, so nothing can run there. Heal its fault first."
+                )
+        if shell.user == "root":
+            self.needs_rebuild = self.may_fail_nodes = True
+        self.journal.note("command", shell.command[:300], host=on)
+        return host
 
     def in_background(self, work: Callable[[], object]) -> threading.Thread:
         def guarded() -> None:

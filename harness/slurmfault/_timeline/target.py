@@ -56,7 +56,8 @@ class Target:
         self._fault = fault
         self._pause = pause
         self._event = event
-        printed = event.held.stdout if isinstance(event, CommandCall) else ""
+        is_sbatch = isinstance(event, CommandCall) and event.held.op == "sbatch"
+        printed = event.held.stdout if isinstance(event, CommandCall) and is_sbatch else ""
         self._chosen = chosen or submitted_id(printed)
         self._attempt: Record | None = None
         self._has_started = False

@@ -283,15 +283,19 @@ class Timeline:
 
     def _answer(self, call: Call) -> None:
         """Let the faults in force decide, and answer once those that hold the call let it go."""
-        waits = [
-            wait for each in self._all() if not call.has_failed and (wait := each.intercept(call))
-        ]
+        waits = [wait for lifecycle in self._all() for wait in lifecycle.intercept(call)]
 
         def finish() -> None:
-            for wait in waits:
-                wait()
+            try:
+                for wait in waits:
+                    wait()
+            except BaseException as error:  # in a user's own function
+                self.session.report(error)
             if isinstance(call, CommandCall):
-                call.verdict.report_end = CommandWatch(call.held.op, after=True) in self._watches()
+                commands = (w for w in self._watches() if isinstance(w, CommandWatch))
+                ends = [w for w in commands if w.after and w.command == call.held.op]
+                call.verdict.report_end = bool(ends)
+                call.verdict.capture = any(watch.captures for watch in ends)
             call.answer()
 
         if waits:

@@ -36,18 +36,6 @@ FILE_OPERATIONS = (
     "symlink",
     "lock",
 )
-COMMANDS = (
-    "sacct",
-    "sacctmgr",
-    "salloc",
-    "sbatch",
-    "scancel",
-    "scontrol",
-    "sinfo",
-    "squeue",
-    "srun",
-    "sstat",
-)
 
 
 def glob_pattern(glob: str) -> str:
@@ -107,6 +95,8 @@ class FileWatch(Watch[FileCall]):
 class CommandWatch(Watch[CommandCall]):
     command: str
     after: bool = False
+    captures: bool = False
+    """Whether the command's standard output must be held back until it has ended."""
 
     def select(self, event: Event) -> CommandCall | None:
         if not isinstance(event, CommandCall):

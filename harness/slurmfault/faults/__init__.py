@@ -1,9 +1,9 @@
 """What can go wrong. Pass one of these to `Cluster.inject`; docs/faults.md describes them."""
 
 from slurmfault._timeline.fault import Context, Fault
-from slurmfault.faults._commands import Banner, CommandDelay, CommandFailure, CommandHang
+from slurmfault.faults._commands import Banner, CommandDelay, CommandFailure, CommandHang, Rewrite
 from slurmfault.faults._daemons import Outage, Stall
-from slurmfault.faults._files import DiskFull, FileDelay, FileError, FileHang, NoLocks
+from slurmfault.faults._files import DiskFull, FileDelay, FileError, FileHang, NoLocks, StaleView
 from slurmfault.faults._nodes import Drain, NetworkPartition, NodeFreeze, NodeLoss
 from slurmfault.faults._resources import (
     Kill,
@@ -38,7 +38,9 @@ __all__ = [
     "Outage",
     "Preempt",
     "ProcessLimit",
+    "Rewrite",
     "ScratchFull",
+    "StaleView",
     "Stall",
     "TimeLimit",
 ]

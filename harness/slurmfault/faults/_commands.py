@@ -1,15 +1,17 @@
 """Faults of Slurm's commands, as their callers meet them on any host."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
 from slurmfault._base.errors import UsageError
 from slurmfault._base.validate import require_count, require_one_of, require_seconds, require_text
+from slurmfault._protocol.paths import COMMANDS
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.events import CommandCall
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.interception import Interception, selects
-from slurmfault._timeline.watches import COMMANDS, CommandWatch
+from slurmfault._timeline.watches import CommandWatch
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,16 +90,50 @@ class CommandHang(_OnCommand):
 
 @dataclass(frozen=True, repr=False)
 class CommandFailure(_OnCommand):
-    """Make the command exit without running, and print nothing. `Outage` gives Slurm's words."""
+    """Make the command exit without running, and print `stderr`. `Outage` gives Slurm's words."""
 
     _: KW_ONLY
     returncode: int = 1
+    stderr: str = ""
 
     def __post_init__(self) -> None:
         require_count("returncode", self.returncode)
+        if self.stderr != "":
+            require_text("stderr", self.stderr)
         if self.returncode > 255:
             raise UsageError(f"returncode must be 255 or less, not {self.returncode}.")
         super().__post_init__()
 
     def _affect(self, call: CommandCall) -> None:
         call.verdict.returncode = self.returncode
+        call.verdict.stderr += self.stderr and self.stderr.removesuffix("\n") + "\n"
+
+
+@dataclass(frozen=True, repr=False)
+class Rewrite(_OnCommand):
+    """Pass the command's standard output through `function`, as a site's wrapper would."""
+
+    function: Callable[[str], str]
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise UsageError(
+                f"function must map text to text, as str.upper does, not {self.function!r}."
+            )
+        super().__post_init__()
+
+    def apply(self, context: FaultContext) -> None:
+        def rewrite(call: CommandCall) -> None:
+            text = self.function(call.verdict.stdout)
+            if not isinstance(text, str):
+                raise UsageError(f"The function of {self!r} must return text, not {text!r}.")
+            call.verdict.stdout = text
+
+        counts = itertools.count(1)
+        context.interceptions.append(
+            Interception(
+                CommandWatch(self.command, after=True, captures=True),
+                lambda call: selects(next(counts), self.nth, self.times),
+                finish=rewrite,
+            )
+        )

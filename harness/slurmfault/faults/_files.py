@@ -4,6 +4,7 @@ import errno as local_errno
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from slurmfault._base.errors import UsageError
 from slurmfault._base.validate import (
@@ -13,11 +14,12 @@ from slurmfault._base.validate import (
     require_seconds,
     require_text,
 )
+from slurmfault._protocol.requests import DropCaches, KeepCaches, Lift
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.events import FileCall
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.interception import Interception, selects
-from slurmfault._timeline.watches import FILE_OPERATIONS, FileWatch
+from slurmfault._timeline.watches import FILE_OPERATIONS, FileWatch, glob_pattern
 from slurmfault.faults._errnos import ERRNOS
 
 _FOLDER_BYTES = 4096
@@ -156,3 +158,17 @@ class NoLocks(_OnFiles):
 
     def apply(self, context: FaultContext) -> None:
         context.apply(FileError("ENOLCK", op="lock", path=self.path, node=self.node))
+
+
+@dataclass(frozen=True, repr=False)
+class StaleView(_OnFiles):
+    """Keep a host's cached view of files from expiring, until it lists their folder."""
+
+    def apply(self, context: FaultContext) -> None:
+        if not context.session.description.site.attribute_cache:
+            raise UsageError(f"{self!r} needs a cache, and this site has attribute_cache=0.")
+        hosts, key = context.hosts, context.new_key()
+        names = [hosts[self.node].name] if self.node else hosts.names
+        context.on_heal(partial(hosts.call, names, DropCaches()))
+        context.on_heal(partial(hosts.call, names, Lift(key)))
+        hosts.call(names, KeepCaches(key, glob_pattern(self.path or "**")))

@@ -6,7 +6,8 @@ from functools import partial
 from typing import ClassVar, Literal
 
 from slurmfault._base.errors import HostError, UsageError
-from slurmfault._base.validate import require_count, require_one_of, require_text
+from slurmfault._base.signals import SIGNALS, signal_name
+from slurmfault._base.validate import require_count, require_text
 from slurmfault._protocol.requests import (
     FillDisk,
     HideProc,
@@ -20,21 +21,6 @@ from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.target import JobProcess
 
-# Linux's numbers, whatever machine runs the test.
-_SIGNALS = {
-    "HUP": 1,
-    "INT": 2,
-    "QUIT": 3,
-    "ABRT": 6,
-    "BUS": 7,
-    "KILL": 9,
-    "USR1": 10,
-    "SEGV": 11,
-    "USR2": 12,
-    "TERM": 15,
-    "CONT": 18,
-    "STOP": 19,
-}
 _MEGABYTE = 1 << 20
 
 
@@ -114,15 +100,13 @@ class Kill(Fault):
     node: str | None = None
 
     def __post_init__(self) -> None:
-        name = getattr(self.signal, "name", self.signal)  # signal.SIGTERM will do too
-        object.__setattr__(self, "signal", str(name).removeprefix("SIG"))
-        require_one_of("signal", self.signal, _SIGNALS)
+        object.__setattr__(self, "signal", signal_name(self.signal))
         if self.process is not None:
             require_text("process", self.process)
 
     def apply(self, context: FaultContext) -> None:
         victim = _victim(context, self.process or "", self.node)
-        context.hosts[victim.node].call(SignalProcess(victim.process.pid, _SIGNALS[self.signal]))
+        context.hosts[victim.node].call(SignalProcess(victim.process.pid, SIGNALS[self.signal]))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

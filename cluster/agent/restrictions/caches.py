@@ -1,0 +1,24 @@
+"""Keep this host's view of shared files from expiring."""
+
+from __future__ import annotations
+
+from agent import mount
+from agent.restrictions.limit import Limit, impose
+from slurmfault._protocol.requests import KeepCaches
+
+_patterns: set[str] = set()
+
+
+class _KeptCaches(Limit):
+    def __init__(self, pattern: str) -> None:
+        super().__init__()
+        self._pattern = pattern
+
+    def enforce(self, value: int | None) -> None:
+        (_patterns.discard if value is None else _patterns.add)(self._pattern)
+        mount.keep_caches(sorted(_patterns))
+
+
+@KeepCaches.handler
+def keep_caches(request: KeepCaches) -> None:
+    impose(request.key, _KeptCaches, (request.pattern,), lambda _: 0)

@@ -1,0 +1,27 @@
+"""A program that an agent has started, and whose output comes piece by piece."""
+
+import secrets
+from collections.abc import Callable, Iterator
+
+from slurmfault._hosts.host import Host
+from slurmfault._protocol.requests import Collect, Collected, SignalGroup
+from slurmfault._protocol.wire import Request
+
+
+class Program:
+    def __init__(self, host: Host, start: Callable[[str], Request[None]]) -> None:
+        """`start` makes the request that starts it under a given key."""
+        self._host = host
+        self._key = secrets.token_hex(8)
+        host.call(start(self._key))
+
+    def output(self) -> Iterator[Collected]:
+        """Go on until it and all its children have closed both streams, however long that takes."""
+        while True:
+            collected = self._host.ask(Collect(self._key)).reply.result()
+            yield collected
+            if collected.is_last:
+                return
+
+    def signal(self, number: int) -> None:
+        self._host.call(SignalGroup(self._key, number))
