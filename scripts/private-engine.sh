@@ -13,6 +13,7 @@ shift
 run=$(mktemp -d /run/slurmfault-XXXXXX)
 [ -e "$state/daemon.json" ] || echo '{"mtu": 1400}' > "$state/daemon.json"
 export DOCKER_HOST="unix://$run/docker.sock"
+: > "$state/log"
 # shellcheck disable=SC2086
 dockerd --config-file "$state/daemon.json" --host "$DOCKER_HOST" --data-root "$state/data" \
     --exec-root "$run" --pidfile "$run/pid" --containerd-namespace "$(basename "$run")" \

@@ -7,7 +7,7 @@ from slurmfault._software import conda
 
 ACTIVATE = r"""
 echo Activating
-export TOOL_DATA="$CONDA_PREFIX/share/tool" CONDA_BACKUP_X=1
+export TOOL_PATH="$CONDA_PREFIX/share/tool" CONDA_BACKUP_X=1
 export TOOL_TEXT=$'a "b" \'c\' $(d) \\ ]] \xc3\xa9\nline'
 export PATH="$CONDA_PREFIX/bin.AVX2:$PATH"
 export LD_LIBRARY_PATH="$CONDA_PREFIX/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
@@ -59,7 +59,7 @@ def test_activation_reaches_jobs_logins_and_modules(make_conda_package, own_cach
     with Cluster(site) as cluster:
         for launcher in ("", "srun", "env -i bash -lc '\"$@\"' -"):
             seen = seen_by(launcher)
-            assert (seen["TOOL_DATA"], seen["TOOL_MODE"]) == (f"{default}/share/tool", "fast")
+            assert (seen["TOOL_PATH"], seen["TOOL_MODE"]) == (f"{default}/share/tool", "fast")
             assert (seen["TOOL_TEXT"], seen["LD_LIBRARY_PATH"]) == (TEXT, f"{default}/lib")
             assert seen["PATH"].startswith(f"{default}/bin.AVX2:/opt/projects/default/bin:")
             assert seen["JULIA_DEPOT_PATH"] == f"/shared/home/.julia:{default}/share/julia:"
@@ -68,7 +68,7 @@ def test_activation_reaches_jobs_logins_and_modules(make_conda_package, own_cach
         loaded = seen_by("module load tool;")
         unloaded = seen_by("module load tool; module unload tool;")
 
-    assert loaded["TOOL_DATA"] == f"{module}/share/tool"
+    assert loaded["TOOL_PATH"] == f"{module}/share/tool"
     assert loaded["TOOL_TEXT"] == TEXT.replace("\n", " ")
     assert loaded["LD_LIBRARY_PATH"] == f"{module}/lib:{default}/lib"
     assert loaded["PATH"].startswith(f"{module}/bin.AVX2:")

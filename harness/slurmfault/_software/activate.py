@@ -28,6 +28,11 @@ _SOURCE_ALL = 'for script; do . "$script"; done >&2; exec /usr/bin/env -0'
 # bash's own variables, and what scripts keep for a deactivation that never comes.
 _NOT_KEPT = re.compile(r"_|SHLVL|(OLD)?PWD|.*CONDA.*(BACKUP|SET).*|.*_BACKUP")
 
+# Lists of folders, which add up. CUDA_PATH and its like name one folder, and do not.
+_SEARCH_PATH = re.compile(
+    r"(|C|MAN|INFO|CLASS|MODULE|PYTHON|(LD_)?LIBRARY_|\w+_INCLUDE_|PKG_CONFIG_|CMAKE_PREFIX_)PATH"
+)
+
 # By Open MPI's major version. Each complains of an older name, or ignores it.
 _BINDING = {
     4: "OMPI_MCA_hwloc_base_binding_policy",
@@ -137,7 +142,8 @@ def _prepare_apptainer(path: str) -> None:
 
 
 def _is_search_path(name: str, value: str) -> bool:
-    return name.endswith("PATH") and bool(value.strip(":"))
+    is_list = _SEARCH_PATH.fullmatch(name) or (name.endswith("PATH") and ":" in value)
+    return bool(is_list and value.strip(":"))
 
 
 def _shell(name: str, value: str) -> str:
