@@ -11,7 +11,8 @@ from slurmfault._site.image import Image
 
 # A site's image as people make one: its own Slurm, user, software and entry point.
 OWN_SOFTWARE = r"""
-useradd --create-home user
+echo user:x:1000:1000::/home/user:/bin/sh >> /etc/passwd
+echo user:x:1000: >> /etc/group
 mkdir -p /opt/site/bin
 printf '#!/bin/sh\necho "solver $SOLVER_LICENCE"\n' > /opt/site/bin/solver
 printf '#!/bin/sh\nexit 1\n' > /opt/site/bin/python3

@@ -103,8 +103,10 @@ def _context(layer: Layer) -> io.BytesIO:
     return buffer
 
 
-# A base image may put a Python or a compiler of its own first on the PATH.
+# A base image may put a Python or a compiler of its own first on the PATH, and name its own
+# slurm.conf.
 _PROLOGUE = """exec 2>&1
 rm layer.sh Dockerfile
+unset SLURM_CONF
 export BASE_PATH="$PATH" PATH="/usr/sbin:/usr/bin:/sbin:/bin:$PATH:/usr/local/sbin:/usr/local/bin"
 """
