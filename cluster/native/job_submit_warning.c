@@ -1,9 +1,13 @@
 /* Put what the harness needs to know of a job, and no Slurm command shows, in its AdminComment.
  *
  * TimeLimit has to stop the clock's first jump at the job's --signal warning. And Slurm keeps no
- * record of an array task that is cancelled while it waits. */
+ * record of an array task that is cancelled while it waits.
+ *
+ * Also refuse a job that an imported site would take, if it asks for more nodes than are real. */
 #include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
+#include <stdio.h>
+#include <string.h>
 
 const char plugin_name[] = "Record the warning's lead time and the array's indices";
 const char plugin_type[] = "job_submit/warning";
@@ -15,10 +19,35 @@ int init(void) { return SLURM_SUCCESS; }
 int fini(void) { return SLURM_SUCCESS; }
 int job_modify(void) { return SLURM_SUCCESS; }
 
-int job_submit(job_desc_msg_t *job)
+/* slurm_conf.real_nodes writes that file. */
+static int lacks_real_nodes(const job_desc_msg_t *job, char **message)
+{
+    FILE *table = fopen("/etc/slurmfault/real-nodes", "re");
+    unsigned asked = job->min_nodes == NO_VAL ? 1 : job->min_nodes, real, allowed, is_default;
+    char name[256];
+    int lacks = 0;
+
+    while (table && !lacks && fscanf(table, "%255s %u %u %u", name, &real, &allowed, &is_default) == 4)
+        lacks = (job->partition ? !strcmp(job->partition, name) : is_default) && real < asked &&
+                asked <= allowed;
+    if (table)
+        fclose(table);
+    if (lacks)
+        slurm_xstrfmtcat(message,
+                         "%sslurmfault: this job fits the site, but not its real nodes: it needs %u, "
+                         "and the partition %s has %u. Ask for fewer, or import the site with more "
+                         "(nodes=N, or --nodes N).",
+                         *message ? "\n" : "", asked, name, real);
+    return lacks;
+}
+
+int job_submit(job_desc_msg_t *job, uint32_t user, char **message)
 {
     char **comment = &job->admin_comment;
 
+    (void)user;
+    if (lacks_real_nodes(job, message))
+        return ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE;
     if (job->warn_signal && job->warn_time)
         slurm_xstrfmtcat(comment, "%swarn_time=%u", *comment ? " " : "", job->warn_time);
     if (job->array_inx)

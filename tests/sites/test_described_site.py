@@ -2,7 +2,7 @@
 
 import pytest
 
-from slurmfault import FaultNeverFired, Site, SubmissionRefused, faults, when
+from slurmfault import Cluster, FaultNeverFired, Site, SubmissionRefused, UsageError, faults, when
 
 FILTER = """
 function slurm_job_submit(job, partitions, uid)
@@ -111,3 +111,8 @@ def test_the_time_limit_and_a_lost_node_work_there(fault_cluster, script):
     job = script("echo attempt ${SLURM_RESTART_COUNT:-0}; sleep 600", OK).wait()
 
     assert [attempt.state for attempt in job.attempts] == ["NODE_FAIL", "TIMEOUT"]
+
+
+def test_a_file_in_a_folders_place_is_the_sites_mistake():
+    with pytest.raises(UsageError, match=r"files cannot be installed.*Is a directory"):
+        Cluster(Site(nodes=1, accounting=False, files={"/etc/slurm": ""})).__enter__()

@@ -101,3 +101,14 @@ def test_a_job_is_too_large_only_if_waiting_cannot_help(nodes, required, is_idle
     why = why_too_large(job, {"a": {"n1"}, "b": {"n1", "n2"}}, is_idle=is_idle)
 
     assert (words in why, bool(why)) == (True, bool(words))
+
+
+def test_the_submit_plugin_learns_how_many_nodes_are_real_and_allowed():
+    site = Site(
+        node_groups={"n[1-2]": {}, "n[3-50]": {"State": "FUTURE"}},
+        partitions={"a": {"MaxNodes": 10}, "b": {"Nodes": "n[48-50]"}},
+    )
+
+    table = files_of(site, "slurmctld")["/etc/slurmfault/real-nodes"].content
+
+    assert table == b"a 2 10 1\nb 0 3 0\n"

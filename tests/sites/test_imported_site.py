@@ -17,6 +17,7 @@ def test_a_large_sites_refusals_hold(script):
     assert job.output == "atlas gpu[001-002]\n"
     for options, words in [
         (["--nodes=513"], "Node count specification invalid"),
+        (["--nodes=3"], "not its real nodes: it needs 3, and the partition batch has 2"),
         (["--time=3-0"], "time limit is invalid"),
         (["--mem=200G"], "configuration is not available"),
         (["--partition=gpu"], "Invalid account"),
@@ -27,7 +28,7 @@ def test_a_large_sites_refusals_hold(script):
 
 
 @large
-@pytest.mark.parametrize("option", ["--nodes=100", "--ntasks=65", "--nodelist=cpu0500"])
+@pytest.mark.parametrize("option", ["--ntasks=65", "--nodelist=cpu0500"])
 def test_a_job_that_fits_only_the_real_site_says_so(script, option):
     with pytest.raises(SubmissionRefused, match="fits the site, but not its real nodes"):
         script("true", option).wait()

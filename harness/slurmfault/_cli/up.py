@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
 def _welcome(cluster: Instance, site: Site) -> str:
     lines = [cluster_of(cluster).run("sinfo").stdout]
     if cluster.session.description.has_placeholders:
-        lines.append("Only the nodes above are real. A job that needs others will never start.")
+        lines.append("Only the nodes above are real. A job that needs others cannot start.")
     if site.ssh:
         lines.append(f"Log in with: ssh -F {cluster.access.ssh.config} login")
     if site.rest:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from slurmfault import _software
 from slurmfault._base.deadline import Deadline
-from slurmfault._base.errors import HostError, SlurmfaultError
+from slurmfault._base.errors import HostError, SlurmfaultError, UsageError
 from slurmfault._hosts import engine, images, inventory
 from slurmfault._hosts.containers import Containers
 from slurmfault._hosts.host import AgentError, Host
@@ -27,6 +27,7 @@ from slurmfault._protocol.requests import (
 )
 from slurmfault._site import daemons, services
 from slurmfault._site.description import CONTROLLER, Description
+from slurmfault._site.site import Site
 from slurmfault._slurm.control import Control
 from slurmfault._slurm.records import FINAL_STATES
 
@@ -66,7 +67,7 @@ def start(
             attribute_cache=site.attribute_cache,
             jobs_have_cgroups=description.jobs_have_cgroups,
         )
-        with _blaming_the_host():
+        with _blaming_the_host(), _blaming_the_files(site):
             host.call(request)
         for command in described.setup:
             if (done := host.run(["sh", "-ec", command])).returncode != 0:
@@ -109,6 +110,18 @@ def _blaming_the_host() -> Iterator[None]:
             f"  It also takes kernel modules. Run `sudo modprobe -a {_KERNEL_MODULES}` on the "
             "engine's machine; if they are not found after a kernel upgrade, reboot."
         ) from error
+
+
+@contextmanager
+def _blaming_the_files(site: Site) -> Iterator[None]:
+    try:
+        yield
+    except AgentError as error:
+        # Its message ends in the path that could not be made, or in a folder above that.
+        at_fault = str(error).rpartition(": ")[2].strip("'")
+        if error.errno and any(f"{path}/".startswith(f"{at_fault}/") for path in site.files):
+            raise UsageError(f"One of the site's files cannot be installed. {error}") from None
+        raise
 
 
 def _start_daemon(host: Host, daemon: Daemon) -> None:

@@ -149,4 +149,5 @@ def _common_files(
 def _controller_files(site: Site) -> tuple[File, ...]:
     text = (data_directory("cluster") / "config/slurmdbd.conf").read_text()
     text += "".join(f"{line}\n" for line in services.JWT_SETTINGS)
-    return (File("/etc/slurm/slurmdbd.conf", text.encode(), 0o600, "slurm"),) * site.rest
+    counts = File("/etc/slurmfault/real-nodes", slurm_conf.real_nodes(site).encode())
+    return (counts, *(File("/etc/slurm/slurmdbd.conf", text.encode(), 0o600, "slurm"),) * site.rest)

@@ -95,21 +95,36 @@ def slurm_conf(site: Site, general: Settings) -> str:
         f"Nodes={real} PriorityTier=65533 PreemptMode=OFF Hidden=YES AllowGroups=root "
         "DisableRootJobs=NO"
     )
-    lines += [*_partition_lines(site), f"PartitionName={preemption.PREEMPTOR} {hidden}"]
+    lines += (
+        " ".join([f"PartitionName={n}", *own.words()]) for n, own in _partitions(site).items()
+    )
+    lines.append(f"PartitionName={preemption.PREEMPTOR} {hidden}")
     return _text(lines)
 
 
-def _partition_lines(site: Site) -> list[str]:
+def _partitions(site: Site) -> dict[str, Settings]:
     tables = Tables.of(site.partitions)
     has_default = any(table.get("Default", "").upper() == "YES" for table in tables.values())
-    lines: list[str] = []
+    complete: dict[str, Settings] = {}
     for name, table in tables.items():
         usual = {"Nodes": "ALL", "MaxTime": "INFINITE", "GraceTime": site.grace_time}
-        usual["Default"] = "NO" if lines or has_default else "YES"
+        usual["Default"] = "NO" if complete or has_default else "YES"
+        complete[name] = Settings(usual.items()) | table
+    return complete
+
+
+def real_nodes(site: Site) -> str:
+    """For our submit plugin: each partition's count of real and of allowed nodes."""
+    is_real = {name: group.is_real for group in node_groups(site) for name in group.names}
+    lines = []
+    for name, table in _partitions(site).items():
+        members = is_real if table["Nodes"].upper() == "ALL" else hostlist.expand(table["Nodes"])
+        most = int(table["MaxNodes"]) if table.get("MaxNodes", "").isdecimal() else len(members)
+        real = sum(is_real.get(node, True) for node in members)
         lines.append(
-            " ".join([f"PartitionName={name}", *(Settings(usual.items()) | table).words()])
+            f"{name} {real} {min(most, len(members))} {table['Default'].upper() == 'YES':d}"
         )
-    return lines
+    return _text(lines)
 
 
 def cgroup_conf(site: Site, release: Release, cgroup: int, theirs: str) -> str:

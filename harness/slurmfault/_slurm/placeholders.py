@@ -1,7 +1,7 @@
 """Find the jobs that fit a site, but not the few of its nodes that are real.
 
 Slurm counts the others, with State=FUTURE, when it accepts a job. It would keep such a job waiting
-for ever.
+for ever. Our submit plugin refuses those that ask for too many nodes, and this finds the rest.
 """
 
 import contextlib

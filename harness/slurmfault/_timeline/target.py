@@ -144,9 +144,14 @@ class Target:
             is_held, attempts = self.hold(record), tracker.attempts(record)
             if is_held and record.is_on_nodes:
                 return record
-            if is_held and attempts and self._is_at_own_call(record):
+            if (
+                is_held
+                and attempts
+                and record.state == "COMPLETING"
+                and self._is_at_own_call(record)
+            ):
                 return attempts[-1]  # Slurm is ending it, but its processes are still there
-            if tracker.is_final(record) or self._is_at_own_call(record):
+            if tracker.is_final(record) or (self._is_at_own_call(record) and not is_held):
                 raise self.missed(f"job {record.id} had ended")
             if isinstance(event, FileCall) and event.launches_task:
                 event.answer()
