@@ -1,5 +1,6 @@
 """Where faults are aimed, how runs are judged and how the search goes, on made-up runs."""
 
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
@@ -10,7 +11,9 @@ from hypothesis import find
 from slurmfault import UsageError, faults, strategies
 from slurmfault._check.aiming.baseline import Baseline
 from slurmfault._check.aiming.injection_points import BaselineProfile
+from slurmfault._check.aiming.time_limit import has_own_timer
 from slurmfault._check.explore import Exploration, Search, save_path
+from slurmfault._check.kinds import KINDS
 from slurmfault._check.verdicts import TrialRecord, judge
 from slurmfault._slurm.shell import Result
 from slurmfault._timeline.schedule import describe
@@ -24,7 +27,7 @@ RIGHT = {"/answer": File("a", "a", "21\n", 3)}
 def run_of(*acts, state="COMPLETED", results=RIGHT, **fields):
     """A number is a pause. "save X", "replace X", "load X", "fault" and "again" are as they say.
 
-    Anything else is printed.
+    "flush N" writes to a file that stays open. Anything else is printed.
     """
     events, outputs, now, first_fault = [], [""], 0.0, None
 
@@ -44,6 +47,12 @@ def run_of(*acts, state="COMPLETED", results=RIGHT, **fields):
                 add(op, written, handle=("c1", number), size=10 * (op == "write"))
             if verb == "replace":
                 add("rename", written, target=f"/{name}")
+        elif verb == "flush":  # a header, and then the block of that number
+            handle = ("c1", -len(outputs))
+            if all(event.handle != handle for event in events):
+                add("open", "/h5", handle=handle)
+            add("write", "/h5", handle=handle, size=8)
+            add("write", "/h5", handle=handle, size=100, offset=100 * int(name))
         elif verb == "load":
             add(LOAD, f"/{name}")
         elif verb == "fault":
@@ -178,6 +187,135 @@ def test_results_that_differ_between_clean_runs_are_not_compared(fields, verdict
     run = run_of(*HALF, "again", *REST, **fields)
 
     assert judge(run, CLEAN, expected, None, kills=True)[0] == verdict
+
+
+def silent(count, *each):
+    return [0.1, *each] * count
+
+
+def flushes(first, last):
+    return [act for n in range(first, last + 1) for act in (0.1, f"flush {n}")]
+
+
+SHARDS = [f"save shard{n}" for n in range(5)]
+STAGES = [1, "save aligned", 1, "save sorted", 1, "save called", 1]
+EVIDENCE = {
+    "a cached input": (
+        ["save in", *steps(1, 6)],
+        ["save in", *steps(1, 3), "fault", "again", "load in", *steps(1, 6)],
+        "unverified",
+    ),
+    "a cached input of a silent job": (
+        [1, "save in", 3],
+        [1, "save in", 1, "fault", "again", "load in", 3],
+        "unverified",
+    ),
+    "a cache of many files": ([*SHARDS, 3], [*SHARDS, 1, "fault", "again", 3], "unverified"),
+    "a cached input beside a checkpoint that is never read": (
+        ["save in", *silent(6, "save ckpt")],
+        ["save in", *silent(3, "save ckpt"), "fault", "again", "load in", *silent(6, "save ckpt")],
+        "restarted",
+    ),
+    "finished stages": (STAGES, [*STAGES[:4], "fault", "again", *STAGES[4:]], "survived"),
+    "a checkpoint that is read": (
+        silent(6, "save ckpt"),
+        [*silent(3, "save ckpt"), "fault", "again", "load ckpt", *silent(3, "save ckpt")],
+        "survived",
+    ),
+    "saves by the clock on a slow node": (
+        silent(6, "save ckpt"),
+        [*silent(3, "save ckpt"), "fault", "again", "load ckpt", *silent(8, "save ckpt")],
+        "unverified",
+    ),
+    "saves by the clock on a fast node": (
+        silent(6, "save ckpt"),
+        [*silent(3, "save ckpt"), "fault", "again", *silent(4, "save ckpt")],
+        "unverified",
+    ),
+    "flushes that go on": (
+        flushes(1, 8),
+        [*flushes(1, 4), "fault", "again", *flushes(5, 8)],
+        "survived",
+    ),
+    "flushes that begin again": (
+        flushes(1, 8),
+        [*flushes(1, 4), "fault", "again", *flushes(1, 8)],
+        "unverified",
+    ),
+}
+
+
+def judged(clean, acts, progress=None):
+    clean, run = run_of(*clean, "save answer"), run_of(*acts, "save answer")
+    return judge(run, clean, Expectation(clean, clean), progress, kills=True)
+
+
+@pytest.mark.parametrize("name", EVIDENCE)
+def test_survived_needs_evidence_that_work_was_kept(name):
+    clean, acts, expected = EVIDENCE[name]
+
+    verdict, reason = judged(clean, acts)
+
+    assert verdict == expected
+    assert ("--progress" in reason) == (verdict == "unverified")
+
+
+def test_the_suggested_progress_settles_the_verdict():
+    clean, acts, _ = EVIDENCE["a cached input"]
+
+    (option,) = shlex.split(judged(clean, acts)[1].partition("--progress=")[2])
+
+    assert judged(clean, acts, option)[0] == "restarted"
+
+
+@pytest.mark.parametrize(("first", "verdict"), [(11, "restarted"), (41, "survived")])
+def test_steps_that_are_reported_by_the_clock_are_judged_by_their_numbers(first, verdict):
+    def reports(*numbers):
+        return [act for n in range(*numbers, 10) for act in (0.1, f"step {n}")]
+
+    acts = [*reports(10, 40), "fault", "again", *reports(first, 80)]
+
+    assert judged(reports(10, 80), acts, r"step (\d+)")[0] == verdict
+
+
+def test_a_file_that_stays_open_is_struck_in_a_middle_flush():
+    run = run_of(*flushes(1, 8))
+
+    plan = KINDS["kill-mid-write"].plan(Baseline(run, BaselineProfile(run, run), (), "24.11", ""))
+
+    assert plan.aim == "54 of 108 bytes into /h5 (flush 5 of 8)"
+
+
+@pytest.mark.parametrize(
+    ("fields", "verdict"), [({"state": "FAILED"}, "failed"), ({"results": WRONG}, "wrong-result")]
+)
+def test_a_job_that_goes_wrong_before_the_fault_is_flaky(fields, verdict):
+    run = run_of("crash", miss="It never fired.", **fields)
+
+    found, reason = judge(run, CLEAN, Expectation(CLEAN, CLEAN), None, kills=True)
+
+    assert (found, reason[:16]) == (verdict, "The job is flaky")
+
+
+@pytest.mark.parametrize(("trusted", "verdict"), [(True, "survived"), (False, "wrong-result")])
+def test_verify_has_the_last_word_unless_it_passes_without_the_job(trusted, verdict):
+    run = run_of(*HALF, "again", *REST, results=WRONG, verification=Result("check", 0, "", ""))
+    expected = Expectation(CLEAN, CLEAN)
+    expected.trusts_verify = trusted
+
+    assert judge(run, CLEAN, expected, None, kills=True)[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("program", "has_timer"),
+    [
+        ("if time.monotonic() - began > 3600: stop()", True),
+        ("t = perf_counter()\nspent = now() - t\nwhile spent < LIMIT:", True),
+        ("t = perf_counter()\nif epoch > 3:\n  print(perf_counter() - t)", False),
+    ],
+)
+def test_a_monotonic_clock_is_a_timer_only_if_it_is_tested(program, has_timer):
+    assert has_own_timer(replace(TARGET, source=f"sbatch job.sh\n{program}")) == has_timer
 
 
 def test_results_that_are_named_after_the_job_are_compared_by_content():

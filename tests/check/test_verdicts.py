@@ -12,6 +12,7 @@ STEPS = {"results": ["answer.txt"], "progress": r"step (\d+)"}
 
 HABITS = [
     ("shell/no_checkpoint.sbatch", STEPS, {"preempt": "restarted", "kill-mid-write": "not-tested"}),
+    ("shell/local_scratch.sbatch", STEPS, {"preempt": "restarted"}),
     ("shell/appends.sbatch", STEPS, {"preempt": "wrong-result"}),
     ("shell/no_requeue.sbatch", STEPS, {"preempt": "failed", "time-limit": "failed"}),
     ("shell/resubmits.sbatch", STEPS, {"time-limit": "survived"}),
@@ -68,3 +69,11 @@ def test_verify_judges_a_result_that_differs_from_run_to_run():
         assert check.trial("missing-proc").verdict == "survived"
         is_enforced = not capabilities.WHY_MISSING["memory"](check._checker.slurm)
         assert check.trial("oom").verdict == ("failed" if is_enforced else "not-tested")
+
+
+def test_an_old_result_in_the_folder_does_not_pass_verify(tmp_path):
+    (tmp_path / "job.sh").write_text("#!/bin/bash\nsrun sh -c 'echo 55 > answer.txt'\ntrue\n")
+    (tmp_path / "answer.txt").write_text("55\n")
+
+    with Check(tmp_path / "job.sh", verify="grep -qx 55 answer.txt") as check:
+        assert check.trial("stripped-env").verdict == "wrong-result"

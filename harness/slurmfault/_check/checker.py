@@ -1,7 +1,8 @@
 """A job, its baseline and its trials."""
 
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -15,10 +16,12 @@ from slurmfault._check.aiming.injection_points import BaselineProfile
 from slurmfault._check.kinds import KINDS, Kind
 from slurmfault._check.restart_detection import steps_in
 from slurmfault._check.verdicts import TrialRecord
+from slurmfault._protocol.paths import WORK
 from slurmfault._site import releases
 from slurmfault._slurm.job import last_lines
 from slurmfault._timeline import schedule as schedules
 from slurmfault._timeline.schedule import Step
+from slurmfault._trials.comparison import Leeway
 from slurmfault._trials.fitting.site_inference import SiteInference
 from slurmfault._trials.fitting.stand_ins import shown
 from slurmfault._trials.folder import Folder
@@ -26,7 +29,7 @@ from slurmfault._trials.request import Request
 from slurmfault._trials.results import Expectation
 from slurmfault._trials.run import Run
 from slurmfault._trials.runner import Runner, TrialContext
-from slurmfault._trials.trace import saves_in
+from slurmfault._trials.trace import LOAD, saves_in
 
 _MOST_FITTINGS = 6
 # Slurm takes about 20 s to miss a node and to start its job again.
@@ -99,14 +102,21 @@ class Checker:
                 break
         second = first if _problem_of(first) else self._runner.run(self.fit, self.request.timeout)
         if problem := _problem_of(second):
+            if second is not first:
+                problem = f"It is flaky: it passed once, and then not again. {problem}"
             raise BaselineFailed(problem, second)
-        expected = Expectation(first, second)
+        expected = Expectation(first, second, Leeway(self.request.tolerance, self.request.ignore))
+        copied = {f"{WORK}/{name}" for name in self.folder.names}
+        first_saves, saves = ({save.path for save in saves_in(r.events)} for r in (first, second))
+        self._runner.old_outputs = copied & first_saves & saves
+        expected.trusts_verify = not self._runner.verifies_without_the_job(self.fit)
         source = re.sub(r"(?m)^\s*#.*", "", "\n".join(self.folder.sources.values()))
         baseline = Baseline(
             second, BaselineProfile(first, second), [*self.request.env], self.slurm, source
         )
         self._known = baseline, expected
         self.notes = [*second.setup_problems, *_notes(self.request, second, expected)]
+        self.notes += _old_state(second, self._runner.old_outputs)
 
     def _scheduled(self, steps: list[Step]) -> TrialRecord:
         if not steps:
@@ -131,11 +141,12 @@ class Checker:
         verdict, reason = verdicts.judge(
             run, baseline, self._known[1], self.request.progress, kills=bool(kind and kind.kills)
         )
+        is_flaky = verdicts.is_flaky(run, self._known[1])
         return TrialRecord(
             fault=name,
             verdict=verdict,
             reason=reason,
-            mitigation=kinds.mitigation(verdict, kind),
+            mitigation=kinds.AGAINST_FLAKINESS if is_flaky else kinds.mitigation(verdict, kind),
             findings=verdicts.findings_of(run) if verdict in verdicts.BAD else (),
             aim=plan.aim,
             run=run,
@@ -150,10 +161,16 @@ class Checker:
             trial = self._tried(
                 trial.fault, time_limit.plan_early_limit(self.baseline), KINDS[trial.fault]
             )
+        has_timed_out = trial.run and any(job.state == "TIMEOUT" for job in trial.run.jobs)
         if was_outrun(trial):
             reason = "The job finished between the warning and the limit. Make it run longer."
-        elif trial.verdict == "failed" and time_limit.has_own_timer(self.baseline):
-            reason = "The job stops itself with a timer that the cluster's clock does not move."
+        elif (
+            trial.verdict == "failed" and has_timed_out and time_limit.has_own_timer(self.baseline)
+        ):
+            reason = (
+                "The job stops itself with a timer that the cluster's clock does not move. "
+                "Set that timer to a few seconds, and the clean runs will go through it."
+            )
         else:
             return trial
         return replace(trial, verdict="not-tested", reason=reason, mitigation=None, findings=())
@@ -181,11 +198,10 @@ def _written(run: Run) -> str:
 
 def _notes(request: Request, baseline: Run, expected: Expectation) -> list[str]:
     notes = []
-    if expected.unstable and not request.verify:
-        notes.append(
-            f"Two clean runs gave a different {shown(expected.unstable[0])}, so results cannot be "
-            "compared. Give --verify COMMAND, which exits with 0 if a result is right."
-        )
+    if (request.results or request.verify) and not (
+        expected.is_whole or expected.is_verified(baseline)
+    ):
+        notes.append(expected.why_unverified())
     if not request.results and not request.verify:
         notes.append(
             f"Without --result or --verify there is nothing to compare. {_written(baseline)}"
@@ -196,3 +212,14 @@ def _notes(request: Request, baseline: Run, expected: Expectation) -> list[str]:
             "whether work was redone."
         )
     return notes
+
+
+def _old_state(baseline: Run, old_outputs: Collection[str]) -> list[str]:
+    first_use: dict[str, str] = {}
+    for event in baseline.events:
+        first_use.setdefault(event.target or event.path, event.op)
+    return [
+        f"The job read the {name} that was in the folder, and then replaced it. If that is a "
+        f"checkpoint of an earlier run, add --exclude={shlex.quote(name)}"
+        for name in [shown(path) for path in sorted(old_outputs) if first_use.get(path) == LOAD][:3]
+    ]

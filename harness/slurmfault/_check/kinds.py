@@ -20,11 +20,17 @@ _FULL_FOR_AT_LEAST = 5
 
 def _kill_mid_write(baseline: Baseline) -> Plan:
     save, series = baseline.middle_save()
-    if len(baseline.profile.saves) < 2:
+    earlier, size, name = 0, save.size, _named(save, series)
+    if flushed := baseline.flushed_file():
+        save, flushes = flushed
+        sizes, middle = [sum(write.size for write in each) for each in flushes], len(flushes) // 2
+        series, earlier, size = [save], sum(sizes[:middle]), sizes[middle]
+        name = f"{shown(save.path)} (flush {middle + 1} of {len(flushes)})"
+    elif len(baseline.profile.saves) < 2:
         raise Untestable("The job saves only once, so there is no earlier good save to lose.")
-    stored = save.size // 2 if save.size >= _SMALLEST_TORN else 0
-    trigger = baseline.writing(save, series, stored)
-    aim = f"{stored} of {save.size} bytes into {_named(save, series)}"
+    stored = size // 2 if size >= _SMALLEST_TORN else 0
+    trigger = baseline.writing(save, series, earlier + stored)
+    aim = f"{stored} of {size} bytes into {name}"
     return Plan(aim, lambda trial: inject(trial, faults.NodeLoss(), trigger))
 
 
@@ -136,6 +142,7 @@ _AGAINST_SILENCE = (
     "Let the script fail when a command does (set -eo pipefail), and make a step that runs twice "
     "harmless: replace results, and never append to them."
 )
+AGAINST_FLAKINESS = "Find out why some runs fail. Until then, no verdict can be trusted."
 _AGAINST_HANGS = "Give every wait a time-out. A job that is killed leaves its lock files behind."
 
 

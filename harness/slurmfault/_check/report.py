@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from slurmfault._base.text import printable
+from slurmfault._check.assumptions import assumptions
 from slurmfault._check.checker import BaselineFailed, Checker
 from slurmfault._check.explore import CONFIRMATIONS, Exploration
 from slurmfault._check.kinds import KINDS
@@ -39,6 +40,10 @@ class Report:
     def has_failed(self) -> bool:
         return bool(self.problem or self.found or any(t.verdict in BAD for t in self.trials))
 
+    @property
+    def assumptions(self) -> list[str]:
+        return assumptions(self.check.fit.site, [trial.fault for trial in self.trials])
+
     def worst_first(self) -> list[TrialRecord]:
         order = list(KINDS)
         return sorted(self.trials, key=lambda t: (VERDICTS.index(t.verdict), order.index(t.fault)))
@@ -51,6 +56,7 @@ class Report:
             "slurm": check.slurm,
             "adaptations": list(check.fit.adaptations),
             "notes": check.notes,
+            "assumptions": self.assumptions,
             "baseline": {
                 "passed": not problem,
                 "reason": problem.reason if problem else None,
@@ -90,6 +96,8 @@ class Report:
                 sections.append(
                     f"{names}: restarted\n{_wrapped('  Fix: ', restarted[0].mitigation)}"
                 )
+        if assumed := [_wrapped("  - ", text) for text in self.assumptions]:
+            sections.append("\n".join(["These verdicts assume:", *assumed]))
         if self.exploration:
             sections.append(_wrapped("Search: ", self._search_summary(self.exploration)))
         if self.found:
@@ -106,7 +114,7 @@ class Report:
             run = check.baseline.run
             clean = Case("baseline", "passed", "No fault.", run.evidence)
         trials = [*filter(None, [self.found]), *self.worst_first()]
-        notes = list(check.notes)
+        notes = [*check.notes, *(f"Assumed: {text}" for text in self.assumptions)]
         if self.exploration:
             notes.append(f"Search: {self._search_summary(self.exploration)}")
         return Page(

@@ -16,14 +16,14 @@ _TEST = '''\
 
 from pathlib import Path
 
-from slurmfault import Checker, faults, when
+from slurmfault import Check, faults, when
 
 SCHEDULE = [
 {steps}]
 
 
 def test_the_job_outlasts_the_schedule():
-    with Checker(
+    with Check(
 {arguments}    ) as check:
         trial = check.trial(SCHEDULE)
 

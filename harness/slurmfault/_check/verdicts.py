@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 
-from slurmfault._check.restart_detection import repeated_work
+from slurmfault._check.restart_detection import kept_work
 from slurmfault._signatures import findings_in
 from slurmfault._signatures.findings import Finding
 from slurmfault._trials.results import Expectation
@@ -39,26 +39,46 @@ def judge(
     run: Run, baseline: Run, expected: Expectation, progress: str | None, *, kills: bool
 ) -> tuple[str, str]:
     """The verdict and the reason for it."""
+    if is_flaky(run, expected):
+        verdict, problem = _trouble(run, expected) or ("", "")
+        return verdict, f"The job is flaky: it went wrong before any fault. {problem}"
     if run.miss:
         return "not-tested", run.miss
-    if run.hang:
-        return "hung", run.hang
-    wrong = expected.differences(run) or rejection(run)
-    is_right = not wrong and (expected.is_whole or run.verification is not None)
-    if problem := failure(run, is_right=is_right):
-        return "failed", problem
-    if wrong:
-        return "wrong-result", f"Slurm says COMPLETED, but {wrong}."
-    work = repeated_work(baseline, run, progress, kills=kills)
-    if not work.everything and kills and _came_too_late(run, baseline):
+    if trouble := _trouble(run, expected):
+        return trouble
+    work = kept_work(baseline, run, progress, kills=kills)
+    if work.is_kept is not False and kills and _came_too_late(run, baseline):
         return "not-tested", "The job had saved all its work before the fault. Make it run longer."
-    if not is_right:
-        return "unverified", f"It completed, with no result to compare. {work.evidence}".strip()
-    verdict = "restarted" if work.everything else "survived"
-    same = "The same result." if expected.is_whole else "The result passed --verify."
+    if not (expected.is_whole or expected.is_verified(run)):
+        seen = work.evidence if work.is_kept is not None else ""
+        parts = ("It completed.", seen, expected.why_unverified())
+        return "unverified", " ".join(filter(None, parts))
+    is_same = expected.is_whole and not expected.differences(run)
+    same = "The same result." if is_same else "The result passed --verify."
     if any(job.state == "OUT_OF_MEMORY" for job in run.unfinished):
         same += " Slurm says OUT_OF_MEMORY all the same."
+    verdict = {True: "survived", False: "restarted", None: "unverified"}[work.is_kept]
     return verdict, f"{same} {work.evidence}".strip()
+
+
+def is_flaky(run: Run, expected: Expectation) -> bool:
+    """Whether a job that passed its clean runs went wrong although no fault had fired."""
+    return bool(run.miss and not run.first_fault and _trouble(run, expected))
+
+
+def _trouble(run: Run, expected: Expectation) -> tuple[str, str] | None:
+    """The bad verdict that a run has earned, and the reason for it."""
+    if run.hang:
+        return "hung", run.hang
+    is_verified = expected.is_verified(run)
+    differences = "" if is_verified and not run.missing else expected.differences(run)
+    wrong = differences or rejection(run)
+    if problem := failure(run, is_right=not wrong and (expected.is_whole or is_verified)):
+        return "failed", problem
+    if wrong:
+        hint = "" if rejection(run) else expected.suggestion(run)
+        return "wrong-result", f"Slurm says COMPLETED, but {wrong}. {hint}".strip()
+    return None
 
 
 def failure(run: Run, *, is_right: bool = False) -> str:

@@ -46,6 +46,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     judging = group(
         "judging",
         ("--result", "GLOB", "a file or folder that must come out as it does in a clean run"),
+        ("--ignore", "REGEX", "leave the lines that match out of the comparison of results"),
+    )
+    judging.add_argument(
+        "--tolerance",
+        type=float,
+        default=0,
+        metavar="REL",
+        help="numbers in results may differ by this fraction, such as 1e-6",
     )
     judging.add_argument(
         "--progress",
@@ -155,6 +163,8 @@ def _check_for(args: argparse.Namespace) -> Checker:
         results=args.result,
         progress=args.progress,
         verify=args.verify,
+        tolerance=args.tolerance,
+        ignore=args.ignore,
         env=dict(assignment.split("=", 1) for assignment in args.env),
         pip=args.pip,
         conda=args.conda,

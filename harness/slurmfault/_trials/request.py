@@ -23,6 +23,8 @@ class Request:
     results: Sequence[str] = ()
     progress: str | None = None
     verify: str | None = None
+    tolerance: float = 0
+    ignore: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     pip: Sequence[str] = ()
     conda: Sequence[str] = ()
@@ -32,7 +34,7 @@ class Request:
     timeout: float = 600
 
     def __post_init__(self) -> None:
-        for name in ("command", "results", "exclude"):
+        for name in ("command", "results", "exclude", "ignore"):
             if isinstance(words := getattr(self, name), str):
                 raise UsageError(f"{name} must be a list, such as [{words!r}].")
         for text in (*self.command[:1], *self.results, *self.exclude):
@@ -51,19 +53,27 @@ class Request:
             inside = (self.folder / part).resolve()
             if not (inside.exists() and inside.is_relative_to(self.folder.resolve())):
                 raise UsageError(f"Cannot map {path} to {part!r}, which is not in {self.folder}.")
+        if type(self.tolerance) not in (int, float) or not 0 <= self.tolerance < 1:
+            raise UsageError(
+                f"tolerance must be a fraction below 1, such as 1e-6, not {self.tolerance!r}."
+            )
         if self.progress is not None:
-            require_text("progress", self.progress)
-            try:
-                re.compile(self.progress)
-            except re.error as error:
-                raise UsageError(
-                    f"progress {self.progress!r} is no regular expression: {error}."
-                ) from None
+            _require_pattern("progress", self.progress)
+        for pattern in self.ignore:
+            _require_pattern("ignore", pattern)
 
     @property
     def title(self) -> str:
         is_plain = len(self.command) == 2 and self.command[0] == "sbatch"
         return self.command[1] if is_plain else shlex.join(self.command)
+
+
+def _require_pattern(name: str, pattern: str) -> None:
+    require_text(name, pattern)
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise UsageError(f"{name} {pattern!r} is no regular expression: {error}.") from None
 
 
 def submission_of(job: StrPath | Sequence[str], folder: StrPath | None) -> tuple[list[str], Path]:

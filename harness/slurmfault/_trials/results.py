@@ -7,14 +7,22 @@ from slurmfault._base.errors import SlurmfaultError
 from slurmfault._hosts.host import Host
 from slurmfault._protocol.paths import USER
 from slurmfault._protocol.requests import DropCaches
+from slurmfault._trials.comparison import Leeway
 from slurmfault._trials.fitting.script_scan import absolute
 from slurmfault._trials.fitting.stand_ins import shown
 from slurmfault._trials.run import File, Run
 
 # Runs in the cluster. A folder stands for its files, and as in a shell, dot files are passed over.
 _DIGEST = """
-import glob, hashlib, json, os, sys
-found, missing = {}, []
+import array, glob, hashlib, json, os, re, sys
+def text_of(content):
+    header = re.match(rb"\\x93NUMPY\\x01...([^\\n]*'<[fc](4|8|16)'.*?\\n)", content[:999], re.S)
+    if header:
+        is_single = header[2] == b"4" or b"'<c8'" in header[1]
+        numbers = array.array("f" if is_single else "d", content[header.end() :])
+        return header[1].decode() + "".join(f"{number!r}\\n" for number in numbers)
+    return None if b"\\0" in content else content.decode()
+found, missing, room = {}, [], 12 << 20
 for pattern in sys.argv[1:]:
     paths = glob.glob(pattern, recursive=True) + glob.glob(pattern + "/**", recursive=True)
     paths = list(filter(os.path.isfile, paths))
@@ -28,7 +36,14 @@ for pattern in sys.argv[1:]:
             size = file.tell()
             file.seek(0)
             start = file.read(2000).decode(errors="replace")
-        found[os.path.realpath(path)] = [whole.hexdigest(), hex(unordered), start, size]
+            file.seek(0)
+            try:
+                text = text_of(file.read()) if size <= min(room, 4 << 20) else None
+            except ValueError:
+                text = None
+        cost = len(json.dumps(text))
+        text, room = (text, room - cost) if cost <= room else (None, room)
+        found[os.path.realpath(path)] = [whole.hexdigest(), hex(unordered), start, size, text]
 print(json.dumps([found, missing]))
 """
 _MOST_NAMED = 3
@@ -50,7 +65,10 @@ def collect(login: Host, globs: Sequence[str]) -> tuple[dict[str, File], list[st
 class Expectation:
     """What two clean runs agree on."""
 
-    def __init__(self, first: Run, second: Run) -> None:
+    def __init__(self, first: Run, second: Run, leeway: Leeway | None = None) -> None:
+        self._leeway = leeway or Leeway()
+        self.trusts_verify = True
+        """False if --verify passes without the job."""
         self._files = second.results
         writers: dict[str, set[tuple[int, str]]] = {}
         for event in second.events:
@@ -70,11 +88,53 @@ class Expectation:
             self.unstable = [p for p in self._files if not self._is_same(p, first.results[p])]
         elif self.differences(first):
             self.unstable = list(self._files)
+        self._unstable_hint = self._hint(first, self.unstable)
 
     @property
     def is_whole(self) -> bool:
         """Whether a run without differences has the same result."""
-        return bool(self._files) and not self.unstable
+        texts = (file.text for file in self._files.values())
+        is_all_ignored = self._leeway.ignore and not any(
+            text is None or "".join(self._leeway.lines(text)).strip() for text in texts
+        )
+        return bool(self._files) and not self.unstable and not is_all_ignored
+
+    def is_verified(self, run: Run) -> bool:
+        return bool(self.trusts_verify and run.verification and not run.verification.returncode)
+
+    def why_unverified(self) -> str:
+        """What keeps results from being judged, and the option that would settle it."""
+        if self.unstable:
+            remedy = (
+                self._unstable_hint or "Give --verify COMMAND, which exits with 0 if it is right."
+            )
+            return (
+                f"Two clean runs gave a different {shown(self.unstable[0])}, so results cannot be "
+                f"compared. {remedy}"
+            )
+        if self._files:
+            return "--ignore leaves nothing of the result to compare. Make it match less."
+        if not self.trusts_verify:
+            return (
+                "--verify passes before the job has run, so it proves nothing. Name the job's "
+                "result with --result, or leave an old one out with --exclude."
+            )
+        return "There is no result to compare. Give --result or --verify."
+
+    def suggestion(self, run: Run) -> str:
+        """The options that would accept a run's results, if only rounding or a date differs."""
+        return self._hint(run, [path for path in self._files if path not in self.unstable])
+
+    def _hint(self, run: Run, paths: Sequence[str]) -> str:
+        pairs = []
+        for path in paths:
+            found, expected = run.results.get(path), self._files[path]
+            if found and self._is_same(path, found):
+                continue
+            if not found or found.text is None or expected.text is None:
+                return ""
+            pairs.append((found.text, expected.text))
+        return self._leeway.suggestion(pairs)
 
     def differences(self, run: Run) -> str:
         """What is wrong with a run's results, if anything."""
@@ -83,6 +143,7 @@ class Expectation:
         if not self._has_fixed_names:  # they hold a job's id or a date
             found = {file.digest for file in run.results.values()}
             lost = [p for p, file in self._files.items() if file.digest not in found]
+            lost = [p for p in lost if not any(self._is_same(p, f) for f in run.results.values())]
             lost = [path for path in lost if path not in self.unstable]
             return _listed([f"no result has the content of {shown(path)}" for path in lost])
         problems = []
@@ -94,9 +155,13 @@ class Expectation:
         return _listed(problems)
 
     def _is_same(self, path: str, file: File) -> bool:
-        if path in self._unordered:
-            return file.unordered == self._files[path].unordered
-        return file.digest == self._files[path].digest
+        expected, ordered = self._files[path], path not in self._unordered
+        if file.digest == expected.digest or (not ordered and file.unordered == expected.unordered):
+            return True
+        if not self._leeway or file.text is None or expected.text is None:
+            return False
+        distance = self._leeway.distance(file.text, expected.text, ordered=ordered)
+        return distance <= self._leeway.tolerance
 
 
 def _contrast(found: File, expected: File) -> str:

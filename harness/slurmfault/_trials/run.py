@@ -72,6 +72,8 @@ class File(NamedTuple):
     unordered: str
     start: str = ""
     size: int = 0
+    text: str | None = None
+    """All of it, if it is text or an array of floats, and is not too large."""
 
 
 class FirstFault(NamedTuple):

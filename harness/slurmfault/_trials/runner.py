@@ -7,7 +7,7 @@ import json
 import os
 import shlex
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from slurmfault._base.deadline import Deadline
@@ -33,8 +33,9 @@ from slurmfault._trials import results, sbatch_wrapper
 from slurmfault._trials.fitting.site_inference import DEFAULT_TIME_LIMIT, FittedSite
 from slurmfault._trials.request import Request
 from slurmfault._trials.run import Chain, FirstFault, JobKey, JobRun, Run, chains
-from slurmfault._trials.trace import Recorder
+from slurmfault._trials.trace import Recorder, saves_in
 
+_MOST_ARGUMENTS = 1000
 _WRAPPER = "/usr/local/bin/sbatch"
 # With nothing running, a job that waits for one of these reasons will wait for ever.
 _WAITS_FOR_EVER = ("JobHeld", "job requeued in held state", "launch failed", "BadConstraints")
@@ -79,6 +80,8 @@ class Runner:
         self._idle: list[tuple[Instance, FittedSite]] = []
         self._busy: set[Instance] = set()
         self._is_closed = False
+        self.old_outputs: Collection[str] = ()
+        """Files of the folder that a clean run writes. An old copy must not pass for a result."""
 
     def close(self) -> None:
         with self._lock:
@@ -108,12 +111,30 @@ class Runner:
             run.seconds = cluster.session.journal.now() - began
             _describe(trial, run)
             if not run.hang:
+                if self.old_outputs or self._request.verify:
+                    _heal(trial)
+                self._remove_old_outputs(cluster, {save.path for save in saves_in(run.events)})
                 run.results, run.missing = results.collect(
                     cluster.session.hosts[LOGIN], self._request.results
                 )
                 if self._request.verify:
-                    run.verification = self._verify(trial, self._request.verify, env)
+                    run.verification = self._verify(cluster, self._request.verify, env)
             return run
+
+    def verifies_without_the_job(self, fit: FittedSite) -> bool:
+        if not self._request.verify:
+            return False
+        with self._borrowed(fit) as cluster:
+            self._install_job_files(cluster, fit)
+            self._remove_old_outputs(cluster, ())
+            env = {**fit.stand_ins.variables, **self._request.env}
+            return self._verify(cluster, self._request.verify, env).returncode == 0
+
+    def _remove_old_outputs(self, cluster: Instance, rewritten: Collection[str]) -> None:
+        old = sorted(path for path in self.old_outputs if path not in rewritten)
+        for first in range(0, len(old), _MOST_ARGUMENTS):
+            paths = old[first : first + _MOST_ARGUMENTS]
+            cluster.session.hosts[LOGIN].run(["rm", "-f", *paths], user=USER)
 
     @contextlib.contextmanager
     def _borrowed(self, fit: FittedSite) -> Iterator[Instance]:
@@ -194,14 +215,17 @@ class Runner:
             )
             run.hang = f"Job {live[0].id} was still {live[0].state}{reason}, {when}."
 
-    def _verify(self, trial: TrialContext, command: str, env: Mapping[str, str]) -> Result:
-        for injection in trial.injections:
-            if trial.timeline.lifecycle_of(injection).takes_calls:
-                injection.heal()
+    def _verify(self, cluster: Instance, command: str, env: Mapping[str, str]) -> Result:
         try:
-            return trial.cluster.run(command, env=env, timeout=self._request.timeout)
+            return cluster_of(cluster).run(command, env=env, timeout=self._request.timeout)
         except DeadlineExceeded:
-            return trial.session.results[-1]
+            return cluster.session.results[-1]
+
+
+def _heal(trial: TrialContext) -> None:
+    for injection in trial.injections:
+        if trial.timeline.lifecycle_of(injection).takes_calls:
+            injection.heal()
 
 
 def _require(host: Host, command: str) -> str:

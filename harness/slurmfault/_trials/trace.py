@@ -1,5 +1,6 @@
 """What a run's jobs did to the shared filesystem, and the saves that this adds up to."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +17,7 @@ START, LOAD, PRINT = "start", "load", "print"
 
 _OPS = ("open", "write", "close", "fsync", "rename", "unlink", "truncate", "link", "symlink")
 _MOST_EVENTS = 1_000_000
+_SHORTEST_PAUSE = 0.04
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +142,36 @@ def saves_in(events: Iterable[Event]) -> list[Save]:
     return [save for save in saves if save.size]
 
 
+def flushes_in(save: Save, run_seconds: float) -> list[list[Event]]:
+    """The writes of a file that stays open, in the rounds in which they came.
+
+    A round ends with an fsync, or else with a pause, since HDF5 flushes without one.
+    """
+    writes = save.writes
+    if writes[-1].seconds - writes[0].seconds < run_seconds / 5:
+        return [writes]
+    has_syncs = sum(event.op == "fsync" for event in save.events) > 1
+    gaps = sorted(b.seconds - a.seconds for a, b in itertools.pairwise(writes))
+    pause = max(_SHORTEST_PAUSE, min(gaps[-2:], default=0) / 4)
+    rounds: list[list[Event]] = [[]]
+    for event in save.events:
+        is_late = bool(rounds[-1]) and event.seconds - rounds[-1][-1].seconds >= pause
+        if event.op == "fsync" if has_syncs else event.op == "write" and is_late:
+            rounds.append([])
+        if event.op == "write":
+            rounds[-1].append(event)
+    return list(filter(None, rounds))
+
+
+def overwrites(save: Save) -> bool:
+    """Whether it goes back to change what it has written, as to a header."""
+    return any(b.offset < a.offset + a.size for a, b in itertools.pairwise(save.writes))
+
+
+def is_named_like_a_log(save: Save) -> bool:
+    return bool(re.search(r"(log|status|heartbeat|metrics|lock)[^/]*$", save.path, re.I))
+
+
 def by_family(saves: Iterable[Save]) -> dict[str, list[Save]]:
     families = defaultdict(list)
     for save in saves:
@@ -155,9 +187,9 @@ def checkpoints(saves: Sequence[Save]) -> list[Save]:
     """The repeated saves that look most like a checkpoint, and that a fault would hurt most."""
 
     def unlikeliness(series: list[Save]) -> tuple[bool, ...]:
-        name, is_renamed = series[0].path.lower(), series[0].path != series[0].written
+        is_renamed = series[0].path != series[0].written
         return (
-            bool(re.search(r"\.log$|(log|status|heartbeat|metrics|lock)[^/]*$", name)),
+            is_named_like_a_log(series[0]),
             any(save.writes[0].offset for save in series),
             is_renamed,
             not is_renamed and not is_named_like_a_checkpoint(series[0]),

@@ -12,7 +12,16 @@ from slurmfault._timeline.trigger import Trigger
 from slurmfault._timeline.watches import glob_matches
 from slurmfault._trials.run import Run
 from slurmfault._trials.runner import Arm
-from slurmfault._trials.trace import Save, checkpoints, common_glob, saves_in
+from slurmfault._trials.trace import (
+    Event,
+    Save,
+    checkpoints,
+    common_glob,
+    flushes_in,
+    is_named_like_a_log,
+    overwrites,
+    saves_in,
+)
 
 
 class Untestable(Exception):
@@ -58,6 +67,23 @@ class Baseline:
         if not saves:
             raise Untestable("The job writes no file on the shared filesystem but its log.")
         return saves[len(saves) // 2], [saves[len(saves) // 2]]
+
+    def flushed_file(self) -> tuple[Save, list[list[Event]]] | None:
+        """The file that is saved without being closed, unless there is a likelier checkpoint."""
+        events = self.run.events_of(self.profile.job)
+        seconds = events[-1].seconds - events[0].seconds if events else 0
+        series = checkpoints(self.profile.saves)
+        has_checkpoints = series and not is_named_like_a_log(series[0])
+        files = [
+            (save, flushes)
+            for save in self.profile.saves
+            if len(flushes := flushes_in(save, seconds)) > 1
+            and (overwrites(save) or not is_named_like_a_log(save))
+        ]
+        if has_checkpoints:  # of which a rename keeps each safe, or that are mere appended rows
+            is_safe = series[0].path != series[0].written or series[-1].writes[0].offset
+            files = [each for each in files if is_safe and overwrites(each[0])]
+        return max(files, key=lambda each: (overwrites(each[0]), each[0].size), default=None)
 
 
 def mid_run(baseline: Baseline, fault: Fault) -> Plan:

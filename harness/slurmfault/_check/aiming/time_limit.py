@@ -13,7 +13,14 @@ from slurmfault._trials.trace import PRINT, Event, saves_in
 _SHORTEST_NOTICE = 5
 _RUNS_ITSELF_AGAIN = re.compile(r"\bsbatch\b|\brequeue\b")
 # slurmfault cannot hasten these: they count real seconds.
-_OWN_TIMER = re.compile(r"\btimeout +(-\S+ +|[A-Z]\w+ +)*[\"$\d]|\bsignal\.alarm\(")
+_OWN_TIMER = re.compile(
+    r"\btimeout +(-\S+ +|[A-Z]\w+ +)*[\"$\d]|\b(alarm|setitimer|threading\.Timer)\(|\bmax_time\b"
+    r"|\bsleep +[^\n;&]+(;|&&) *kill\b"
+)
+_MONOTONIC = (
+    r"\b(monotonic|perf_counter|process_time)(_ns)?\b|steady_clock|CLOCK_MONOTONIC|/proc/uptime"
+    r"|(?<!\.)\btime_ns\(|nanoTime|Instant::now|MPI.Wtime|omp_get_wtime"
+)
 
 
 def plan(baseline: Baseline) -> Plan:
@@ -44,7 +51,21 @@ def plan_early_limit(baseline: Baseline) -> Plan:
 
 def has_own_timer(baseline: Baseline) -> bool:
     """Whether the job would stop and run itself again by a timer that the moved clock misses."""
-    return bool(_OWN_TIMER.search(baseline.source) and _RUNS_ITSELF_AGAIN.search(baseline.source))
+    source = baseline.source
+    has_timer = _OWN_TIMER.search(source) or _tests_a_monotonic_clock(source)
+    return bool(has_timer and _RUNS_ITSELF_AGAIN.search(source))
+
+
+def _tests_a_monotonic_clock(source: str) -> bool:
+    """Many programs read one only to print how long they took."""
+    readings = re.compile(_MONOTONIC)
+    lines = [line for line in source.splitlines() if len(line) < 500]
+    for _ in range(2):  # as from `began` to `elapsed`
+        assigned = (re.match(r"[\w\s.]*?(\w+)\s*=(?!=)", s) for s in filter(readings.search, lines))
+        names = {rf"\b{found[1]}\b" for found in assigned if found}
+        readings = re.compile("|".join([readings.pattern, *names]))
+    comparison = re.compile(r"\b(if|while|until|return)\b.*([^-<>][<>][^<>]| -[gl][te] )")
+    return any(comparison.search(line) and readings.search(line) for line in lines)
 
 
 def was_outrun(run: Run, baseline: Baseline) -> bool:

@@ -9,11 +9,16 @@ from slurmfault._protocol.paths import USER, WORK
 from slurmfault._script import sbatch, shell
 
 HOME = "/shared/home"
+_LOCAL_VARIABLES = (
+    *("SLURM_TMPDIR", "SLURM_SCRATCH", "SLURM_JOB_TMPDIR", "SLURM_LOCAL_SCRATCH", "SNIC_TMP"),
+    *("LOCAL_SCRATCH", "LOCALSCRATCH", "L_SCRATCH", "L_SCRATCH_JOB", "LSCRATCH", "JOBSCRATCH"),
+    *("LOCAL", "LOCAL_TMPDIR", "TMP_DIR", "TMP", "VSC_SCRATCH_NODE", "JOBFS", "PBS_JOBFS"),
+)
 #: Variables that sites set, with the values that they get here.
 SITE_VARIABLES = {
     **dict.fromkeys(("SCRATCH", "PSCRATCH", "SCRATCHDIR", "SCRATCH_DIR"), f"/scratch/{USER}"),
     **{name: f"/{name.lower()}/{USER}" for name in ("WORK", "PROJECT", "STORE")},
-    **dict.fromkeys(("SLURM_TMPDIR", "LOCAL_SCRATCH", "L_SCRATCH", "JOBSCRATCH"), "/tmp"),
+    **dict.fromkeys(_LOCAL_VARIABLES, "/tmp"),
 }
 
 _LONGEST_VALUE = 4096
@@ -72,9 +77,7 @@ class ScriptScan:
         self.variables = {
             name: value
             for name, value in SITE_VARIABLES.items()
-            if re.search(rf"(\$\{{?|env\w*[.\[(]\w*\(?[\"']){name}\b(?!:?[-=]\S*\}})", everything)
-            and name not in dict(assignments)
-            and name not in env
+            if _is_used(name, everything) and name not in dict(assignments) and name not in env
         }
         values = {"HOME": HOME, "USER": USER, "SLURM_SUBMIT_DIR": WORK, "PWD": WORK}
         values |= {**self.variables, **env}
@@ -149,6 +152,12 @@ def submissions_in(texts: Iterable[str]) -> list[dict[str, str]]:
         for t in texts
     )
     return list(filter(None, found))
+
+
+def _is_used(variable: str, text: str) -> bool:
+    # A default would put on the shared filesystem what a site keeps on the node.
+    no_default = r"(?!:?[-=]\S*\})" * (variable not in _LOCAL_VARIABLES)
+    return bool(re.search(rf"(\$\{{?|env\w*[.\[(]\w*\(?[\"']){variable}\b{no_default}", text))
 
 
 def _fixed_folder(path: str) -> str:

@@ -8,7 +8,7 @@ from slurmfault._site import defaults
 from slurmfault._site.site import Site
 from slurmfault._trials.fitting import resources
 from slurmfault._trials.fitting.script_scan import ScriptScan, submissions_in
-from slurmfault._trials.fitting.stand_ins import StandIns, stand_ins_for
+from slurmfault._trials.fitting.stand_ins import TASK_PROLOG, StandIns, stand_ins_for
 from slurmfault._trials.folder import Folder, ignoring
 from slurmfault._trials.request import Request
 from slurmfault._trials.sbatch_wrapper import portable
@@ -59,7 +59,11 @@ class SiteInference:
         site = resources.fitted(self._base, self._submissions)
         for submission in self._submissions:
             self._scan.read_submission(submission)
+        # Slurm opens a log before the job could make its folder in an empty /tmp.
+        site = replace(site, private_tmp=not any(p.startswith("/tmp/") for p in self._scan.logs))
         stand_ins = stand_ins_for(self._scan, self._folder.names, self._request.paths, site.modules)
+        if TASK_PROLOG in stand_ins.files and "taskprolog" not in map(str.lower, site.config):
+            site = replace(site, config={**site.config, "TaskProlog": TASK_PROLOG})
         lines = [*resources.adaptations(self._base, site), *stand_ins.adaptations]
         return FittedSite(
             site, stand_ins, [*dict.fromkeys(lines + self._folder.adaptations + self._notes)]

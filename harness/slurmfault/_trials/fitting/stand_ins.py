@@ -6,11 +6,12 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from slurmfault._protocol.paths import WORK
+from slurmfault._protocol.paths import USER, WORK
 from slurmfault._trials.fitting.script_scan import HOME, ScriptScan, absolute
 
 #: Holds the site's paths. A reset of the cluster empties it.
 MAPPED = f"{HOME}/.site"
+TASK_PROLOG = "/usr/local/lib/slurmfault-check/task-prolog"
 
 _PYTHON_FOLDER = "/opt/apps/python/bin"
 _PYTHON = f'#!/bin/sh\nexec {_PYTHON_FOLDER}/python "$@"\n'
@@ -25,12 +26,22 @@ case $1 in
         done ;;
 esac
 """
+_SBCAST = """#!/bin/bash
+nodes=$SLURM_JOB_NUM_NODES from=${*: -2:1} to=${*: -1}
+exec srun --overlap --export=ALL -N "$nodes" -n "$nodes" --ntasks-per-node=1 \\
+    sh -c 'cat > "$0.$$" && chmod "$1" "$0.$$" && mv "$0.$$" "$0"' \\
+    "$to" "$(stat -Lc %a "$from")" < "$from"
+"""
 _CONDAS = ("conda", "mamba", "micromamba")
 _IDLE_PROGRAMS = ("activate", "deactivate", "mail", "mailx", "sendmail", "nvidia-smi", "seff")
 _MODULE = re.compile(r"\w[\w.+@-]*(/\w[\w.+@-]*)*", re.ASCII)
 _OF_THE_SYSTEM = re.compile(
     r"/(bin|boot|dev|etc|lib\w*|proc|root|run|sbin|sys|tmp|usr|var/(?!scratch)\w+|srv/cluster"
     r"|opt/(slurmfault|modulefiles|apps/python))(/|$)"
+)
+_NODE_LOCAL = re.compile(
+    r"/(local|local[_-]?(scratch|disk|tmp)|l_?scratch|scratch[_-]local|tmpdir|tmpfs|nvme|ssd|jobfs"
+    r"|state/partition1|var/tmp)(?=/|$)"
 )
 # These exist on every host, so a site's path is mapped one level further down.
 _PARTLY_TAKEN = re.compile(r"/(opt/apps|home|media|mnt|opt|srv|var|shared)(/[^/]+|$)")
@@ -56,6 +67,8 @@ class StandIns:
             'link() { mkdir -p "${1%/*}/"; [ -e "$1" ] || [ -L "$1" ] || ln -sT "$2" "$1"; }',
             'put() { mkdir -p "${1%/*}"; [ -e "$1" ] || (printf %s "$2" >"$1"; chmod +x "$1"); }',
         ]
+        if "/var/tmp" in self.links and not shared:
+            lines.append("[ -L /var/tmp ] || rm -rf /var/tmp")
         for name, entries in (("link", self.links), ("put", self.files)):
             contents = {shlex.quote(path): shlex.quote(text) for path, text in entries.items()}
             lines += [f"{name} {path} {contents[path]}" for path in here(entries)]
@@ -66,6 +79,11 @@ class StandIns:
         """Where a site's path is kept, after mapping its top. None for the system's own paths."""
         if f"{path}/".startswith((f"{HOME}/", f"{WORK}/")):
             return path
+        if local := _NODE_LOCAL.match(path):
+            if local[0] not in self.links:
+                self.links[local[0]] = "/tmp"
+                self.adaptations.append(f"made {local[0]} node-local scratch, like /tmp")
+            return "/tmp" + path.removeprefix(local[0])
         taken = _PARTLY_TAKEN.match(path)
         if _OF_THE_SYSTEM.match(path) or path == "/" or (taken and not taken[2]):
             return None
@@ -98,6 +116,7 @@ def stand_ins_for(
             made.files[place] = ""
             made.adaptations.append(f"an empty file stands in for {shown(path)}")
     _add_paths(made, scan, names)
+    _add_local_folders(made)
     if scan.variables:
         exports = [f"{name}={value}" for name, value in scan.variables.items()]
         made.files["/etc/profile.d/site-paths.sh"] = f"export {' '.join(exports)}\n"
@@ -118,6 +137,9 @@ def _add_software(made: StandIns, scan: ScriptScan, known: set[str]) -> None:
     programs |= {name: _NOTHING for name in _IDLE_PROGRAMS if name in scan.words}
     if programs:
         made.adaptations.append(f"these commands do nothing: {', '.join(programs)}")
+    if "sbcast" in scan.words:
+        programs["sbcast"] = _SBCAST
+        made.adaptations.append("a stand-in for sbcast copies with srun, into the job's own /tmp")
     if programs.keys() & _CONDAS:
         # The second is where "$PREFIX/etc/profile.d/conda.sh" leads if nothing sets the prefix.
         made.files |= {f"{prefix}/etc/profile.d/conda.sh": "" for prefix in ("/opt/conda", "")}
@@ -151,6 +173,14 @@ def _add_paths(made: StandIns, scan: ScriptScan, names: set[str]) -> None:
                 made.adaptations.append(f"made the folder {shown(path)}")
 
 
+def _add_local_folders(made: StandIns) -> None:
+    """Each attempt has an empty /tmp, in which sites make a folder for the job or the user."""
+    if "/tmp" in made.links.values():
+        folders = shlex.join(sorted(p for p in {"/tmp", *made.folders} if p.startswith("/tmp")))
+        own = f"/tmp/{USER} /tmp/$SLURM_JOB_ID /tmp/{USER}/$SLURM_JOB_ID"
+        made.files[TASK_PROLOG] = f"#!/bin/sh\n/bin/mkdir -p {folders} {own}\n"
+
+
 def _homes_of_the_folder(scan: ScriptScan, names: set[str]) -> list[str]:
     """The paths at which the script expects the folder itself."""
     # A job that copies files to or from where it was submitted has two folders in mind.
@@ -162,7 +192,9 @@ def _homes_of_the_folder(scan: ScriptScan, names: set[str]) -> list[str]:
         if tail:
             homes.add(path.removesuffix(f"/{tail}"))
     homes = {
-        p for p in homes - scan.made if p.count("/") > 1 and p != HOME and not p.startswith(WORK)
+        p
+        for p in homes - scan.made
+        if p.count("/") > 1 and p != HOME and not (p.startswith(WORK) or _NODE_LOCAL.match(p))
     }
     return sorted(p for p in homes if not any(p.startswith(f"{other}/") for other in homes))
 

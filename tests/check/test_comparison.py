@@ -1,0 +1,76 @@
+"""Results that are not identical, with no cluster."""
+
+import json
+import shlex
+import struct
+import subprocess
+import sys
+
+import pytest
+
+from slurmfault._trials import results
+from slurmfault._trials.comparison import Leeway
+from slurmfault._trials.run import File, Run
+
+
+def run_with(text):
+    return Run(results={"/answer": File(text, text, text, len(text), text)})
+
+
+def expecting(text, **leeway):
+    return results.Expectation(run_with(text), run_with(text), Leeway(**leeway))
+
+
+@pytest.mark.parametrize(
+    ("found", "expected"),
+    [
+        ("sum 0.9307289932291\n", "sum 0.930728993229\n"),
+        ('{"loss": 1.00001e-3}', '{"loss": 1e-3}'),
+        ("E = -1.0000001D+02.", "E = -1.0000002D+02."),
+        ("made 2031-01-02T03:04:05.6, 7\n", "made 2031-01-04T23:00:00.1, 7\n"),
+        ("Fri Dec 25 21:30:30 UTC 2026\n1.000001", "Sun Jan  3 01:00:00 UTC 2027\n1.0"),
+    ],
+)
+def test_the_suggested_options_accept_rounding_and_dates_and_nothing_else(found, expected):
+    words = shlex.split(expecting(expected).suggestion(run_with(found)).partition(" add ")[2])
+    options = dict(word.split("=", 1) for word in words)
+
+    lenient = expecting(
+        expected,
+        tolerance=float(options.get("--tolerance", 0)),
+        ignore=[options["--ignore"]] if "--ignore" in options else [],
+    )
+
+    assert not lenient.differences(run_with(found))
+    assert lenient.differences(run_with(found.rstrip() + " 8\n"))
+
+
+@pytest.mark.parametrize(
+    ("found", "expected"),
+    [
+        ("1000001", "1000000"),
+        ("0.5", "0.6"),
+        ("nan", "1.0"),
+        ("1e-12", "5e-12"),
+        ("1.0\n2.0", "1.0"),
+    ],
+)
+def test_a_real_difference_is_not_rounding(found, expected):
+    assert not expecting(expected).suggestion(run_with(found))
+    assert expecting(expected, tolerance=1e-3).differences(run_with(found))
+
+
+def test_ignored_lines_are_left_out_but_some_must_stay():
+    assert not expecting("host a\n1", ignore=["^host"]).differences(run_with("host b\nhost c\n1"))
+    assert not expecting("host a", ignore=["^host"]).is_whole
+
+
+def test_an_array_of_floats_is_read_as_numbers_and_other_binaries_are_not(tmp_path):
+    header = b"\x93NUMPY\x01\x00\x36\x00{'descr': '<f8', 'shape': (2,)}".ljust(63) + b"\n"
+    (tmp_path / "a.npy").write_bytes(header + struct.pack("<2d", 1.5, 2.25))
+    (tmp_path / "b.bin").write_bytes(b"\xff\xfe")
+
+    printed = subprocess.check_output([sys.executable, "-c", results._DIGEST, tmp_path])
+
+    array, other = (File(*fields) for _, fields in sorted(json.loads(printed)[0].items()))
+    assert (array.text.splitlines()[1:], other.text) == (["1.5", "2.25"], None)
