@@ -131,3 +131,16 @@ def test_ctrl_c_during_a_trial_ends_the_check_without_waiting_for_it(tmp_path):
         finally:
             check.kill()
     assert check.returncode == 130
+
+
+def test_a_job_gets_the_programs_that_its_site_supplies(check):
+    options = ("--verify=grep -qx 14 answer.txt", '--stand-in=model=echo "$1"', "--json")
+
+    _, printed, _ = check(
+        "other_site", *options, "--faults=stripped-env", "--", "bash", "submit.sh"
+    )
+
+    report = json.loads(printed)
+    assert report["baseline"]["passed"], report
+    assert {"ignored --image=tools:1", "ignored --reservation=course"} <= set(report["adaptations"])
+    assert "the command report was not found" in report["notes"][0]

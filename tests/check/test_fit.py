@@ -6,9 +6,11 @@ import tarfile
 import pytest
 
 from slurmfault import Check, UsageError
+from slurmfault._check.remedies import remedies
 from slurmfault._script import sbatch
 from slurmfault._trials import folder
 from slurmfault._trials.fitting.stand_ins import MAPPED
+from slurmfault._trials.sbatch_wrapper import tasks_to_throttle
 
 
 @pytest.fixture
@@ -33,6 +35,11 @@ def copied(check):
         ("-p gpu,long", "partitions", ("normal", "gpu", "long")),
         ("--part=gpu  # the fast one", "partitions", ("normal", "gpu")),
         ("-ALab", "accounts", ("research", "lab")),
+        ("-vAabc@h100#ours", "accounts", ("research", "abc@h100")),
+        ("-p a\ndate\n#SBATCH -p b", "partitions", ("normal", "a")),
+        ("-p a\nsbatch <<EOF\n#!/bin/sh\n#SBATCH -p b\nEOF", "partitions", ("normal", "a", "b")),
+        ("-p a\n#PBS -q b", "partitions", ("normal", "b")),
+        ("-p a\n#PBS -l nodes=3:ppn=64,walltime=1:00:00", "cpus", 64),
         ("--qos high", "qos", ("normal", "high")),
         ("-C '[rack1*2|ib]'", "features", ("rack1", "ib")),
         ("--gres=gpu:h100:8", "gpu_types", ("h100",)),
@@ -89,6 +96,10 @@ def test_a_scripts_own_arguments_are_not_options():
         ('D=/lustre/$USER\ndate > "$D"/a/b.txt', "made the folder /lustre/user/a"),
         ("cd $HOME/thesis", "made ~/thesis a link to the copy of the folder"),
         ("cat /data/p/job.sbatch", "made /data/p a link to the copy of the folder"),
+        ("#SBATCH --image a/b:1 -t 5", "ignored --image a/b:1"),
+        ("ibrun ./model", "a stand-in for ibrun starts its ranks with srun"),
+        ("srun .venv/bin/python a.py", ".venv/bin/python is the cluster's python3"),
+        ("ls ${SLURM_TMPDIR:-.}", "set SLURM_TMPDIR=/tmp"),
         ("ls $SCRATCH", "set SCRATCH=/scratch/user"),
     ],
 )
@@ -103,6 +114,7 @@ def test_what_a_script_expects_is_provided_and_listed(checked, body, adaptation)
         "curl https://example.org/a/b",
         'echo "${SCRATCH:-.}"',
         "module load python",
+        "#SBATCH --partiton=gpu --mail-type END",
     ],
 )
 def test_nothing_is_adapted_without_need(checked, body):
@@ -189,3 +201,27 @@ def test_a_script_in_a_subfolder_is_submitted_from_where_its_files_are(tmp_path,
     request = Check("jobs/a.sbatch")._checker.request
 
     assert (request.folder, request.command) == (tmp_path, ["sbatch", "jobs/a.sbatch"])
+
+
+@pytest.mark.parametrize(
+    ("array", "size"), [("1-300", 300), ("0-99:10,200%50", 11), ("1-300%2", 0), ("1-8", 0), ("", 0)]
+)
+def test_only_a_large_array_is_throttled(array, size):
+    assert tasks_to_throttle(array) == size
+
+
+@pytest.mark.parametrize(
+    ("log", "option"),
+    [
+        ("job: line 3: gmx: command not found", "--conda gromacs"),
+        ("error: execve(): vasp: No such file or directory", "--stand-in vasp=COMMAND"),
+        ("ModuleNotFoundError: No module named 'sklearn.svm'", "--pip scikit-learn"),
+        ("job: line 3: SEED: unbound variable", "--env SEED=VALUE"),
+        ("cp: cannot stat '/data/a.bin': No such file or directory", "--map /data/a.bin=in/a.bin"),
+        ("cat: /data/b.bin: No such file or directory", "--map /data=inputs"),
+    ],
+)
+def test_an_error_of_a_clean_run_names_the_option_to_add(log, option):
+    (remedy,) = remedies(log, {"in/a.bin"})
+
+    assert option in remedy

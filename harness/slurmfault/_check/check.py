@@ -29,6 +29,7 @@ class Check:
         pip: Sequence[str] = (),
         conda: Sequence[str] = (),
         paths: Mapping[str, str] | None = None,
+        stand_ins: Mapping[str, str] | None = None,
         exclude: Sequence[str] = (),
         timeout: float = 600,
         slurm: str | None = None,
@@ -46,6 +47,7 @@ class Check:
             pip=pip,
             conda=conda,
             paths=dict(paths or {}),
+            stand_ins=dict(stand_ins or {}),
             exclude=exclude,
             timeout=timeout,
         )

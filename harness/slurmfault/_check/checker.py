@@ -9,7 +9,7 @@ from functools import partial
 from slurmfault._base.errors import SlurmfaultError, UsageError
 from slurmfault._base.settings import slowdown
 from slurmfault._base.validate import require_one_of
-from slurmfault._check import kinds, verdicts
+from slurmfault._check import kinds, remedies, verdicts
 from slurmfault._check.aiming import time_limit
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable
 from slurmfault._check.aiming.injection_points import BaselineProfile
@@ -45,7 +45,8 @@ class BaselineFailed(SlurmfaultError):
         logs = [log for log in run.logs().values() if log.strip()]
         failed = [job.outputs[-1] for job in run.unfinished if job.outputs[-1].strip()]
         self.reason, self.run = reason, run
-        self.log = next(iter(failed + logs), "")
+        own = (f"{log.rstrip()}\n(from {name})" for name, log in run.own_logs.items())
+        self.log = "".join(failed[:1]) + next(own, "") or next(iter(logs), "")
         super().__init__(f"The job fails without any fault. {reason}{last_lines(self.log, 15)}")
 
 
@@ -197,7 +198,10 @@ def _written(run: Run) -> str:
 
 
 def _notes(request: Request, baseline: Run, expected: Expectation) -> list[str]:
-    notes = []
+    notes = [
+        f"The job passed, although the command {name} was not found. {remedies.for_command(name)}"
+        for name in remedies.missing_commands("\n".join(baseline.logs().values()))[:5]
+    ]
     if (request.results or request.verify) and not (
         expected.is_whole or expected.is_verified(baseline)
     ):

@@ -11,6 +11,7 @@ from slurmfault._check.assumptions import assumptions
 from slurmfault._check.checker import BaselineFailed, Checker
 from slurmfault._check.explore import CONFIRMATIONS, Exploration
 from slurmfault._check.kinds import KINDS
+from slurmfault._check.remedies import remedies
 from slurmfault._check.verdicts import BAD, VERDICTS, TrialRecord, findings_of
 from slurmfault._report.page import Case, Page
 from slurmfault._signatures import findings_in_script, render_findings
@@ -19,6 +20,7 @@ from slurmfault._slurm.job import last_lines
 from slurmfault._timeline.schedule import describe
 from slurmfault._trials.run import Run
 
+_MOST_REMEDIES = 8
 _WIDTH = 100
 _FAULT_WIDTH = 16
 _VERDICT_WIDTH = 14
@@ -61,6 +63,7 @@ class Report:
                 "passed": not problem,
                 "reason": problem.reason if problem else None,
                 "findings": list(map(asdict, self._diagnosis(run))) if problem else [],
+                "remedies": self._remedies(),
                 "jobs": _jobs(run),
             },
             "trials": list(map(_as_json, self.worst_first())),
@@ -87,6 +90,8 @@ class Report:
             sections.append(_wrapped("", f"The job fails without any fault. {self.problem.reason}"))
             sections.append(f"The end of its output:{last_lines(self.problem.log, 15)}")
             sections.append(render_findings(self._diagnosis(self.problem.run)))
+            if lines := [_wrapped("  - ", remedy) for remedy in self._remedies()]:
+                sections.append("\n".join(["To make it run here:", *lines]))
         else:
             sections.append(self._table())
             advised = [trial for trial in self.worst_first() if trial.mitigation]
@@ -133,9 +138,14 @@ class Report:
         counts = Counter(trial.verdict for trial in self.worst_first())
         return "\n".join([*rows, "", ", ".join(f"{n} {verdict}" for verdict, n in counts.items())])
 
+    def _remedies(self) -> list[str]:
+        logs = self.problem.run.logs().values() if self.problem else ()
+        return remedies("\n".join(logs), self.check.folder.names)[:_MOST_REMEDIES]
+
     def _diagnosis(self, run: Run) -> list[Finding]:
         """Of the baseline's logs, and of the shell scripts themselves."""
         found = {finding.signature: finding for finding in findings_of(run)}
+        found.pop("preempted", None)  # nothing preempts a clean run, whatever it prints
         for name, text in self.check.folder.sources.items():
             if "#SBATCH" in text or ("sbatch" in text and not name.endswith(".py")):
                 for finding in findings_in_script(text.encode(errors="replace"), name):

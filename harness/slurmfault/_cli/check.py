@@ -73,6 +73,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             "PATH[=PART]",
             "make a site's path an empty shared folder, or that part of the job's folder",
         ),
+        ("--stand-in", "NAME=COMMAND", "run this shell command in place of a program"),
         ("--exclude", "GLOB", "leave this out of the folder's copy"),
     )
     site.add_argument("--folder", metavar="DIR", help="the folder to copy and to submit from")
@@ -156,6 +157,9 @@ def _check_for(args: argparse.Namespace) -> Checker:
     for assignment in args.env:
         if "=" not in assignment:
             raise UsageError(f"--env takes NAME=VALUE, not {assignment!r}.")
+    for assignment in args.stand_in:
+        if "=" not in assignment:
+            raise UsageError(f"--stand-in takes NAME=COMMAND, not {assignment!r}.")
     submit, folder = submission_of(command or args.job[0], args.folder)
     request = Request(
         command=submit,
@@ -169,6 +173,7 @@ def _check_for(args: argparse.Namespace) -> Checker:
         pip=args.pip,
         conda=args.conda,
         paths={path: part for path, _, part in (each.partition("=") for each in args.map)},
+        stand_ins=dict(assignment.split("=", 1) for assignment in args.stand_in),
         exclude=args.exclude,
         timeout=args.timeout,
     )

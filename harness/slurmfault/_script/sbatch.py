@@ -5,8 +5,8 @@
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 #: The size in bytes above which Slurm refuses a batch script, unless the site raises it.
@@ -17,12 +17,16 @@ _SHORT = {
     **{"C": "constraint", "d": "dependency", "D": "chdir", "e": "error", "F": "nodefile"},
     **{"G": "gpus", "i": "input", "J": "job-name", "L": "licenses", "m": "distribution"},
     **{"M": "clusters", "n": "ntasks", "N": "nodes", "o": "output", "p": "partition", "q": "qos"},
-    **{"S": "core-spec", "t": "time", "w": "nodelist", "x": "exclude"},
+    **{"S": "core-spec", "t": "time", "w": "nodelist", "x": "exclude", "h": "help"},
+    **{"H": "hold", "k": "no-kill", "O": "overcommit", "s": "oversubscribe", "Q": "quiet"},
+    **{"v": "verbose", "V": "version", "W": "wait"},
 }
 _WITHOUT_VALUE = {
     *("contiguous", "exclusive", "get-user-env", "hold", "ignore-pbs", "nice", "no-kill"),
     *("no-requeue", "oom-kill-step", "overcommit", "oversubscribe", "parsable", "propagate"),
     *("quiet", "reboot", "requeue", "spread-job", "test-only", "use-min-nodes", "verbose", "wait"),
+    *("consolidate-segments", "external", "help", "resv-ports", "spread-segments", "stepmgr"),
+    *("usage", "version"),
 }
 #: Options that name one site's hardware, clusters or calendar.
 SITE_SPECIFIC = {
@@ -30,16 +34,40 @@ SITE_SPECIFIC = {
     *("cores-per-socket", "deadline", "exclude", "extra-node-info", "gpu-freq", "gpus-per-socket"),
     *("gres-flags", "licenses", "network", "nodefile", "nodelist", "ntasks-per-socket", "prefer"),
     *("reboot", "reservation", "sockets-per-node", "switches", "thread-spec", "threads-per-core"),
-    *("tmp", "wckey"),
+    *("tmp", "wckey", "container", "container-id", "segment"),
 }
 _KNOWN = {
     *_SHORT.values(),
     *_WITHOUT_VALUE,
     *SITE_SPECIFIC,
     *("cpus-per-gpu", "export", "gpus-per-node", "gpus-per-task", "gres", "mem", "mem-per-cpu"),
-    *("mem-per-gpu", "ntasks-per-node"),
+    *("mem-per-gpu", "ntasks-per-node", "acctg-freq", "batch", "comment", "context", "delay-boot"),
+    *("export-file", "extra", "gid", "gpu-bind", "hint", "kill-on-invalid-dep", "mail-type"),
+    *("mail-user", "mcs-label", "mem-bind", "mem-update", "mincpus", "ntasks-per-core"),
+    *("ntasks-per-gpu", "ntasks-per-tres", "open-mode", "power", "priority", "profile"),
+    *("resources", "runtime", "signal", "time-min", "tres-bind", "tres-per-task", "uid"),
+    *("wait-all-nodes", "wrap"),
 }
 _ALIASES = {"tasks-per-node": "ntasks-per-node", "workdir": "chdir"}
+# Of the options that sites' plugins add, those known to take a value.
+_PLUGIN_VALUES = re.compile(r"image|volume|module|uenv|view|environment|container-(image|mounts)")
+# SBATCH_NAME stands for --name, but for these.
+_VARIABLES = {"ARRAY_INX": "array", "MEM_PER_NODE": "mem", "TIMELIMIT": "time"}
+_VARIABLES |= {"BURST_BUFFER": "bb", "CPU_FREQ_REQ": "cpu-freq", "REQ_SWITCH": "switches"}
+_WITH_VARIABLE = {
+    *("account", "cluster-constraint", "clusters", "constraint", "container", "core-spec"),
+    *("cpus-per-gpu", "error", "export", "gpu-freq", "gpus", "gpus-per-node", "gpus-per-socket"),
+    *("gpus-per-task", "gres", "gres-flags", "job-name", "mem-per-cpu", "mem-per-gpu", "network"),
+    *("output", "partition", "qos", "reservation", "signal", "thread-spec", "threads-per-core"),
+    "wckey",
+}
+_PBS = {"A": "account", "q": "partition", "o": "output", "e": "error", "N": "job-name"}
+_PBS |= {"J": "array", "t": "array", "d": "chdir", "w": "chdir"}
+_PBS_RESOURCES = {"nodes": "nodes", "select": "nodes", "walltime": "time", "mem": "mem"}
+_PBS_RESOURCES |= dict.fromkeys(("ppn", "ncpus", "mpiprocs"), "ntasks-per-node")
+_PBS_RESOURCES |= {"naccelerators": "gpus-per-node", "proc": "constraint"}
+# A # starts a comment even inside a word.
+_WORD = re.compile(r"""\s*((?:\\.|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\s#"'\\])+)""")
 
 
 class Option(NamedTuple):
@@ -49,7 +77,7 @@ class Option(NamedTuple):
     words: Sequence[str]
 
 
-def parse(words: Sequence[str]) -> tuple[list[Option], list[str]]:
+def parse(words: Sequence[str], *, has_script: bool = True) -> tuple[list[Option], list[str]]:
     """Split sbatch's arguments into its options, and the script with its own arguments."""
     options, rest = [], list(words)
     while rest and rest[0].startswith("-") and rest[0] not in ("-", "--"):
@@ -59,9 +87,14 @@ def parse(words: Sequence[str]) -> tuple[list[Option], list[str]]:
             longer = [known for known in _KNOWN if known.startswith(name)]
             name = longer[0] if len(longer) == 1 else _ALIASES.get(name, name)
             takes_next = not equals and name not in _WITHOUT_VALUE
+            if takes_next and name not in _KNOWN and not _PLUGIN_VALUES.fullmatch(name):
+                takes_next = not has_script and bool(rest) and not rest[0].startswith("-")
         else:
             name, value = _SHORT.get(used[0][1], used[0][1]), used[0][2:]
-            takes_next = not value and used[0][1] in _SHORT
+            if value and name in _WITHOUT_VALUE and name != "no-kill":  # joined, as in -vN2
+                rest.insert(0, f"-{value}")
+                used, value = [used[0][:2]], ""
+            takes_next = not value and name in _KNOWN and name not in _WITHOUT_VALUE
         if takes_next and rest:
             value = rest.pop(0)
             used.append(value)
@@ -69,11 +102,73 @@ def parse(words: Sequence[str]) -> tuple[list[Option], list[str]]:
     return options, rest
 
 
+def is_of_a_plugin(option: Option) -> bool:
+    """Whether Slurm itself has no such option, nor one that it could be a misspelling of."""
+    if len(option.name) < 2 or any(known.startswith(option.name) for known in _KNOWN):
+        return False
+    import difflib  # here, since each call of sbatch in a check loads this file
+
+    return not difflib.get_close_matches(option.name, _KNOWN, n=1, cutoff=0.8)
+
+
 def directive(line: str) -> list[Option]:
     """The options on one line of a script. None, unless it starts with #SBATCH."""
     if not line.startswith("#SBATCH"):
         return []
-    try:
-        return parse(shlex.split(line[len("#SBATCH") :], comments=True))[0]
-    except ValueError:
-        return []
+    return parse(_words(line[len("#SBATCH") :]), has_script=False)[0]
+
+
+def options_of(script: str) -> list[Option]:
+    """What sbatch takes from a script: #SBATCH lines up to the first command, then #PBS lines."""
+    options, lines = [], script.split("\n")
+    for line in lines:
+        if line.strip() and not line.lstrip().startswith("#"):
+            break
+        options += directive(line)
+    if any(option.name == "ignore-pbs" for option in options):
+        return options
+    commands = 0
+    for line in lines:
+        commands += bool(line) and not line.startswith("#")
+        if line.startswith("#PBS") and commands <= 100:
+            options += _of_pbs(_words(line[len("#PBS") :]))
+    return options
+
+
+def variables(env: Mapping[str, str]) -> dict[str, Option]:
+    """The SBATCH_* variables that bear on what a site must have, each with its option."""
+    found = {}
+    for variable, value in env.items():
+        prefix, _, key = variable.partition("_")
+        name = _VARIABLES.get(key, key.lower().replace("_", "-"))
+        if prefix == "SBATCH" and value and (key in _VARIABLES or name in _WITH_VARIABLE):
+            found[variable] = _option(name, value)
+    return found
+
+
+def _option(name: str, value: str) -> Option:
+    return Option(name, value, [f"--{name}={value}"])
+
+
+def _of_pbs(words: list[str]) -> list[Option]:
+    options = []
+    for index, word in enumerate(words):
+        value = word[2:] or "".join(words[index + 1 : index + 2])
+        if word.startswith("-l"):
+            for key, amount in re.findall(r"(\w+)=(\d[\d:]*\d(?![^,])|[^:,]+)", value):
+                if key in _PBS_RESOURCES:
+                    options.append(_option(_PBS_RESOURCES[key], amount))
+        elif word.startswith("-") and word[1:2] in _PBS:
+            options.append(_option(_PBS[word[1]], value))
+    return options
+
+
+def _words(text: str) -> list[str]:
+    def unquoted(found: re.Match[str]) -> str:
+        return found[1] or re.sub(r"\\(.)", r"\1", found[0][1:-1])
+
+    words, end = [], 0
+    while found := _WORD.match(text, end):
+        words.append(re.sub(r"""\\(.)|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", unquoted, found[1]))
+        end = found.end()
+    return [] if text[end:].lstrip().startswith(("'", '"')) else words

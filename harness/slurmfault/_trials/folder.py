@@ -13,7 +13,7 @@ from slurmfault._base.errors import UsageError
 from slurmfault._script import sbatch
 from slurmfault._timeline.watches import glob_pattern
 from slurmfault._trials.request import Request
-from slurmfault._trials.sbatch_wrapper import portable
+from slurmfault._trials.sbatch_wrapper import portable, portable_line
 
 MOST_BYTES = 200 << 20
 MOST_FILES = 20_000
@@ -144,12 +144,8 @@ class Folder:
 
     def _portable(self, line: str) -> str:
         options = sbatch.directive(line)
-        changed = [option for option in options if portable(option) != option.words]
-        if not changed:
-            return line
-        self.adaptations += map(ignoring, changed)
-        words = [word for option in options for word in portable(option)]
-        return f"#SBATCH {shlex.join(words)}\n" if words else f"#{line}"
+        self.adaptations += [ignoring(each) for each in options if portable(each) != each.words]
+        return portable_line(line)
 
 
 def ignoring(option: sbatch.Option) -> str:

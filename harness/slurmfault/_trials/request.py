@@ -30,6 +30,8 @@ class Request:
     conda: Sequence[str] = ()
     paths: Mapping[str, str] = field(default_factory=dict)
     """Site paths, each with the part of `folder` that it stands for, or "" for an empty folder."""
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    """Programs, by name or path, each with the shell command that runs in its place."""
     exclude: Sequence[str] = ()
     timeout: float = 600
 
@@ -47,6 +49,10 @@ class Request:
         for name in self.env:
             if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
                 raise UsageError(f"{name!r} cannot be the name of a variable.")
+        for name, command in self.stand_ins.items():
+            if not re.fullmatch(r"[\w.+@~/-]*\w", name):
+                raise UsageError(f"{name!r} cannot be the name or the path of a program.")
+            require_text(f"The stand-in for {name}", command)
         for path, part in self.paths.items():
             if not path.startswith(("/", "~/")) or not path.strip("/~."):
                 raise UsageError(f"Cannot map {path!r}. Give an absolute path, as /scratch/me.")

@@ -1,6 +1,7 @@
 """Read a run's results, and compare them with those of the clean runs."""
 
 import json
+import re
 from collections.abc import Sequence
 
 from slurmfault._base.errors import SlurmfaultError
@@ -11,6 +12,7 @@ from slurmfault._trials.comparison import Leeway
 from slurmfault._trials.fitting.script_scan import absolute
 from slurmfault._trials.fitting.stand_ins import shown
 from slurmfault._trials.run import File, Run
+from slurmfault._trials.trace import saves_in
 
 # Runs in the cluster. A folder stands for its files, and as in a shell, dot files are passed over.
 _DIGEST = """
@@ -47,6 +49,8 @@ for pattern in sys.argv[1:]:
 print(json.dumps([found, missing]))
 """
 _MOST_NAMED = 3
+_MOST_LOGS = 12
+_ERROR = re.compile(r"error|fatal|not found|no such file|denied|unbound variable|abort", re.I)
 
 
 def collect(login: Host, globs: Sequence[str]) -> tuple[dict[str, File], list[str]]:
@@ -60,6 +64,18 @@ def collect(login: Host, globs: Sequence[str]) -> tuple[dict[str, File], list[st
     found, missing = json.loads(done.stdout)
     files = {path: File(*fields) for path, fields in found.items()}
     return files, [glob for glob, is_missing in zip(globs, missing, strict=True) if is_missing]
+
+
+def own_logs(login: Host, run: Run) -> dict[str, str]:
+    """Errors that the job sent to files of its own, as with `> run.log 2>&1`."""
+    paths = list(dict.fromkeys(save.path for save in reversed(saves_in(run.events))))[:_MOST_LOGS]
+    if not paths:
+        return {}
+    script = (
+        r'for path; do grep -Iq . "$path" && tail -c 8000 "$path" | tr -d \\0; printf \\0; done'
+    )
+    ends = login.run(["sh", "-c", script, "sh", *paths], user=USER).stdout.split("\0")
+    return {shown(path): end for path, end in zip(paths, ends, strict=False) if _ERROR.search(end)}
 
 
 class Expectation:

@@ -91,6 +91,8 @@ class Run:
     """By their paths, with links resolved."""
     missing: Sequence[str] = ()
     """The patterns for results that matched no file."""
+    own_logs: Mapping[str, str] = field(default_factory=dict)
+    """Of a clean run: the ends of the text files that it wrote last, where they show an error."""
     verification: Result | None = None
     submit: Result | None = None
     submitted: Sequence[Sequence[str]] = ()
@@ -133,6 +135,7 @@ class Run:
             for job in self.jobs
             for number, output in enumerate(job.outputs, 1)
         }
+        logs |= self.own_logs
         if self.submit:
             logs["the submit command"] = self.submit.stdout + self.submit.stderr
         return logs

@@ -117,6 +117,8 @@ class Runner:
                 run.results, run.missing = results.collect(
                     cluster.session.hosts[LOGIN], self._request.results
                 )
+                if not arm:
+                    run.own_logs = results.own_logs(cluster.session.hosts[LOGIN], run)
                 if self._request.verify:
                     run.verification = self._verify(cluster, self._request.verify, env)
             return run

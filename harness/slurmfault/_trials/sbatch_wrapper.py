@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import json
 import os
+import re
+import shlex
 import signal
 import sys
 import time
@@ -19,13 +21,24 @@ LIBRARY = "/usr/local/lib/slurmfault-check"
 if __name__ == "__main__":
     sys.path.append(LIBRARY)
 
-from slurmfault._script.sbatch import SITE_SPECIFIC, Option, directive, parse  # noqa: E402
+from slurmfault._script.sbatch import (  # noqa: E402
+    SITE_SPECIFIC,
+    Option,
+    directive,
+    is_of_a_plugin,
+    options_of,
+    parse,
+    variables,
+)
 
 #: Where a site's own wrapper goes, which this program then runs.
 SITE_WRAPPER = f"{LIBRARY}/sbatch"
 RECORDS = "/srv/cluster/submissions"
 #: Holds the variables, with commas, that are all that a job submitted by this command is to get.
 EXPORT_ONLY = "SLURMFAULT_EXPORT_ONLY"
+#: The nodes claim far more processors than the machine has.
+MOST_TASKS_AT_ONCE = 4
+_LARGEST_UNTHROTTLED = 8
 
 
 def portable(option: Option) -> Sequence[str]:
@@ -35,21 +48,43 @@ def portable(option: Option) -> Sequence[str]:
         gpus = [kind for kind in kinds if kind.startswith(("gpu", "gres:gpu", "$"))]
         if gpus != kinds:
             return [f"--gres={','.join(gpus)}"] if gpus else []
-    return [] if option.name in SITE_SPECIFIC else option.words
+    return [] if option.name in SITE_SPECIFIC or is_of_a_plugin(option) else option.words
 
 
-def _script(rest: list[str]) -> str:
-    if not rest:
-        content = sys.stdin.buffer.read()
-        copy = os.memfd_create("script")
-        os.pwrite(copy, content, 0)
-        os.dup2(copy, 0)
-        return os.fsdecode(content)
+def portable_line(line: str) -> str:
+    options = directive(line)
+    if all(portable(option) == option.words for option in options):
+        return line
+    words = [word for option in options for word in portable(option)]
+    return f"#SBATCH {shlex.join(words)}\n" if words else f"#{line}"
+
+
+def tasks_to_throttle(array: str) -> int:
+    """The size of an array that would start too many tasks at once, or else 0."""
+    indices, _, limit = array.partition("%")
+    ranges = re.findall(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?", indices)
+    size = sum(
+        (int(last or first) - int(first)) // int(step or 1) + 1 for first, last, step in ranges
+    )
+    is_limited = limit.isdecimal() and 0 < int(limit) <= MOST_TASKS_AT_ONCE
+    return size if size > _LARGEST_UNTHROTTLED and not is_limited else 0
+
+
+def _script(rest: list[str]) -> tuple[str, list[str]]:
+    """The script's text, and the arguments under which sbatch finds a portable copy of it."""
+    rest = rest[1:] if rest[:1] == ["--"] else rest
     try:
-        with open(rest[0], errors="replace") as file:
-            return file.read(1 << 20)
+        with open(rest[0] if rest else 0, "rb", closefd=bool(rest)) as file:
+            text = os.fsdecode(file.read())
     except OSError:
-        return ""  # sbatch will say so
+        return "", rest  # sbatch will say so
+    changed = "".join(map(portable_line, text.splitlines(keepends=True)))
+    if rest and changed == text and os.path.isfile(rest[0]) and not rest[0].startswith("/dev/"):
+        return text, ["--", *rest] if rest[0].startswith("-") else rest
+    copy = os.memfd_create("script")
+    os.pwrite(copy, os.fsencode(changed), 0)
+    os.dup2(copy, 0)
+    return text, ["/dev/stdin", *rest[1:]] if rest else []
 
 
 def _stripped(options: list[Option], kept: str) -> str:
@@ -61,10 +96,21 @@ def _stripped(options: list[Option], kept: str) -> str:
 
 def main() -> None:
     given, rest = parse(sys.argv[1:])
-    has_script = not any(option.name in ("wrap", "help", "version", "V", "h") for option in given)
-    lines = _script(rest).splitlines() if has_script else []
-    options = [option for line in lines for option in directive(line)] + given
-    words = [word for option in given for word in portable(option)]
+    has_script = not any(option.name in ("wrap", "help", "usage", "version") for option in given)
+    text, arguments = _script(rest) if has_script else ("", rest)
+    inherited = variables(os.environ)
+    options = [*options_of(text), *inherited.values(), *given]
+    values = {option.name: option.value for option in options}
+    words: list[str] = []
+    for variable, option in inherited.items():
+        if portable(option) != option.words:
+            del os.environ[variable]
+            words += portable(option)
+    words += [word for option in given for word in portable(option)]
+    if arguments[:1] == ["/dev/stdin"] and "job-name" not in values:
+        words.append(f"--job-name={os.path.basename(rest[0])}")
+    if tasks_to_throttle(values.get("array", "")):
+        words.append(f"--array={values['array'].partition('%')[0]}%{MOST_TASKS_AT_ONCE}")
     kept = os.environ.pop(EXPORT_ONLY, None)
     if kept is not None:
         words.append(_stripped(options, kept))
@@ -79,7 +125,7 @@ def main() -> None:
         signal.signal(changed_by_python, signal.SIG_DFL)
     os.execv(
         SITE_WRAPPER if os.path.exists(SITE_WRAPPER) else "/usr/bin/sbatch",
-        ["sbatch", *words, *rest],
+        ["sbatch", *words, *arguments],
     )
 
 

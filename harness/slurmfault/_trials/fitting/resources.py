@@ -14,7 +14,7 @@ Submission = Mapping[str, str]
 
 MOST_NODES = 16
 
-_NAME = re.compile(r"\w[\w.+-]*", re.ASCII)
+_NAME = re.compile(r"\w[\w.+@-]*", re.ASCII)
 _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1 << 10, "T": 1 << 20}
 _DEFAULT_MB_PER_CPU = 1000
 _STOCK_ARRAY_SIZE = 10_001

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from slurmfault._protocol.paths import USER, WORK
@@ -16,8 +16,11 @@ _LOCAL_VARIABLES = (
 )
 #: Variables that sites set, with the values that they get here.
 SITE_VARIABLES = {
-    **dict.fromkeys(("SCRATCH", "PSCRATCH", "SCRATCHDIR", "SCRATCH_DIR"), f"/scratch/{USER}"),
-    **{name: f"/{name.lower()}/{USER}" for name in ("WORK", "PROJECT", "STORE")},
+    **dict.fromkeys(
+        ("SCRATCH", "PSCRATCH", "SCRATCHDIR", "SCRATCH_DIR", "MYSCRATCH", "VSC_SCRATCH"),
+        f"/scratch/{USER}",
+    ),
+    **{name: f"/{name.lower()}/{USER}" for name in ("WORK", "PROJECT", "STORE", "CFS")},
     **dict.fromkeys(_LOCAL_VARIABLES, "/tmp"),
 }
 
@@ -88,6 +91,8 @@ class ScriptScan:
         self.folders.update(self.variables.values())
         words = _expanded("\n".join(texts), values)
         self.words = set(re.findall(r"(?<![\w/.#-])[a-z][\w-]*(?![\w/.=-])", words))
+        pythons = re.findall(r"(?<![^\s=;(])[\w.][\w./-]*/bin/python[\d.]*(?!\S)", words)
+        self.paths.update(map(absolute, pythons))
         for script in scripts:
             for command in script.commands:
                 self._read_command([_expanded(word, values) for word in command.argv])
@@ -145,12 +150,12 @@ def absolute(path: str) -> str:
     return posixpath.normpath(posixpath.join(WORK, re.sub(r"^~(?=/|$)", HOME, path)))
 
 
-def submissions_in(texts: Iterable[str]) -> list[dict[str, str]]:
-    """The #SBATCH options of each text that has some."""
-    found = (
-        {option.name: option.value for line in t.splitlines() for option in sbatch.directive(line)}
-        for t in texts
-    )
+def submissions_in(sources: Mapping[str, str]) -> list[dict[str, str]]:
+    """The options of each script that has some, and of those in its here-documents."""
+    texts = list(sources.values())
+    shells = (text for name, text in sources.items() if not _NOT_SHELL.search(name))
+    texts += [body for text in shells for body in shell.parse(text).embedded]
+    found = ({option.name: option.value for option in sbatch.options_of(text)} for text in texts)
     return list(filter(None, found))
 
 

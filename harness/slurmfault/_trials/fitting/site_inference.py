@@ -11,7 +11,7 @@ from slurmfault._trials.fitting.script_scan import ScriptScan, submissions_in
 from slurmfault._trials.fitting.stand_ins import TASK_PROLOG, StandIns, stand_ins_for
 from slurmfault._trials.folder import Folder, ignoring
 from slurmfault._trials.request import Request
-from slurmfault._trials.sbatch_wrapper import portable
+from slurmfault._trials.sbatch_wrapper import MOST_TASKS_AT_ONCE, portable, tasks_to_throttle
 
 #: Given to a job that asks for no limit, so that there is one to reach.
 DEFAULT_TIME_LIMIT = "2-00:00:00"
@@ -35,9 +35,13 @@ class SiteInference:
         self._scan = ScriptScan()
         self._scan.read_sources({**folder.sources, "": " ".join(request.command)}, request.env)
         self._notes: list[str] = []
-        self._submissions = submissions_in(folder.sources.values())
+        self._submissions = submissions_in(folder.sources)
         if request.command[0] == "sbatch":
-            given = {each.name: each.value for each in sbatch.parse(request.command[1:])[0]}
+            options = [
+                *sbatch.variables(request.env).values(),
+                *sbatch.parse(request.command[1:])[0],
+            ]
+            given = {each.name: each.value for each in options}
             self._submissions = [each | given for each in self._submissions or [{}]]
         elif any("sbatch" in text for text in folder.sources.values()):
             # A wrapper's own options override the directives, so only its run can tell the size.
@@ -51,6 +55,11 @@ class SiteInference:
             options = sbatch.parse(words)[0]
             self._notes += [ignoring(o) for o in options if portable(o) != o.words]
             self._submissions.append({option.name: option.value for option in options})
+            if size := tasks_to_throttle(self._submissions[-1].get("array", "")):
+                self._notes.append(
+                    f"ran an array's {size} tasks {MOST_TASKS_AT_ONCE} at a time; for a quicker "
+                    "check, submit fewer: slurmfault check -- sbatch --array=1-4 SCRIPT"
+                )
             if "time" not in self._submissions[-1]:
                 self._notes.append(f"a job without --time gets a limit of {DEFAULT_TIME_LIMIT}")
         self._scan.read_failure(failure)
@@ -61,7 +70,7 @@ class SiteInference:
             self._scan.read_submission(submission)
         # Slurm opens a log before the job could make its folder in an empty /tmp.
         site = replace(site, private_tmp=not any(p.startswith("/tmp/") for p in self._scan.logs))
-        stand_ins = stand_ins_for(self._scan, self._folder.names, self._request.paths, site.modules)
+        stand_ins = stand_ins_for(self._scan, self._folder.names, self._request, site)
         if TASK_PROLOG in stand_ins.files and "taskprolog" not in map(str.lower, site.config):
             site = replace(site, config={**site.config, "TaskProlog": TASK_PROLOG})
         lines = [*resources.adaptations(self._base, site), *stand_ins.adaptations]

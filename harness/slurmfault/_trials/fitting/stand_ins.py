@@ -7,7 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from slurmfault._protocol.paths import USER, WORK
+from slurmfault._site.site import Site, environments
+from slurmfault._trials.fitting.programs import programs_for
 from slurmfault._trials.fitting.script_scan import HOME, ScriptScan, absolute
+from slurmfault._trials.request import Request
 
 #: Holds the site's paths. A reset of the cluster empties it.
 MAPPED = f"{HOME}/.site"
@@ -25,12 +28,6 @@ case $1 in
             case $1 in -n | -p | --name | --prefix) shift 2 ;; -*) shift ;; *) exec "$@" ;; esac
         done ;;
 esac
-"""
-_SBCAST = """#!/bin/bash
-nodes=$SLURM_JOB_NUM_NODES from=${*: -2:1} to=${*: -1}
-exec srun --overlap --export=ALL -N "$nodes" -n "$nodes" --ntasks-per-node=1 \\
-    sh -c 'cat > "$0.$$" && chmod "$1" "$0.$$" && mv "$0.$$" "$0"' \\
-    "$to" "$(stat -Lc %a "$from")" < "$from"
 """
 _CONDAS = ("conda", "mamba", "micromamba")
 _IDLE_PROGRAMS = ("activate", "deactivate", "mail", "mailx", "sendmail", "nvidia-smi", "seff")
@@ -94,12 +91,10 @@ class StandIns:
         return MAPPED + path
 
 
-def stand_ins_for(
-    scan: ScriptScan, names: set[str], paths: Mapping[str, str], known_modules: Iterable[str]
-) -> StandIns:
-    """`names` are the folder's files, and `paths` the user's own mappings."""
-    made = StandIns(variables=scan.variables)
-    _add_software(made, scan, {"python", "python/3", *known_modules})
+def stand_ins_for(scan: ScriptScan, names: set[str], request: Request, site: Site) -> StandIns:
+    """`names` are the folder's files."""
+    made, paths = StandIns(variables=scan.variables), request.paths
+    _add_software(made, scan, site, request.stand_ins)
     parts = dict.fromkeys(_homes_of_the_folder(scan, names), ".")
     for path, part in (parts | {absolute(path): part for path, part in paths.items()}).items():
         if place := made.place(path):
@@ -124,7 +119,8 @@ def stand_ins_for(
     return made
 
 
-def _add_software(made: StandIns, scan: ScriptScan, known: set[str]) -> None:
+def _add_software(made: StandIns, scan: ScriptScan, site: Site, own: Mapping[str, str]) -> None:
+    known = {"python", "python/3", *site.modules}
     modules = sorted(filter(_MODULE.fullmatch, scan.modules))
     for name in modules:
         # Lmod resolves a bare name to one of its versions.
@@ -137,23 +133,34 @@ def _add_software(made: StandIns, scan: ScriptScan, known: set[str]) -> None:
     programs |= {name: _NOTHING for name in _IDLE_PROGRAMS if name in scan.words}
     if programs:
         made.adaptations.append(f"these commands do nothing: {', '.join(programs)}")
-    if "sbcast" in scan.words:
-        programs["sbcast"] = _SBCAST
-        made.adaptations.append("a stand-in for sbcast copies with srun, into the job's own /tmp")
+    packages = [*site.apt, *(spec for each in environments(site) for spec in each.conda)]
+    for name, program in programs_for(scan.words - own.keys(), packages).items():
+        programs[name] = program.text
+        made.adaptations.append(f"a stand-in for {name} {program.does}")
+    if "pip" in programs:
+        made.files["/opt/slurmfault/lib/pip.py"] = ""  # for `python -m pip`
     if programs.keys() & _CONDAS:
         # The second is where "$PREFIX/etc/profile.d/conda.sh" leads if nothing sets the prefix.
         made.files |= {f"{prefix}/etc/profile.d/conda.sh": "" for prefix in ("/opt/conda", "")}
     # Where only a module gives python, a job that loses its environment must lose python too.
-    if programs.keys() & {"activate", *_CONDAS} or ("python" in scan.words and not modules):
+    if programs.keys() & {"activate", "virtualenv", *_CONDAS} or (
+        "python" in scan.words and not modules
+    ):
         programs["python"] = _PYTHON
         made.adaptations.append("python is the cluster's python3; --pip and --conda bring packages")
     made.files |= {f"/usr/local/bin/{name}": text for name, text in programs.items()}
+    for name, command in own.items():
+        path = absolute(name) if "/" in name else f"/usr/local/bin/{name}"
+        made.files[made.place(path) or path] = f"#!/bin/bash\n{command}\n"
+        made.adaptations.append(f"your stand-in for {name} runs: {command}")
 
 
 def _add_paths(made: StandIns, scan: ScriptScan, names: set[str]) -> None:
     folders = scan.folders | scan.entered
     for path in sorted(scan.paths - scan.sourced):
         if re.search(r"/bin/python[\d.]*$", path) and (place := made.place(path)):
+            if place in made.files:
+                continue
             made.files[place] = _PYTHON
             made.adaptations.append(f"{shown(path)} is the cluster's python3")
         elif path.count("/") > 1 and not path.startswith(WORK):
