@@ -39,6 +39,8 @@ def check(capsys, tmp_path, monkeypatch):
         (["lock.sbatch", "--map", "scratch"], "absolute path"),
         (["lock.sbatch", "--map", "/data=../elsewhere"], "which is not in"),
         (["lock.sbatch", "--timeout", "0"], "above 0"),
+        (["lock.sbatch", "--fix", "lock.sbatch"], "exists, and is no patch"),
+        (["lock.sbatch", "--tolerance", "5"], "fraction below 1"),
         (["lock.sbatch", "--jobs", "0"], "1 or more"),
         (["lock.sbatch", "--html", "."], "Cannot write the page"),
     ],
@@ -144,3 +146,14 @@ def test_a_job_gets_the_programs_that_its_site_supplies(check):
     assert report["baseline"]["passed"], report
     assert {"ignored --image=tools:1", "ignored --reservation=course"} <= set(report["adaptations"])
     assert "the command report was not found" in report["notes"][0]
+
+
+def test_a_fix_is_tried_and_written_as_a_patch(check, tmp_path):
+    options = ("--result=answer.txt", "--faults=time-limit", "--fix=fix.patch")
+
+    status, printed, _ = check("shell", "no_requeue.sbatch", *options)
+
+    assert status == 1
+    assert "time-limit failed survived" in " ".join(printed.split())
+    assert "+#SBATCH --signal=B:USR1@120" in (tmp_path / "fix.patch").read_text()
+    assert "--no-requeue" in (tmp_path / "no_requeue.sbatch").read_text()

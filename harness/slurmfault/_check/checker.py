@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -53,10 +53,13 @@ class BaselineFailed(SlurmfaultError):
 class Checker:
     """Entering a `with` block runs the baseline. Several threads may then run trials at once."""
 
-    def __init__(self, request: Request, slurm: str | None) -> None:
+    def __init__(
+        self, request: Request, slurm: str | None, edited: Mapping[str, str] | None = None
+    ) -> None:
+        """`edited` has other texts for some of the folder's scripts."""
         self.request = request
         self.slurm = releases.choose(slurm)
-        self.folder = Folder(self.request)
+        self.folder = Folder(self.request, edited)
         self._inference = SiteInference(self.request, self.folder)
         self.fit = self._inference.fit()
         self._runner = Runner(self.request, self.folder.archive, self.slurm)
@@ -84,6 +87,11 @@ class Checker:
         except Untestable as why:
             return TrialRecord(fault=fault, verdict="not-tested", reason=str(why))
         return self._time_limit_reconsidered(trial) if fault == "time-limit" else trial
+
+    def accepts(self, run: Run) -> bool:
+        """Whether a run has the results of this job's clean runs."""
+        assert self._known
+        return self._known[1].is_verified(run) or not self._known[1].differences(run)
 
     @property
     def baseline(self) -> Baseline:

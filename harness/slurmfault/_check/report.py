@@ -1,5 +1,6 @@
 """A check's outcome as text, as JSON and as the cases of an evidence page."""
 
+import shlex
 import textwrap
 from collections import Counter
 from dataclasses import asdict, dataclass, field
@@ -10,6 +11,7 @@ from slurmfault._base.text import printable
 from slurmfault._check.assumptions import assumptions
 from slurmfault._check.checker import BaselineFailed, Checker
 from slurmfault._check.explore import CONFIRMATIONS, Exploration
+from slurmfault._check.fix import Fix
 from slurmfault._check.kinds import KINDS
 from slurmfault._check.remedies import remedies
 from slurmfault._check.verdicts import BAD, VERDICTS, TrialRecord, findings_of
@@ -33,6 +35,7 @@ class Report:
     trials: list[TrialRecord] = field(default_factory=list)
     exploration: Exploration | None = None
     test_file: Path | None = None
+    fix: Fix | None = None
 
     @property
     def found(self) -> TrialRecord | None:
@@ -78,6 +81,10 @@ class Report:
                 "schedule": [{"fault": repr(f), "when": repr(w)} for f, w in explored.schedule],
                 "test": str(self.test_file) if self.test_file else None,
             }
+        if self.fix:
+            report["fix"] = asdict(self.fix) | {
+                "file": str(self.fix.file) if self.fix.edits else None
+            }
         return report
 
     def as_text(self) -> str:
@@ -108,6 +115,8 @@ class Report:
         if self.found:
             sections.append(_details(self.found))
             sections.append(f"Run it again with: pytest {self.test_file}" * bool(self.test_file))
+        if self.fix:
+            sections.append(_fix_summary(self.fix, check.request.folder))
         lines = "\n\n".join(filter(None, sections)).split("\n")
         return "\n".join(map(printable, lines))
 
@@ -170,6 +179,16 @@ class Report:
         if not explored.is_sweep_whole:
             text += f" The {explored.points} operations of the save path need a larger --budget."
         return text
+
+
+def _fix_summary(fix: Fix, folder: Path) -> str:
+    if not fix.edits:
+        return f"No edit of {fix.script} that --fix knows improved a verdict, so it wrote no patch."
+    rows = [("FAULT", "BEFORE", "AFTER"), *((f, v, fix.after[f]) for f, v in fix.before.items())]
+    table = (f"{fault:<{_FAULT_WIDTH}}{old:<{_VERDICT_WIDTH}}{new}" for fault, old, new in rows)
+    command = f"patch -p1 -d {shlex.quote(str(folder))} < {shlex.quote(str(fix.file))}"
+    title = _wrapped("", f"These edits of {fix.script} helped: {'; '.join(fix.edits)}.")
+    return "\n".join([title, "", *table, "", f"Apply them with: {command}"])
 
 
 def _jobs(run: Run | None) -> list[dict[str, Any]]:

@@ -15,7 +15,7 @@ from slurmfault._base.errors import UsageError
 from slurmfault._base.settings import cache_directory
 from slurmfault._base.text import printable
 from slurmfault._base.validate import require_count, require_one_of
-from slurmfault._check import reproducer
+from slurmfault._check import fix, reproducer
 from slurmfault._check.checker import BaselineFailed, Checker
 from slurmfault._check.explore import Exploration, Search
 from slurmfault._check.kinds import KINDS
@@ -111,6 +111,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     trials.add_argument(
         "--seed", type=int, default=0, metavar="N", help="the random seed of --explore (default: 0)"
     )
+    trials.add_argument(
+        "--fix",
+        type=Path,
+        metavar="FILE",
+        help="try edits of the batch script, and write those that help to this file as a patch",
+    )
     add_json_option(parser)
     parser.add_argument("--html", type=Path, metavar="FILE", help="write the evidence as one page")
 
@@ -125,6 +131,7 @@ def run(args: argparse.Namespace) -> int:
     if args.html:
         page.require_writable(args.html)
     report = Report(_check_for(args))
+    wanted_fix = fix.prepare(report.check, args.fix) if args.fix else None
     pool = ThreadPoolExecutor(width)
     try:
         with contextlib.ExitStack() as stack:
@@ -133,6 +140,9 @@ def run(args: argparse.Namespace) -> int:
             _run_trials(report, list(dict.fromkeys(names)), pool)
             if args.explore:
                 _explore(report, Exploration(args.budget, args.seed), pool, width)
+        if wanted_fix:
+            fix.search(wanted_fix, report.check, report.trials, pool)
+            report.fix = wanted_fix
     except BaselineFailed as problem:
         report.problem = problem
     finally:

@@ -6,7 +6,7 @@ import re
 import shlex
 import tarfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from slurmfault._base.errors import UsageError
@@ -26,11 +26,11 @@ _SOURCE = re.compile(r"\.(sh|bash|sbatch|slurm|job|py|r|jl|pl|ya?ml|toml|cfg|con
 
 
 class Folder:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, edited: Mapping[str, str] | None = None) -> None:
         self._root = request.folder.resolve()
         self.adaptations: list[str] = []
         self._entries = self._measured(request.exclude)
-        self.sources = self._sources(request.command)
+        self.sources = self._sources(request.command) | dict(edited or {})
         """The text of the scripts that the command leads to, by name."""
         self._leave_out_results(request.results)
         self.names = set(self._entries)
