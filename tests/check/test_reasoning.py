@@ -9,6 +9,7 @@ import pytest
 from hypothesis import find
 
 from slurmfault import UsageError, faults, strategies
+from slurmfault._check.advice import mitigation
 from slurmfault._check.aiming.baseline import Baseline
 from slurmfault._check.aiming.injection_points import BaselineProfile
 from slurmfault._check.aiming.time_limit import has_own_timer
@@ -397,3 +398,22 @@ def test_public_schedules_shrink_to_one_preemption():
 def test_a_strategy_refuses_a_bad_operation_before_anything_is_drawn():
     with pytest.raises(UsageError, match="Did you mean 'rename'"):
         strategies.file_ops("*.pkl", ops=["renam"])
+
+
+@pytest.mark.parametrize(
+    ("verdict", "fault", "acts", "seen"),
+    [
+        ("restarted", "preempt", ["again", *WHOLE], "/ckpt 6 times, but it was never read"),
+        ("restarted", "preempt", ["again", *WHOLE], "-cpi"),
+        ("restarted", "preempt", ["again", "load ckpt", *WHOLE], "It read /ckpt, and still"),
+        ("failed", "kill-mid-write", ["again"], "It overwrites /ckpt in place"),
+        ("failed", "preempt", [], "It was not requeued"),
+    ],
+)
+def test_advice_says_what_was_seen(verdict, fault, acts, seen):
+    baseline = Baseline(CLEAN, BaselineProfile(CLEAN, CLEAN), (), "24.11", "gmx mdrun")
+
+    advice = mitigation(verdict, fault, run_of(*HALF, *acts), baseline)
+
+    assert seen in advice
+    assert ("--requeue" in advice) == (not acts)

@@ -9,7 +9,7 @@ from functools import partial
 from slurmfault._base.errors import SlurmfaultError, UsageError
 from slurmfault._base.settings import slowdown
 from slurmfault._base.validate import require_one_of
-from slurmfault._check import kinds, remedies, verdicts
+from slurmfault._check import advice, remedies, verdicts
 from slurmfault._check.aiming import time_limit
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable
 from slurmfault._check.aiming.injection_points import BaselineProfile
@@ -155,7 +155,9 @@ class Checker:
             fault=name,
             verdict=verdict,
             reason=reason,
-            mitigation=kinds.AGAINST_FLAKINESS if is_flaky else kinds.mitigation(verdict, kind),
+            mitigation=advice.AGAINST_FLAKINESS
+            if is_flaky
+            else advice.mitigation(verdict, name, run, self.baseline),
             findings=verdicts.findings_of(run) if verdict in verdicts.BAD else (),
             aim=plan.aim,
             run=run,

@@ -85,14 +85,17 @@ class Kind(NamedTuple):
     mitigation: str
 
 
-_REQUEUE = "Allow requeueing (#SBATCH --requeue), and at the start load the latest checkpoint."
 _RETRY = (
     "Check every write, and try a failed save again in a new file "
     "(slurmfault.mitigations.atomic_save)."
 )
 
 KINDS = {
-    "preempt": Kind(lambda baseline: mid_run(baseline, faults.Preempt()), True, _REQUEUE),
+    "preempt": Kind(
+        lambda baseline: mid_run(baseline, faults.Preempt()),
+        True,
+        "A preempted job must be able to run again from the top of its script.",
+    ),
     "time-limit": Kind(
         time_limit.plan,
         True,
@@ -103,13 +106,13 @@ KINDS = {
     "node-loss": Kind(
         lambda baseline: mid_run(baseline, faults.NodeLoss()),
         True,
-        f"{_REQUEUE} A lost node gives no signal, so save regularly, and not to /tmp.",
+        "A lost node gives no signal, so save regularly, and not to /tmp.",
     ),
     "kill-mid-write": Kind(
         _kill_mid_write,
         True,
         "Write to a temporary file, and rename it over the last good one "
-        f"(slurmfault.mitigations.atomic_save). {_REQUEUE}",
+        "(slurmfault.mitigations.atomic_save).",
     ),
     "stale-handle": Kind(lambda baseline: _write_error(baseline, "ESTALE"), False, _RETRY),
     "io-error": Kind(lambda baseline: _write_error(baseline, "EIO"), False, _RETRY),
@@ -136,22 +139,3 @@ KINDS = {
         "Treat what /proc or psutil says as optional, and catch the error.",
     ),
 }
-
-_AGAINST_RESTARTS = "Save a checkpoint as the work goes on, and at the start load the latest one."
-_AGAINST_SILENCE = (
-    "Let the script fail when a command does (set -eo pipefail), and make a step that runs twice "
-    "harmless: replace results, and never append to them."
-)
-AGAINST_FLAKINESS = "Find out why some runs fail. Until then, no verdict can be trusted."
-_AGAINST_HANGS = "Give every wait a time-out. A job that is killed leaves its lock files behind."
-
-
-def mitigation(verdict: str, kind: Kind | None) -> str | None:
-    own = kind.mitigation if kind else ""
-    advice = {
-        "restarted": _AGAINST_RESTARTS,
-        "failed": own,
-        "wrong-result": f"{_AGAINST_SILENCE} {own}" if kind else "",
-        "hung": _AGAINST_HANGS,
-    }
-    return advice.get(verdict) or None
