@@ -121,13 +121,11 @@ class Expectation:
     def why_unverified(self) -> str:
         """What keeps results from being judged, and the option that would settle it."""
         if self.unstable:
-            remedy = (
-                self._unstable_hint or "Give --verify COMMAND, which exits with 0 if it is right."
-            )
             return (
                 f"Two clean runs gave a different {shown(self.unstable[0])}, so results cannot be "
-                f"compared. {remedy}"
-            )
+                "compared. Give --verify COMMAND, which exits with 0 if a result is right. "
+                f"{self._unstable_hint}"
+            ).strip()
         if self._files:
             return "--ignore leaves nothing of the result to compare. Make it match less."
         if not self.trusts_verify:
