@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import os
 import sys
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
@@ -193,9 +193,13 @@ def _check_for(args: argparse.Namespace) -> Checker:
 def _run_trials(report: Report, names: list[str], pool: Executor) -> None:
     progress.say(f"a clean run takes {report.check.baseline.run.seconds:.1f} s")
     with progress.task(f"running {len(names)} trials", total=len(names)) as task:
-        for future in as_completed([pool.submit(report.check.trial, name) for name in names]):
-            report.trials.append(future.result())
-            _show(report.trials[-1], task)
+        pending = {pool.submit(report.check.trial, name) for name in names}
+        while pending:
+            # Ctrl-C may reach another thread, and Python acts on it only when this one wakes.
+            done, pending = wait(pending, timeout=0.5, return_when=FIRST_COMPLETED)
+            for future in done:
+                report.trials.append(future.result())
+                _show(report.trials[-1], task)
 
 
 def _explore(report: Report, outcome: Exploration, pool: Executor, width: int) -> None:
