@@ -185,3 +185,10 @@ def test_a_file_that_is_no_site_is_refused_with_the_remedy(tmp_path, capsys, tex
 @given(st.sets(st.from_regex(r"[ab](-?[0-9]{1,3}){0,2}", fullmatch=True), max_size=12))
 def test_a_hostlist_gives_back_its_names(names):
     assert sorted(hostlist.expand(hostlist.compress(names))) == sorted(names)
+
+
+def test_nodes_that_name_no_memory_are_not_asked_for_any(tmp_path):
+    path = tmp_path / "nodes.conf"
+    path.write_text("NodeName=n[1-2] CPUs=2\nPartitionName=all Nodes=ALL\n")
+
+    assert Site.from_slurm(path).config["DefMemPerCPU"] == "0"

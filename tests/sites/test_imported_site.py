@@ -1,5 +1,8 @@
 """An imported site refuses and preempts as the real one does."""
 
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -68,3 +71,22 @@ def test_pytest_takes_a_site_file(pytester):
     result = pytester.runpytest_subprocess(f"--slurmfault-site={EXAMPLES / 'pasted.txt'}")
 
     result.assert_outcomes(passed=1)
+
+
+def test_up_cancels_a_job_that_cannot_start_and_takes_its_site_from_a_pipe(tmp_path):
+    def slurmfault(*words, **options):
+        command = [sys.executable, "-m", "slurmfault", *words]
+        return subprocess.run(
+            command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, timeout=300, **options
+        ).stdout
+
+    conf = "NodeName=n[01-50] CPUs=2\nPartitionName=all Nodes=ALL Default=YES\n"
+    name = re.search(r"(\S+) is up,", slurmfault("up", "--site=/dev/stdin", input=conf))[1]
+    try:
+        commands = "sbatch --wait --nodelist=n50 --wrap=true; scontrol show job 1"
+        shown = slurmfault("shell", "--cluster", name, "-c", commands)
+    finally:
+        slurmfault("down", "--cluster", name)
+
+    assert "JobState=CANCELLED" in shown
+    assert "Comment=Job 1 fits the site, but not its real nodes: it asks for n50" in shown

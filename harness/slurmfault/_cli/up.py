@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import os
+import pickle
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ from slurmfault._cluster.cluster import cluster_of
 from slurmfault._cluster.instance import Instance
 from slurmfault._hosts import engine, inventory
 from slurmfault._site import defaults, releases
-from slurmfault._site.site import Site
+from slurmfault._site.site import node_groups
 
 _HINT = "`slurmfault shell` logs in, and `slurmfault down` removes it."
 
@@ -26,6 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.serve:
+        _serve(Instance(pickle.load(sys.stdin.buffer), args.slurm))
+        return 0
     site = defaults.site(nodes=args.nodes)
     site = dataclasses.replace(site, ssh=site.ssh or args.ssh, rest=site.rest or args.rest)
     cluster = Instance(site, releases.choose(args.slurm))
@@ -39,21 +43,22 @@ def run(args: argparse.Namespace) -> int:
             )
         print(f"{found.name} is up already. {_HINT}")
         return 0
-    if (site.ssh or site.rest) and not args.serve:
-        return _start_server(args.words)
+    if site.ssh or site.rest or not all(group.is_real for group in node_groups(site)):
+        return _start_server(cluster, is_verbose=args.verbose)
     cluster.start(detached=True)
-    print(_welcome(cluster, site), flush=True)
-    if args.serve:
-        _serve(cluster)
-    else:
-        cluster.leave_running()
+    print(_welcome(cluster), flush=True)
+    cluster.leave_running()
     return 0
 
 
-def _welcome(cluster: Instance, site: Site) -> str:
+def _welcome(cluster: Instance) -> str:
+    site = cluster.site
     lines = [cluster_of(cluster).run("sinfo").stdout]
     if cluster.session.description.has_placeholders:
-        lines.append("Only the nodes above are real. A job that needs others cannot start.")
+        lines.append(
+            "Only the nodes above are real. A job that needs others is refused, or is cancelled "
+            "with the reason in its Comment."
+        )
     if site.ssh:
         lines.append(f"Log in with: ssh -F {cluster.access.ssh.config} login")
     if site.rest:
@@ -62,15 +67,19 @@ def _welcome(cluster: Instance, site: Site) -> str:
     return "\n".join([*lines, f"{cluster.name} is up, with Slurm {cluster.slurm}. {_HINT}"])
 
 
-def _start_server(words: list[str]) -> int:
-    """The listeners on 127.0.0.1 need a process, which stays in the background until `down`."""
-    command = [sys.executable, "-m", "slurmfault", *words, "--serve"]
+def _start_server(cluster: Instance, *, is_verbose: bool) -> int:
+    """Leave a process until `down`, to listen on 127.0.0.1 and to cancel jobs that cannot start."""
+    command = [sys.executable, "-m", "slurmfault", "up", "--serve", f"--slurm={cluster.slurm}"]
+    command += ["--verbose"] if is_verbose else []
     server = subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, start_new_session=True
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
     )
     try:
+        assert server.stdin
         assert server.stdout
-        welcome = server.stdout.read()
+        with server.stdin:  # the site's file may have been a pipe, which can be read only once
+            pickle.dump(cluster.site, server.stdin)
+        welcome = server.stdout.read().decode()
     except KeyboardInterrupt:
         server.terminate()
         raise
@@ -79,7 +88,9 @@ def _start_server(words: list[str]) -> int:
 
 
 def _serve(cluster: Instance) -> None:
+    cluster.start(detached=True)
     cluster.stay()
+    print(_welcome(cluster), flush=True)
     with open(os.devnull, "w") as nowhere:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(nowhere.fileno(), stream.fileno())

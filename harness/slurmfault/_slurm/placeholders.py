@@ -56,14 +56,20 @@ def watch(control: Control, closed: threading.Event, report: Callable[[Exception
                     is_idle and idle_since[job.id].passed and "aintenance" not in job.reason
                 )
                 if why := why_too_large(job, real, is_idle=has_waited):
-                    report(
-                        SubmissionRefused(
-                            f"Job {job.id} fits the site, but not its real nodes: {why}. It was "
-                            "cancelled.\n  Ask for less, or make more nodes real: give "
-                            "Site.from_slurm a larger nodes=, or take State=FUTURE off a group."
-                        )
-                    )
-                    control.run("scancel", job.id)
+                    _cancel(job, why, control, report)
+
+
+def _cancel(job: Waiting, why: str, control: Control, report: Callable[[Exception], None]) -> None:
+    reason = f"Job {job.id} fits the site, but not its real nodes: {why}."
+    report(
+        SubmissionRefused(
+            f"{reason} It was cancelled.\n  Ask for less, or make more nodes real: give "
+            "Site.from_slurm a larger nodes=, or take State=FUTURE off a group."
+        )
+    )
+    with contextlib.suppress(SlurmfaultError):  # the site's filter may forbid changes
+        control.run("scontrol", "update", f"JobId={job.id}", f"Comment={reason}")
+    control.run("scancel", job.id)
 
 
 def _waiting(control: Control) -> list[Waiting]:

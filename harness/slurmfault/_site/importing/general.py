@@ -172,6 +172,8 @@ def convert(source: Source, files: Collection[str], report: Report) -> dict[str,
         config |= {"PropagateResourceLimits": "NONE"}
     config = _consistent(config, selection, accounting=fields["accounting"])
     stock = {key: value for key, value in _STOCK.items() if is_complete and key not in config}
+    if not is_complete and any("realmemory" not in node for node in source.nodes):
+        stock["DefMemPerCPU"] = "0"  # such a node has 1 MB, and our default would fit no job
     config |= Settings(stock.items()).without(*["DefMemPerCPU"] * ("DefMemPerNode" in config))
     fields["config"] = config | fields["config"] | _hooks(entry, files, report)
     _report_the_rest(entry, source, report)
