@@ -3,6 +3,9 @@ BIN := .venv/bin
 ENGINE := scripts/with-engine.sh
 WORKERS := 3
 CORE := huge_env stale_nfs_handle oom_kill stripped_path missing_proc
+# What `make scenarios` runs. It must take under five minutes from nothing, so the list does not grow.
+QUICK := $(CORE) controller_stall empty_log leak_after_resume missing_metrics node_loss preemption \
+	stuck_pending time_limit upload_failure
 PYTEST := $(ENGINE) $(BIN)/pytest -n $(WORKERS) --dist worksteal
 export PYTHON
 ifdef SLURM
@@ -13,7 +16,7 @@ endif
 
 # These mostly wait for Slurm, so there can be many more workers than cores.
 scenarios: image
-	$(ENGINE) $(BIN)/pytest -n 6 --maxschedchunk 1 scenarios -v -m "not third_party and not heavy" $(ARGS)
+	$(ENGINE) $(BIN)/pytest -n 6 --maxschedchunk 1 $(addprefix scenarios/,$(sort $(QUICK))) -v -m "not third_party" $(ARGS)
 
 core: image
 	$(PYTEST) $(addprefix scenarios/,$(CORE)) $(ARGS)

@@ -15,7 +15,7 @@ _log = logging.getLogger("slurmfault")
 _COMMANDS: dict[str, str] = {
     "check": "run your own job script under each fault, and say what it survives",
     "run": "run a command, such as your test suite, on the login host of a new cluster",
-    "list": "name the scenarios",
+    "list": "name the scenarios by group, or search them",
     "reproduce": "run a scenario: show the failure's real log, then the fix",
     "diagnose": "name the causes of failure that a log shows, with their fixes",
     "site": "turn a real site's slurm.conf into a [tool.slurmfault] table",
@@ -58,7 +58,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand and return its exit status."""
-    words = list(sys.argv[1:] if argv is None else argv)
+    words = [*(sys.argv[1:] if argv is None else argv)]  # `list` here may be the submodule
     try:
         arguments = _parser(words[0] if words else None).parse_args(words)
         arguments.words = words

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from slurmfault._base import progress, settings
-from slurmfault._base.errors import HostError, SlurmfaultError, exit_status
+from slurmfault._base.errors import HostError, SlurmfaultError, UsageError, exit_status
 from slurmfault._base.validate import require_one_of
 from slurmfault._cli import _scenarios
 from slurmfault._cli._common import add_cluster_options, add_json_option, print_json
@@ -30,6 +30,9 @@ _HEADINGS = {
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", help="the scenario's name, as `slurmfault list` prints it")
     parser.add_argument(
+        "case", nargs="?", help="in a scenario of several related failures, the one to show"
+    )
+    parser.add_argument(
         "--all",
         action="store_true",
         help="run all of the scenario's tests (default: one that shows the failure and one fix)",
@@ -42,10 +45,11 @@ def run(args: argparse.Namespace) -> int:
     scenarios = _scenarios.by_name()
     require_one_of("scenario", args.name, scenarios)
     scenario, slurm = scenarios[args.name], releases.choose(args.slurm)
+    tests_to_run = _node_id(scenario, args.case)
     images.ensure(engine.connect(), Image(slurm))
     progress.say(f"running {args.name} on Slurm {slurm}")
     with tempfile.TemporaryDirectory(prefix="slurmfault-") as scratch:
-        done = _run_pytest(scenario.folder, slurm, Path(scratch), everything=args.all)
+        done = _run_pytest(scenario.folder, tests_to_run, slurm, Path(scratch), everything=args.all)
         found = sorted(Path(scratch).glob("*/evidence.json"), key=lambda p: p.stat().st_mtime_ns)
         tests: list[Evidence] = [json.loads(path.read_text()) for path in found]
     if not tests:  # with status 0, all were skipped for something that this host lacks
@@ -61,15 +65,27 @@ def run(args: argparse.Namespace) -> int:
             claim = test["test"].rpartition("::test_")[2].replace("_", " ")
             print(f"== {_HEADINGS[test['role']]}: {claim} ({test['outcome']})")
             print(terminal.jobs(test, lines=40), end="\n\n")
+        if len(scenario.cases) > 1:
+            cases = ", ".join(scenario.cases)
+            print(f"To see another case, add its name to the command: {cases}")
         print(f"The scenario's files are in {scenario.folder}")
     return 1 if done.returncode else 0
 
 
+def _node_id(scenario: _scenarios.Scenario, case: str | None) -> str:
+    if case is None:
+        return str(scenario.folder)
+    if not scenario.cases:
+        raise UsageError(f"The scenario {scenario.name} has no cases. Leave out {case!r}.")
+    require_one_of(f"case of {scenario.name}", case, scenario.cases)
+    return f"{scenario.folder / f'test_{scenario.name}.py'}::{scenario.cases[case].name}"
+
+
 def _run_pytest(
-    folder: Path, slurm: str, scratch: Path, *, everything: bool
+    folder: Path, tests: str, slurm: str, scratch: Path, *, everything: bool
 ) -> subprocess.CompletedProcess[str]:
     """Run apart from the user's own pytest set-up, and write nothing outside `scratch`."""
-    command = [sys.executable, "-B", "-m", "pytest", str(folder), "-q", "-rfEs", "--tb=short"]
+    command = [sys.executable, "-B", "-m", "pytest", tests, "-q", "-rfEs", "--tb=short"]
     command += ["-c", os.devnull, f"--rootdir={folder}", f"--confcutdir={folder.parent}"]
     command += ["-p", "no:cacheprovider", "-p", "slurmfault._plugin", "--import-mode=importlib"]
     command += [f"--slurmfault-slurm={slurm}", f"--slurmfault-artifacts={scratch}"]

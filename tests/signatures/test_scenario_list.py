@@ -1,0 +1,68 @@
+"""`slurmfault list`, and the index of the scenarios."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from slurmfault._cli import _scenario_index, main
+from slurmfault._cli._scenarios import GROUPS, by_name
+
+ROOT = Path(__file__).parents[2]
+
+
+def listed(capsys, *words):
+    assert main(["list", "--json", *words]) == 0
+    return {entry["name"]: entry for entry in json.loads(capsys.readouterr().out)["scenarios"]}
+
+
+def test_every_readme_names_its_folder_and_ends_in_a_group():
+    for name, scenario in by_name().items():
+        assert scenario.readme.startswith(f"# {name}: ")
+        assert scenario.group in GROUPS, (
+            f"End scenarios/{name}/README.md with '**Group.** NAME', one of {', '.join(GROUPS)}"
+        )
+
+
+def test_the_index_is_current():
+    assert (ROOT / "scenarios/README.md").read_text() == _scenario_index.page(), (
+        f"Run: {_scenario_index.COMMAND}"
+    )
+
+
+def test_each_scenario_is_listed_under_its_groups_heading(capsys):
+    assert main(["list"]) == 0
+
+    sections = capsys.readouterr().out.split("\n\n")
+    (files,) = (text for text in sections if text.startswith("Files and filesystems (files)\n"))
+    assert "\n  stale_nfs_handle " in files
+    assert "oom_kill" not in files
+
+
+@pytest.mark.parametrize(
+    "words", [["STALE", "handle"], ["stale-file-handle"], ["Stale file\nhandle"], ["stale_nfs"]]
+)
+def test_search_ignores_case_and_separators(capsys, words):
+    found = listed(capsys, *words)
+
+    assert found["stale_nfs_handle"]["group"] == "files"
+    assert found["stale_nfs_handle"]["signatures"] == ["stale-file-handle"]
+    assert "oom_kill" not in found
+
+
+def test_a_group_narrows_a_search(capsys):
+    assert "julia_precompile" in listed(capsys, "stale")
+    assert "julia_precompile" not in listed(capsys, "stale", "--group=files")
+
+
+def test_a_search_without_a_result_says_what_to_try(capsys):
+    assert main(["list", "stale", "[zebra"]) == 0
+
+    printed = capsys.readouterr()
+    assert printed.out == ""
+    assert "No scenario mentions 'stale [zebra'" in printed.err
+
+
+def test_reproduce_refuses_a_case_that_the_scenario_lacks(capsys):
+    assert main(["reproduce", "oom_kill", "java"]) == 2
+    assert "has no cases" in capsys.readouterr().err
