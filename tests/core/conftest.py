@@ -77,7 +77,7 @@ class FakeJob:
 
 
 class FakeCluster:
-    def __init__(self):
+    def __init__(self, site=None):
         self.jobs = {}
         self.received = []
         self.pauses = set()
@@ -87,7 +87,7 @@ class FakeCluster:
         self._answers = {}
         self._numbers = itertools.count(1)
         self._seconds = itertools.count(1_000, 10)
-        description = describe(Site(nodes=1), RELEASES["24.11"], cgroup=2)
+        description = describe(site or Site(nodes=1), RELEASES["24.11"], cgroup=2)
         self.hosts = Hosts(description)
         self.agents = {name: FakeAgent(name, self) for name in self.hosts.names}
         for name, agent in self.agents.items():

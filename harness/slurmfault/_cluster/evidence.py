@@ -34,6 +34,7 @@ def collect(session: Session) -> Evidence:
         "schema": 1,
         "slurm": session.description.release.name,
         "shortened_timers": [timer._asdict() for timer in session.description.shortened_timers],
+        "shortcuts": [e.text for e in session.journal.entries() if e.kind == "shortcut"],
         "jobs": [
             {
                 "id": job.id,

@@ -131,6 +131,7 @@ def _evidence(evidence: Evidence, is_bad: bool) -> Iterator[Markup | None]:
     lines = [str(Entry(**entry)) for entry in entries[:_MOST_ENTRIES]]
     timers = (f"{t['name']}={t['seconds']} ({t['stock']})" for t in evidence["shortened_timers"])
     lines.append(f"Slurm {evidence['slurm']}. Shortened timers (stock): {', '.join(timers)}")
+    yield _folded("Shortcuts past Slurm's timers", evidence.get("shortcuts", ())[:_MOST_ENTRIES])
     yield _folded("Every event", lines)
 
 

@@ -10,6 +10,7 @@ from slurmfault._slurm.journal import Entry
 _MOST_JOBS = 6
 _MOST_COMMANDS = 4
 _MOST_ENTRIES = 60
+_MOST_SHORTCUTS = 10
 
 
 def jobs(evidence: Evidence, *, lines: int = 20) -> str:
@@ -42,4 +43,5 @@ def timeline(evidence: Evidence) -> str:
         f"{t['name']}={t['seconds']} (stock {t['stock']})" for t in evidence["shortened_timers"]
     )
     lines.append(f"Slurm {evidence['slurm']}, with shortened timers: {', '.join(timers) or 'none'}")
+    lines += (f"Shortcut: {text}" for text in evidence.get("shortcuts", ())[:_MOST_SHORTCUTS])
     return for_terminal("\n".join(lines))

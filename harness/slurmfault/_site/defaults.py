@@ -22,6 +22,7 @@ else:
 _OF_THE_PROJECT = (
     *("pip", "conda", "modules", "apt", "base_image", "files", "ssh", "rest"),
     *("host_memory_mb", "shm_mb", "attribute_cache", "private_tmp", "groups", "accounts"),
+    "shortcuts",
 )
 
 

@@ -22,6 +22,15 @@ from slurmfault._site.site_files import Content, SiteFiles
 
 _Tables = Mapping[str, Mapping[str, str | int]]
 
+_FLAGS = (
+    "accounting",
+    "preempt_signal",
+    "memory_limits",
+    "private_tmp",
+    "shortcuts",
+    "ssh",
+    "rest",
+)
 _LISTS_WITH_ITEMS = ("partitions", "accounts", "qos")
 # Keys that would define, or change, another partition or QOS.
 _REFUSED_KEYS = {"partitions": ("PartitionName",), "qos": ("Name", "Names", "Where", "Set")}
@@ -52,6 +61,7 @@ class Site:
     private_tmp: bool = False
     shm_mb: int = 256
     attribute_cache: float = 3
+    shortcuts: bool = True
     ssh: bool = False
     rest: bool = False
     config: Mapping[str, str | int] = field(default_factory=dict, hash=False)
@@ -73,7 +83,7 @@ class Site:
             ("shm_mb", 1),
         ):
             require_count(name, getattr(self, name), least=least)
-        for name in ("accounting", "preempt_signal", "memory_limits", "private_tmp", "ssh", "rest"):
+        for name in _FLAGS:
             require_flag(name, getattr(self, name))
         if (
             type(self.attribute_cache) not in (int, float)

@@ -1,5 +1,6 @@
 """The harness's own Slurm commands. They bypass the shims, so they never count as events."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -97,6 +98,14 @@ class Control:
         return self.run("squeue", "--all", "--noheader", f"--jobs={number}", "--format=%q").split()[
             0
         ]
+
+    def eligibility(self, number: int) -> tuple[int, int] | None:
+        """If a job is pending: when it was submitted or last requeued, and when it may start."""
+        fields = "--Format=JobID,State,SubmitTime,EligibleTime"
+        rows = self.run("squeue", "--all", "--noheader", f"--jobs={number}", fields)
+        # An array's own number lists its other tasks too.
+        row = re.search(rf"^{number} +PENDING +(\S+) +(\S+)", rows, re.MULTILINE)
+        return (records.seconds(row[1]), records.seconds(row[2])) if row else None
 
     def sacctmgr(self, *arguments: str) -> None:
         try:

@@ -189,6 +189,7 @@ class Job:
     ) -> "Job":
         """Return this job once it is in `state`, and its latest attempt has printed `output`.
 
+        Without `output`, a state that it enters and leaves during the wait counts too.
         Raises `DeadlineExceeded` at the timeout, or as soon as the job has ended otherwise.
         """
         __tracebackhide__ = True
@@ -202,14 +203,30 @@ class Job:
         if not goals:
             raise UsageError("wait_for needs state= or output=. To wait for the end, use wait().")
 
+        transitions = self._tracker.transitions.all
+        since: int | None = None
+
+        def has_passed_through() -> bool:
+            """Whether it has entered and left the state during this wait."""
+            nonlocal since
+            since = len(transitions) if since is None else since
+            records = self._records(refresh=False)
+            if output is not None or state in FINAL_STATES or len(records) != 1:
+                return False
+            return any(
+                t.number == records[0].number and t.state == state for t in transitions[since:]
+            )
+
         def is_reached() -> bool:
             latest = (a for r in self._records(refresh=False) for a in self._attempts([r])[-1:])
             printed = output is None or any(output in attempt.output for attempt in latest)
-            return printed and state in (None, self._state())
+            return has_passed_through() or (printed and state in (None, self._state()))
 
-        return self._wait(" and ".join(goals), is_reached, timeout)
+        return self._wait(" and ".join(goals), is_reached, timeout, requeues=state != "PENDING")
 
-    def _wait(self, goal: str, is_reached: Callable[[], bool], timeout: float) -> "Job":
+    def _wait(
+        self, goal: str, is_reached: Callable[[], bool], timeout: float, *, requeues: bool = True
+    ) -> "Job":
         __tracebackhide__ = True
         require_seconds("timeout", timeout)
         deadline = Deadline(timeout)
@@ -222,6 +239,7 @@ class Job:
             if self._is_final() and not is_reached():
                 why = "before it ended"
                 break
+            self._tracker.take_shortcuts(self._records(refresh=False), deadline, requeues=requeues)
         reason = f" ({self.reason})" if self.reason else ""
         raise DeadlineExceeded(
             f"Job {self._id} did not {goal} {why}. It is {self._state()}{reason}.\n"

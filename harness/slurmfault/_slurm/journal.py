@@ -14,7 +14,7 @@ _log = logging.getLogger(__name__)
 class Entry:
     seconds: float
     kind: str
-    """One of command, armed, trigger, fault, hit, signal, heal, error, log, save and end."""
+    """One of command, armed, trigger, fault, hit, signal, shortcut, heal, error, log, save, end."""
     text: str
     job: int | None
     host: str | None

@@ -88,7 +88,7 @@ def _nodes(nodelist: str) -> tuple[str, ...]:
     return () if nodelist == "(null)" else expand(nodelist)
 
 
-def _seconds(text: str) -> int:
+def seconds(text: str) -> int:
     if text.isdigit():
         return int(text)
     try:
@@ -114,13 +114,13 @@ def parse_queue(text: str) -> list[Record]:
                 state=state,
                 partition=partition,
                 nodes=_nodes(nodes),
-                start=_seconds(start),
-                end=0 if limit in _NO_LIMIT else _seconds(end),
+                start=seconds(start),
+                end=0 if limit in _NO_LIMIT else seconds(end),
                 reason="" if reason == "None" else reason,
                 warn_time=int(noted.get("warn_time", 0)),
                 leader=int(leader) if leader.isdigit() else 0,
                 array=noted.get("array", ""),
-                preempted=bool(_seconds(preempt_time)),
+                preempted=bool(seconds(preempt_time)),
             )
         )
     return records
@@ -141,8 +141,8 @@ def parse_ending(text: str) -> Record | None:
         state="REQUEUED" if match["state"] == "PENDING" else match["state"],
         partition=match["partition"],
         nodes=_nodes(match["nodes"]),
-        start=_seconds(match["start"]),
-        end=_seconds(match["end"]),
+        start=seconds(match["start"]),
+        end=seconds(match["end"]),
         leader=int(match["leader"] or 0),
         exit_code=128 + (9 if signal == _OOM_MARK else signal) if signal else int(match["status"]),
     )

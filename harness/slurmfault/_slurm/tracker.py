@@ -38,6 +38,8 @@ class Tracker:
     def __init__(self, hosts: Hosts, control: Control, journal: Journal, first_number: int) -> None:
         self.on_wait: Callable[[bool], None] = lambda finished: None
         """Called while waiting, to raise a fault's error; with True once the wait is over."""
+        self.take_shortcuts: Callable[..., None] = lambda jobs, deadline, requeues=True: None
+        """`Shortcuts.take`, for whoever waits for jobs on the test's behalf."""
         self.on_node_failure: Callable[[Record], None] = lambda ending: None
         self.journal = journal
         self.transitions = Transitions()

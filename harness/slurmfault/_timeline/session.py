@@ -18,6 +18,7 @@ from slurmfault._slurm.journal import Journal
 from slurmfault._slurm.process import Process
 from slurmfault._slurm.records import Record
 from slurmfault._slurm.shell import Result, Shell
+from slurmfault._slurm.shortcuts import Shortcuts
 from slurmfault._slurm.tracker import Tracker
 
 _RESULTS_KEPT = 200
@@ -34,6 +35,8 @@ class Session:
         self.journal = Journal()
         self.tracker = Tracker(hosts, self.control, self.journal, first_number)
         self.tracker.on_node_failure = self._note_node_failure
+        self.shortcuts = Shortcuts(description, hosts, self.control, self.tracker)
+        self.tracker.take_shortcuts = self.shortcuts.take
         self.results: list[Result] = []
         """The latest of the test's commands, with the end of what each printed."""
         self._processes: list[tuple[str, Process]] = []

@@ -210,6 +210,7 @@ class Runner:
             ):
                 break
             quiet = records
+            tracker.take_shortcuts(live, deadline)
         if live:
             reason = f" ({live[0].reason})" if live[0].reason else ""
             when = (

@@ -63,7 +63,19 @@ class NodeLoss(_OnNode):
         # Claimed before the cut, so that it is undone after it: slurmd registers as it starts.
         context.claim(("loss", node), lambda: None, boot)
         _cut(context, node, breaks_streams=True)
+        if node != LOGIN and context.session.shortcuts.cover_node_loss and not context.has_until:
+            _prepare_shortcut(context, node)
         host.call(Crash(seconds))
+
+
+def _prepare_shortcut(context: FaultContext, node: str) -> None:
+    """slurmctld starts no round of pings while one is under way, so they must fail at once."""
+    session, key = context.session, context.new_key()
+    context.on_heal(partial(context.hosts.controller.call, CutNetwork(key, [], True)))
+    context.hosts.controller.call(CutNetwork(key, [node], True))
+    session.journal.note("shortcut", f"the controller's connections to {node} fail at once")
+    context.on_heal(partial(session.shortcuts.remove_loss, key))
+    session.shortcuts.add_loss(key, node)
 
 
 @dataclass(frozen=True, repr=False)
