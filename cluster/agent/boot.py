@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import resource
 import shutil
-import stat
 import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent import channel, mount, network, paths, processes, shims, tasks
+from agent import channel, memory_watch, mount, network, paths, processes, shims, tasks
 from agent.commands import system
 from slurmfault._protocol.events import Completions
 from slurmfault._protocol.requests import File, Prepare
@@ -47,11 +46,14 @@ def prepare(request: Prepare) -> None:
         _relay_completions()
     elif request.role == "node":
         tasks.listen()
-        unified = (paths.CGROUPS / "cgroup.controllers").exists()
-        (_delegate_cgroups_v2 if unified else _delegate_cgroups_v1)()
+        if request.unenforced_memory is None:
+            unified = (paths.CGROUPS / "cgroup.controllers").exists()
+            (_delegate_cgroups_v2 if unified else _delegate_cgroups_v1)()
         for index in range(request.gpus):
-            # Slurm drops a GPU that has no device file. These are /dev/null under another name.
-            os.mknod(f"/dev/fakegpu{index}", stat.S_IFCHR | 0o666, os.makedev(1, 3))
+            # Slurm drops a GPU that has no device file, and a rootless container can make none.
+            os.symlink("/dev/null", f"/dev/fakegpu{index}")
+    if request.unenforced_memory is not None:
+        memory_watch.start(request.unenforced_memory, request.uid)
     mount.await_ready()
 
 

@@ -24,6 +24,14 @@ def accepts_expired_index() -> bool:
     return os.environ.get(ACCEPT_EXPIRED_INDEX) == "1"
 
 
+def engine() -> str | None:
+    """The engine to use on a machine that has both."""
+    name = os.environ.get("SLURMFAULT_ENGINE") or None
+    if name not in (None, "docker", "podman"):
+        raise UsageError(f"SLURMFAULT_ENGINE must be docker or podman, not {name!r}.")
+    return name
+
+
 def slowdown() -> float:
     """The factor by which every deadline and shortened timer is stretched."""
     text = os.environ.get("SLURMFAULT_SLOWDOWN") or "1"

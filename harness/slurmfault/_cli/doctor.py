@@ -51,12 +51,12 @@ def _checks(slurm: str) -> Iterator[_Check]:
     try:
         client = engine.connect()
         with engine.explained("describe itself"):
-            about = client.info()
+            about, info = engine.about(client), client.info()
             is_built = images.is_built(client, Image(slurm))
     except SlurmfaultError as error:
         yield _Check("engine", "failed", str(error))
         return
-    yield from _engine_checks(about)
+    yield from _engine_checks(about, info)
     if is_built:
         yield _Check("image", "ok", images.tag(Image(slurm)))
         yield from _cluster_checks(slurm)
@@ -65,14 +65,23 @@ def _checks(slurm: str) -> Iterator[_Check]:
         yield _Check("image", "limited", hint)
 
 
-def _engine_checks(about: dict[str, Any]) -> Iterator[_Check]:
-    if "name=rootless" in (about.get("SecurityOptions") or ()):
-        yield _Check("engine", "failed", "It is rootless. Set DOCKER_HOST to a rootful engine.")
-    summary = f"Docker {about['ServerVersion']}, cgroup v{about.get('CgroupVersion', 1)}"
-    yield _Check("engine", "ok", f"{summary}, {about['NCPU']} cores, {about['MemTotal'] >> 30} GiB")
-    if about["Name"] == platform.node() and not os.path.exists("/dev/fuse"):
+def _engine_checks(about: engine.About, info: dict[str, Any]) -> Iterator[_Check]:
+    if about.is_rootless and not about.is_podman:
+        remedy = "Use Podman, or set DOCKER_HOST to a rootful engine."
+        yield _Check("engine", "failed", f"It is rootless Docker. {remedy}")
+    summary = f"{about.name} {about.version}{', rootless' * about.is_rootless}"
+    machine = f"cgroup v{about.cgroup}, {info['NCPU']} cores, {info['MemTotal'] >> 30} GiB"
+    yield _Check("engine", "ok", f"{summary}, {machine}")
+    if info["Name"] == platform.node() and not os.path.exists("/dev/fuse"):
         yield _Check("fuse", "failed", engine.NO_FUSE)
-    if not about["SwapLimit"]:
+    if not about.has_cgroups:
+        yield _Check(
+            "limits",
+            "limited",
+            "This engine limits no memory, so --mem is not enforced.\n  slurmfault itself kills "
+            "the largest process of a host that passes Site.host_memory_mb.",
+        )
+    elif not info["SwapLimit"]:
         hint = "The kernel cannot limit swap, so a job may swap where it should be killed."
         yield _Check("swap", "limited", f"{hint}\n  Boot with swapaccount=1, or turn swap off.")
 
@@ -89,6 +98,6 @@ def _cluster_checks(slurm: str) -> Iterator[_Check]:
     if state == "OUT_OF_MEMORY":
         yield _Check("memory", "ok", "a job past its --mem is killed")
     else:
-        usual = "The engine's kernel needs the memory controller: see `docker info`."
+        usual = "The engine's kernel needs the memory controller: see its `info` command."
         hint = capabilities.WHY_MISSING["memory"](slurm) or usual
         yield _Check("memory", "limited", f"A job past its --mem ended {state}.\n  {hint}")

@@ -20,17 +20,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    clusters = inventory.detached(engine.connect(), args.cluster)
+    client = engine.connect()
+    clusters = inventory.detached(client, args.cluster)
     if not clusters:
         raise UsageError("No cluster is up. Start one with `slurmfault up`.")
     hosts = clusters[-1].running
     require_one_of("host", args.host, sorted(hosts))
     # The command-line client knows how to hand over a terminal; the SDK does not.
-    client = shutil.which("docker")
-    if not client:
+    is_podman = engine.about(client).is_podman and shutil.which("podman")
+    program = ["podman", f"--url={client.address}"] if is_podman else ["docker"]
+    if not shutil.which(program[0]):
         raise HostError("`slurmfault shell` needs the `docker` command. Install docker-cli.")
     options = ["--interactive", f"--user={'root' if args.root else USER}", f"--workdir={WORK}"]
     if sys.stdin.isatty() and sys.stdout.isatty():
         options.append("--tty")
     command = ["bash", "--login", *([] if args.command is None else ["-c", args.command])]
-    os.execv(client, ["docker", "exec", *options, hosts[args.host], *command])
+    os.execvp(program[0], [*program, "exec", *options, hosts[args.host], *command])

@@ -66,6 +66,7 @@ def start(
             capacity=SHARED_CAPACITY,
             attribute_cache=site.attribute_cache,
             jobs_have_cgroups=description.jobs_have_cgroups,
+            unenforced_memory=None if description.has_cgroups else site.host_memory_mb << 20,
         )
         with _blaming_the_host(), _blaming_the_files(site):
             host.call(request)
@@ -105,8 +106,8 @@ def _blaming_the_host() -> Iterator[None]:
         # A container's first use of a module loads it, unless the engine's machine cannot.
         raise HostError(
             f"A container lacks something that the cluster needs. {error}\n"
-            "  It takes a rootful Linux engine that grants SYS_ADMIN and /dev/fuse; "
-            "see docs/privileges.md.\n"
+            "  It takes a Linux engine that grants SYS_ADMIN and /dev/fuse, which for a rootless "
+            "one must have mode 0666; see docs/privileges.md.\n"
             f"  It also takes kernel modules. Run `sudo modprobe -a {_KERNEL_MODULES}` on the "
             "engine's machine; if they are not found after a kernel upgrade, reboot."
         ) from error

@@ -7,14 +7,26 @@ from slurmfault._site import releases
 
 
 def cgroup_version(client: engine.Client) -> int:
-    with engine.explained("describe itself"):
-        return int(client.info().get("CgroupVersion", 1))
+    """That of the engine's containers, or 0 if they get no cgroups."""
+    about = engine.about(client)
+    return about.cgroup if about.has_cgroups else 0
 
 
 @functools.cache
 def _why_no_memory_limits(slurm: str) -> str | None:
-    if releases.get(slurm).uses_cgroups(cgroup_version(engine.connect())):
+    about = engine.about(client := engine.connect())
+    if releases.get(slurm).uses_cgroups(cgroup_version(client)):
         return None
+    if not about.has_cgroups and about.cgroup == 1:
+        return (
+            "Rootless Podman cannot enforce memory limits on a cgroup v1 host. "
+            "Use a host with cgroup v2, or a rootful engine."
+        )
+    if not about.has_cgroups:
+        return (
+            "Rootless Podman cannot enforce memory limits unless systemd delegates the memory "
+            "controller to you. Log in directly, not through su, or run `loginctl enable-linger`."
+        )
     return (
         f"Slurm {slurm} cannot enforce memory limits on a cgroup v2 host. "
         "Use Slurm 22.05 or later, or a host with cgroup v1."

@@ -106,7 +106,7 @@ def require_usable(client: engine.Client, name: str, image: str) -> None:
                 "keeps files of its own. Build it without that line."
             )
     labels = inventory.helper_labels()
-    container = client.api.create_container(image, "-", labels=labels, network_disabled=True)
+    container = client.api.create_container(image, "-", labels=labels)  # it never starts
     try:
         text = _read(client, container, "/etc/os-release")
     finally:
@@ -166,7 +166,7 @@ def _mmdebstrap() -> str:
     """The host's own, or else a copy unpacked in the cache, which installs nothing."""
     if installed := shutil.which("mmdebstrap"):
         return installed
-    if os.geteuid() != 0 or not shutil.which("apt-get"):
+    if not (shutil.which("apt-get") and (os.geteuid() == 0 or shutil.which("newuidmap"))):
         raise HostError(
             "No image registry answers, and mmdebstrap is not here to bootstrap Debian instead.\n"
             "  Run `sudo apt-get install mmdebstrap debian-archive-keyring uidmap`, "

@@ -11,7 +11,10 @@ from slurmfault._base.text import for_terminal
 _MOST_LINES = 25
 # What apt, dpkg and our scripts begin a complaint with. Indented lines continue it.
 _COMPLAINT = re.compile(r"E: |Err:|dpkg: error|slurmfault: trying |.* unmet dependencies:")
-_ENGINE_NOISE = re.compile(r" ---> |Step \d+/|Removing intermediate|The command .* returned a")
+_ENGINE_NOISE = re.compile(
+    r" ---> |Step \d+/|Removing intermediate|The command .* returned a"
+    r"|STEP \d+/|--> |building at STEP"
+)
 
 # The first that matches decides.
 _REMEDIES: tuple[tuple[str, type[SlurmfaultError], str], ...] = (

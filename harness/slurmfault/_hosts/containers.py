@@ -70,10 +70,18 @@ class Containers:
                 list(pool.map(start_one, self.hosts.names))
 
     def _host_config(self, mounts: list[Mount]) -> Any:
-        memory_mb = self._description.site.host_memory_mb
+        memory = f"{self._description.site.host_memory_mb}m"
+        limits: dict[str, Any]
+        if self._description.has_cgroups:
+            # An equal limit on memory plus swap means no swap.
+            limits = {"mem_limit": memory, "memswap_limit": memory, "pids_limit": _HOST_PROCESSES}
+        else:
+            # The agent watches the memory. Should it be too slow, the kernel kills these first.
+            limits = {"oom_score_adj": 1000}
         scratch = {path: f"exec,mode=1777,size={size}" for path, size in _SCRATCH.items()}
         return self._client.api.create_host_config(
             auto_remove=True,
+            network_mode=engine.NO_NETWORK,
             mounts=mounts,
             tmpfs={"/run": "exec,mode=755,size=512m", **scratch},
             shm_size=f"{self._description.site.shm_mb}m",
@@ -83,15 +91,12 @@ class Containers:
             security_opt=["apparmor=unconfined"],
             devices=["/dev/fuse:/dev/fuse:rwm"],
             cgroupns="private",
-            # An equal limit on memory plus swap means no swap.
-            mem_limit=f"{memory_mb}m",
-            memswap_limit=f"{memory_mb}m",
-            pids_limit=_HOST_PROCESSES,
             ulimits=[
                 Ulimit(name="nproc", soft=_USER_PROCESSES, hard=_USER_PROCESSES),
                 Ulimit(name="core", soft=0, hard=0),
             ],
             log_config=LogConfig(type="none"),
+            **limits,
         )
 
     def remove(self) -> None:

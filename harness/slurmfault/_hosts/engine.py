@@ -1,10 +1,12 @@
-"""Reach the Docker engine, or say why not and what to do."""
+"""Reach the engine, which is Docker or Podman, or say why not and what to do."""
 
 import functools
 import os
+import shutil
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +16,87 @@ from docker.context import ContextAPI
 from docker.errors import APIError, DockerException
 from docker.utils import parse_repository_tag
 
-from slurmfault._base import progress
+from slurmfault._base import progress, settings
 from slurmfault._base.errors import HostError, SlurmfaultError
 from slurmfault._base.text import for_terminal
-from slurmfault._hosts import relay
+from slurmfault._hosts import podman, relay
 
 # On every image, container and volume of ours. A cluster's parts have its name as value.
 LABEL = "slurmfault"
 
-Client = docker.DockerClient
-
 NO_FUSE = (
-    "The Docker engine's machine has no /dev/fuse, which the shared filesystem needs.\n"
+    "The engine's machine has no /dev/fuse, which the shared filesystem needs.\n"
     "  Run `sudo modprobe fuse` there, or if it is a container, give it `--device /dev/fuse`."
 )
+WITHOUT_ROOT = (
+    "Without root, put Podman 5 on your PATH (`conda create -n podman -c conda-forge podman`), "
+    "or use another machine's engine with DOCKER_HOST=ssh://HOST. See docs/hosts.md."
+)
+
+# Podman ignores `network_disabled`. As root it would attach its bridge, and change the firewall.
+NO_NETWORK = "none"
 
 _TIMEOUT = 600
 _CONNECTIONS = 64
+_DOCKER_SOCKET = "unix:///var/run/docker.sock"
+
+
+class Client(docker.DockerClient):
+    address: str
+    """As DOCKER_HOST would name it."""
+
+
+@dataclass(frozen=True)
+class About:
+    name: str
+    version: str
+    id: str
+    """It stays the same for as long as the engine's volumes do."""
+    is_rootless: bool
+    cgroup: int
+    """The cgroup version of its machine."""
+    has_cgroups: bool
+    """Whether its containers get cgroups of their own, without which it limits nothing."""
+
+    @property
+    def is_podman(self) -> bool:
+        return self.name == "Podman"
+
+
+_known: dict[str, About] = {}
+
+
+def about(client: Client) -> About:
+    if client.address not in _known:
+        with explained("describe itself"):
+            is_podman = any("Podman" in c["Name"] for c in client.version().get("Components", ()))
+            _known[client.address] = (_about_podman if is_podman else _about_docker)(client)
+    return _known[client.address]
+
+
+def _about_docker(client: Client) -> About:
+    info = client.info()
+    is_rootless = "name=rootless" in (info.get("SecurityOptions") or ())
+    cgroup = int(info.get("CgroupVersion", 1))
+    return About("Docker", info["ServerVersion"], info["ID"], is_rootless, cgroup, True)
+
+
+def _about_podman(client: Client) -> About:
+    """In Docker's format, its id is new each time, and its limits are those of the machine."""
+    answer = client.api.get(f"{client.api.base_url}/v4.0.0/libpod/info", timeout=_TIMEOUT)
+    answer.raise_for_status()
+    info = answer.json()
+    host, cgroup = info["host"], int(info["host"]["cgroupVersion"].removeprefix("v"))
+    is_rootless = host["security"]["rootless"]
+    is_delegated = host["cgroupManager"] == "systemd" and "memory" in host["cgroupControllers"]
+    return About(
+        "Podman",
+        info["version"]["Version"],
+        f"{host['hostname']}:{info['store']['graphRoot']}",
+        is_rootless,
+        cgroup,
+        not is_rootless or (cgroup == 2 and is_delegated),
+    )
 
 
 def _endpoint() -> tuple[str, relay.Tls | None]:
@@ -39,7 +105,7 @@ def _endpoint() -> tuple[str, relay.Tls | None]:
         folder = Path(context.tls_path, "docker")
         verify = not context.endpoints["docker"]["SkipTLSVerify"]
         return context.Host, relay.Tls(folder, verify) if folder.is_dir() or not verify else None
-    address = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
+    address = os.environ.get("DOCKER_HOST") or _DOCKER_SOCKET
     certificates = os.environ.get("DOCKER_CERT_PATH")
     verify = bool(os.environ.get("DOCKER_TLS_VERIFY"))
     if not (certificates or verify):
@@ -60,8 +126,22 @@ def _context() -> Any:
     return context if context and context.Name != "default" else None
 
 
-def connect() -> docker.DockerClient:
+def connect() -> Client:
+    """To the engine that the user has chosen; else to Docker if it answers, or to Podman."""
+    chosen = settings.engine()
+    if chosen == "podman":
+        return _connect(podman.address(), None)
     address, tls = _endpoint()
+    try:
+        return _connect(address, tls)
+    except HostError:
+        is_named = chosen or os.environ.get("DOCKER_HOST") or address != _DOCKER_SOCKET
+        if is_named or not shutil.which("podman"):
+            raise
+    return _connect(podman.address(), None)
+
+
+def _connect(address: str, tls: relay.Tls | None) -> Client:
     way = None
     try:
         if address.startswith("ssh://"):
@@ -69,9 +149,11 @@ def connect() -> docker.DockerClient:
         elif tls and not address.startswith("unix:"):
             way = relay.over_tls(address if "://" in address else f"tcp://{address}", tls)
         url = way.address if way else address
-        return Client(url, version="auto", timeout=_TIMEOUT, max_pool_size=_CONNECTIONS)
+        client = Client(url, version="auto", timeout=_TIMEOUT, max_pool_size=_CONNECTIONS)
     except (DockerException, OSError, ValueError) as error:
         raise _unreachable(address, tls, (way and way.last_error) or str(error)) from None
+    client.address = address
+    return client
 
 
 def _unreachable(address: str, tls: relay.Tls | None, reason: str) -> HostError:
@@ -82,13 +164,14 @@ def _unreachable(address: str, tls: relay.Tls | None, reason: str) -> HostError:
     elif "Permission denied" in reason:
         return HostError(
             f"You may not use the Docker engine at {address}.\n"
-            "  Run `sudo usermod -aG docker $USER`, then log in again."
+            f"  Run `sudo usermod -aG docker $USER`, then log in again.\n  {WITHOUT_ROOT}"
         )
     else:
         return HostError(
             f"No Docker engine answers at {address}.\n"
             "  Start it (`sudo systemctl start docker`), install it "
-            "(`sudo apt-get install docker.io`), or set DOCKER_HOST to one that runs."
+            "(`sudo apt-get install docker.io`), or set DOCKER_HOST to one that runs.\n"
+            f"  {WITHOUT_ROOT}"
         )
     lines = [f"Cannot reach the Docker engine at {address}:", *for_terminal(reason).splitlines()]
     return HostError("\n  ".join([*lines, remedy]))
@@ -126,6 +209,9 @@ def build(client: Client, **options: Any) -> Iterator[dict[str, Any]]:
     # The SDK would run every credential helper that the user has named, and fail with any of them.
     api: Any = client.api
     api._set_auth_headers = lambda headers: None  # noqa: SLF001
+    if about(client).is_podman:
+        # Its bridge would change the host's firewall.
+        options |= {"network_mode": "host"}
     yield from api.build(rm=True, forcerm=True, decode=True, **options)
 
 
@@ -147,9 +233,11 @@ def explained(doing: str) -> Iterator[None]:
     except APIError as error:
         if "/dev/fuse" in str(error.explanation):
             raise HostError(NO_FUSE) from None
-        raise HostError(
-            f"The Docker engine refused to {doing}: {error.explanation}\n"
-            "  `slurmfault doctor` checks what this host can do."
-        ) from None
+        remedy = "`slurmfault doctor` checks what this host can do."
+        if "no policy.json" in str(error.explanation):
+            remedy = (
+                "A Podman from conda has one in its etc/containers. Copy it to the first place."
+            )
+        raise HostError(f"The engine refused to {doing}: {error.explanation}\n  {remedy}") from None
     except (DockerException, requests.RequestException) as error:
-        raise SlurmfaultError(f"Lost the Docker engine while trying to {doing}: {error}") from None
+        raise SlurmfaultError(f"Lost the engine while trying to {doing}: {error}") from None

@@ -16,6 +16,14 @@ class Completions(Message):
 
 
 @dataclass
+class KilledForMemory(Message):
+    """The agent has killed a process, because its host was past `Prepare.unenforced_memory`."""
+
+    program: str
+    size: int
+
+
+@dataclass
 class HeldCall(Message):
     """A watched call, which waits for the harness's answer."""
 

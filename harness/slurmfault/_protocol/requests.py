@@ -36,6 +36,8 @@ class Prepare(Request[None]):
     """Of the shared filesystem, in bytes."""
     attribute_cache: float
     jobs_have_cgroups: bool
+    unenforced_memory: int | None
+    """The host's memory in bytes, if the engine gives it no cgroups, and so cannot limit it."""
 
 
 @dataclass

@@ -47,6 +47,8 @@ class Description:
     accounting_limits: tuple[accounting.Command, ...]
     """The same, for those that run once it has told the database its kinds of resource."""
     shortened_timers: tuple[slurm_conf.Timer, ...]
+    has_cgroups: bool
+    """Whether its containers have any, and so a limit on their memory."""
     has_placeholders: bool
     """Whether Slurm also knows of nodes that have no container."""
 
@@ -67,7 +69,7 @@ class Description:
 
 
 def describe(site: Site, release: Release, cgroup: int) -> Description:
-    """Compile a site, for an engine with that cgroup version."""
+    """Compile a site, for an engine whose containers have that cgroup version, or 0 for none."""
     _require_accounting(site)
     settings, groups = slurm_conf.settings(site, release, cgroup), node_groups(site)
     files = _common_files(site, release, cgroup, settings)
@@ -98,6 +100,7 @@ def describe(site: Site, release: Release, cgroup: int) -> Description:
         accounting_names=tuple(accounting.names(site)) * site.accounting,
         accounting_limits=tuple(accounting.limits(site)) * site.accounting,
         shortened_timers=tuple(slurm_conf.shortened_timers(site)),
+        has_cgroups=bool(cgroup),
         has_placeholders=not all(group.is_real for group in groups),
     )
 

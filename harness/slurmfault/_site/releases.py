@@ -33,8 +33,8 @@ class Release:
     """The options that keep slurmrestd from needing slurmdbd."""
 
     def uses_cgroups(self, cgroup: int) -> bool:
-        """Whether it can confine jobs on a host with that cgroup version."""
-        return cgroup == 1 or self.supports_cgroup_v2
+        """Whether it can confine jobs with that cgroup version. 0 stands for none."""
+        return cgroup == 1 or (cgroup == 2 and self.supports_cgroup_v2)
 
 
 # Before 25.05 the login shell of `--export=LIST` gets 2 s, which is too few on a busy host.

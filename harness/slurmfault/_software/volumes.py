@@ -9,7 +9,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from docker import DockerClient
 from docker.errors import APIError, NotFound
 from docker.models.containers import Container
 
@@ -53,10 +52,10 @@ class Filled:
 class Volumes:
     """The software volumes of one engine, for the hosts of one image."""
 
-    def __init__(self, client: DockerClient, image: str) -> None:
+    def __init__(self, client: engine.Client, image: str) -> None:
         self._client = client
         self._image = str(client.images.get(image).id)
-        self._engine = client.info()["ID"]
+        self._engine = engine.about(client).id
         self.target = self._describe_image()
 
     def get(self, recipe: tree.Recipe) -> Filled:
@@ -142,8 +141,8 @@ class Volumes:
             entrypoint=[python, "-c", _END_WITH_THE_OWNER + code],
             labels=labels | inventory.helper_labels(),
             stdin_open=True,
-            network_disabled=True,
-            mem_limit="2g",
+            network_mode=engine.NO_NETWORK,
+            mem_limit="2g" if engine.about(self._client).has_cgroups else None,
             **options,
         )
         try:

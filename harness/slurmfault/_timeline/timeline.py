@@ -11,7 +11,7 @@ from typing import Any
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import FaultNeverFired
 from slurmfault._hosts.host import AgentError, Disconnected, Host
-from slurmfault._protocol.events import Completions, HeldCommand, HeldFileCall
+from slurmfault._protocol.events import Completions, HeldCommand, HeldFileCall, KilledForMemory
 from slurmfault._protocol.requests import AwaitDeath, WatchCommands, WatchFiles
 from slurmfault._protocol.wire import Message, Request
 from slurmfault._timeline.events import Call, CommandCall, Event, FileCall, StateEvent
@@ -174,6 +174,12 @@ class Timeline:
             self._events.put(FileCall(host, message))
         elif isinstance(message, HeldCommand):
             self._events.put(CommandCall(host, message))
+        elif isinstance(message, KilledForMemory):
+            self.session.journal.note_incident(
+                f"{host.name} was past Site.host_memory_mb, which this engine cannot enforce, so "
+                f"slurmfault killed {message.program!r} at {message.size >> 20} MB.",
+                host=host.name,
+            )
         elif isinstance(message, Disconnected):
             error = AgentError(host.name, message.reason)
             self.session.needs_rebuild = self.session.may_fail_nodes = True

@@ -67,8 +67,9 @@ def _victim(context: FaultContext, pattern: str, node: str | None) -> JobProcess
 def _unconfined(job: int) -> HostError:
     return HostError(
         f"MemoryPressure needs Slurm to enforce memory limits, and job {job} has no memory "
-        "cgroup.\n  That takes TaskPlugin=task/cgroup, and on a cgroup v2 host Slurm 22.05 "
-        'or later.\n  @pytest.mark.slurmfault_needs("memory") skips a test on such a host.'
+        "cgroup.\n  That takes TaskPlugin=task/cgroup, and an engine and a Slurm that can: "
+        "`slurmfault doctor` tells.\n"
+        '  @pytest.mark.slurmfault_needs("memory") skips a test on such a host.'
     )
 
 
