@@ -6,13 +6,15 @@ CORE := huge_env stale_nfs_handle oom_kill stripped_path missing_proc
 # What `make scenarios` runs. It must take under five minutes from nothing, so the list does not grow.
 QUICK := $(CORE) controller_stall empty_log leak_after_resume missing_metrics node_loss preemption \
 	stuck_pending time_limit upload_failure
+ENGINE_TESTS := tests/cluster/test_command_line.py tests/cluster/test_interruptions.py \
+    tests/cluster/test_unlimited_engine.py tests/software/test_volumes.py -k "not git_url"
 PYTEST := $(ENGINE) $(BIN)/pytest -n $(WORKERS) --dist worksteal
 export PYTHON
 ifdef SLURM
 export SLURMFAULT_SLURM := $(SLURM)
 endif
 
-.PHONY: scenarios core test heavy test-cgroup-v2 matrix soak bench lint image cluster-up cluster-down shell status
+.PHONY: scenarios core test heavy test-podman test-cgroup-v2 matrix soak bench lint image cluster-up cluster-down shell status
 
 # These mostly wait for Slurm, so there can be many more workers than cores.
 scenarios: image
@@ -37,6 +39,10 @@ soak: image
 
 bench: image
 	for benchmark in benchmarks/[a-z]*.py; do $(ENGINE) $(BIN)/python $$benchmark || exit; done
+
+# See docs/hosts.md. Here ARGS take the place of these tests.
+test-podman: .venv/installed
+	scripts/test-podman.sh -n $(WORKERS) -rs $(or $(ARGS),$(addprefix scenarios/,$(CORE) preemption) $(ENGINE_TESTS))
 
 # In a QEMU guest; see docs/hosts.md. Here ARGS take the place of the core scenarios.
 test-cgroup-v2: image

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Run a command once a Docker engine answers. Install and start one where there is none.
+# Run a command once an engine answers. Install and start Docker where there is no Podman either.
 set -eu
 # shellcheck source=scripts/system.sh
 . "$(dirname "$0")/system.sh"
@@ -28,7 +28,8 @@ start_engine() {
 }
 
 # An engine that the user has chosen is theirs to mend, and the command will say what is wrong.
-if [ -z "${DOCKER_HOST:-}${DOCKER_CONTEXT:-}" ] && ! answers; then
+if [ -z "${DOCKER_HOST:-}${DOCKER_CONTEXT:-}${SLURMFAULT_ENGINE:-}$(command -v podman)" ] && ! answers; then
+    instead=$(.venv/bin/python -c 'from slurmfault._hosts import engine; print(engine.WITHOUT_ROOT)')
     if ! command -v dockerd > /dev/null; then
         # Debian 13 keeps the client apart, and mmdebstrap stands in where no registry answers.
         install_packages "Docker is not installed" docker.io "'?exact-name(docker-cli)'" \

@@ -38,6 +38,9 @@ def spawn(
 ) -> subprocess.Popen[bytes]:
     account = pwd.getpwnam(user)
     groups = os.getgrouplist(user, account.pw_gid)
+    groups += [processes.UNWATCHED_GROUP] * (not watched)
+    # With no ids to change, Python need not copy the agent's memory first.
+    is_like_us = user == "root" and watched
     return subprocess.Popen(
         argv,
         stdin=subprocess.DEVNULL,
@@ -45,9 +48,9 @@ def spawn(
         stderr=err,
         env=env,
         cwd="/",
-        user=account.pw_uid,
-        group=account.pw_gid,
-        extra_groups=groups if watched else [*groups, processes.UNWATCHED_GROUP],
+        user=None if is_like_us else account.pw_uid,
+        group=None if is_like_us else account.pw_gid,
+        extra_groups=None if is_like_us else groups,
         start_new_session=True,
     )
 

@@ -120,3 +120,22 @@ def test_loading_the_plugin_imports_nothing_heavy():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
     assert not {"docker", "hypothesis", "slurmfault._cluster", "slurmfault._signatures"} & {*loaded}
+
+
+def test_tests_with_one_site_run_together_where_no_fixture_minds(pytester):
+    def module(*tests, prologue=""):
+        marks = {"a": "", "b": "@pytest.mark.slurmfault_site(nodes=1)\n"}
+        bodies = [f"{marks[t[0]]}def test_{t}(fault_cluster): pass\n" for t in tests]
+        return "".join(["import pytest\n", prologue, *bodies])
+
+    pytester.makepyfile(
+        test_1=module("a1", "b1", "a2"),
+        test_2=module("b2", "a3") + "def test_without_a_cluster(): pass",
+        test_3=module("a4", "b3"),
+        test_4=module("a5", "b4", "a6", prologue="def setup_module(): pass\n"),
+    )
+
+    lines = pytester.runpytest("--collect-only", "-q").outlines
+
+    order = [line.partition("::test_")[2] for line in lines if "::" in line]
+    assert " ".join(order) == "a1 a2 a3 b1 b2 without_a_cluster a4 b3 a5 a6 b4"

@@ -1,5 +1,5 @@
 # The root filesystem of a Debian machine as most users have it: systemd, cgroup v2, AppArmor,
-# swap and Docker with its defaults. It is never run as a container: run.py boots it in QEMU.
+# swap, Docker and Podman. It is never run as a container: run.py boots it in QEMU.
 FROM slurmfault-base:trixie
 LABEL slurmfault=image
 
@@ -12,13 +12,15 @@ RUN mkdir -p /etc/initramfs-tools/conf.d \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
         apparmor dbus docker-cli docker.io e2fsprogs initramfs-tools iptables kmod \
         linux-image-amd64 procps python3 systemd-sysv udev zstd \
+        crun dbus-user-session libpam-systemd podman uidmap \
     && apt-get clean
 
 # The policies of desktop programs would be compiled at each boot. Docker brings its own.
 RUN printf '%s\n' virtio_pci virtio_blk squashfs >> /etc/initramfs-tools/modules \
     && update-initramfs -u \
-    && find /etc/apparmor.d -maxdepth 1 -type f ! -name runc -delete \
-    && systemctl mask getty.target ldconfig.service timers.target \
+    && find /etc/apparmor.d -maxdepth 1 -type f ! -name runc ! -name crun ! -name podman -delete \
+    && systemctl mask getty.target ldconfig.service timers.target podman-auto-update.service \
+        podman-restart.service podman-clean-transient.service podman.service \
     && systemd-machine-id-setup \
     && useradd --home-dir /var/tester --groups docker tester \
     && mkdir /share

@@ -5,18 +5,32 @@ set -eu
 fail() { echo "slurmfault: the guest $1" && exit 1; }
 [ "$(stat -fc %T /sys/fs/cgroup)" = cgroup2fs ] || fail "has no cgroup v2"
 grep -q 'docker-default (enforce)' /sys/kernel/security/apparmor/profiles || fail "has no AppArmor"
-echo "slurmfault: booted Linux $(uname -r) with cgroup v2, AppArmor and $(dockerd --version)"
-
-# Unpacking an image takes minutes under emulation. So Docker loads one with the real image's name
-# and settings and an empty layer, and the disk with the real files is mounted over that layer.
-image=$(docker load --quiet --input /share/image.tar | sed 's/^Loaded image: //')
-mount -o ro /dev/vdb "$(docker inspect --format '{{.GraphDriver.Data.UpperDir}}' "$image")"
+echo "slurmfault: booted Linux $(uname -r) with cgroup v2 and AppArmor"
 
 install -d -o tester /var/tester /var/tester/checkout /var/tester/evidence
 cd /var/tester/checkout
-runuser -u tester -- tar -x < /share/checkout.tar
+SLURMFAULT_ENGINE=$(cat /share/engine)
+export SLURMFAULT_ENGINE
+as_tester() { setpriv --reuid tester --regid tester --init-groups env HOME=/var/tester "$@"; }
+as_tester tar -x < /share/checkout.tar
+
+# Unpacking an image takes minutes under emulation. So the engine loads one with the real image's
+# name and settings and an empty layer, and the disk with the real files is mounted over that layer.
+layer() { "$@" inspect --format '{{.GraphDriver.Data.UpperDir}}' "$image"; }
+if [ "$SLURMFAULT_ENGINE" = docker ]; then
+    image=$(docker load --quiet --input /share/image.tar | sed 's/^Loaded image: //')
+    mount -o ro /dev/vdb "$(layer docker)"
+else
+    systemctl start "user@$(id -u tester)" # as a login does
+    XDG_RUNTIME_DIR=/run/user/$(id -u tester)
+    export XDG_RUNTIME_DIR
+    image=$(as_tester podman load --quiet < /share/image.tar | sed 's/^Loaded image: //')
+    ids=/proc/$(cat "$XDG_RUNTIME_DIR/libpod/tmp/pause.pid")/ns/user
+    mount -o "ro,X-mount.idmap=$ids" /dev/vdb "$(layer as_tester podman)"
+    as_tester podman system migrate # its next namespace sees that mount
+fi
 
 status=0
-PYTHONPATH=$PWD/harness runuser -u tester -- sh /share/command.sh || status=$?
+as_tester PYTHONPATH="$PWD/harness" sh /share/command.sh || status=$?
 cp -r /var/tester/evidence /share/
 echo $status > /share/status

@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from slurmfault._base import progress, settings
 from slurmfault._base.errors import HostError, SlurmfaultError, exit_status
+from slurmfault._base.validate import require_one_of
 from slurmfault._hosts import engine, images
 from slurmfault._site import releases
 from slurmfault._site.image import Image
@@ -49,9 +50,8 @@ def write_checkout(path):
 
 def write_command(path, slurm, slowdown, arguments):
     pytest = ["python3", "-m", "pytest", "--slurmfault-artifacts=../evidence", *arguments]
-    path.write_text(
-        f"export SLURMFAULT_SLURM={slurm} SLURMFAULT_SLOWDOWN={slowdown}\n{shlex.join(pytest)}\n"
-    )
+    variables = f"SLURMFAULT_SLURM={slurm} SLURMFAULT_SLOWDOWN={slowdown}"
+    path.write_text(f"export {variables}\npython3 -m slurmfault doctor\n{shlex.join(pytest)}\n")
 
 
 def boot(share, system, image, *, kvm):
@@ -97,6 +97,8 @@ def main(arguments):
     if os.environ.get("SLURMFAULT_SLOWDOWN"):
         slowdown = settings.slowdown()
 
+    guest_engine = os.environ.get("GUEST_ENGINE") or "docker"
+    require_one_of("GUEST_ENGINE", guest_engine, ("docker", "podman"))
     client = engine.connect()
     tag = images.ensure(client, Image(slurm))
     share = disks.cache() / f"run-{slurm}"
@@ -105,6 +107,7 @@ def main(arguments):
     write_checkout(share / "checkout.tar")
     write_command(share / "command.sh", slurm, slowdown, arguments)
     shutil.copy(disks.HERE / "inside.sh", share)
+    (share / "engine").write_text(guest_engine)
     with engine.explained("make the guest's disks"):
         disks.write_hollow_image(client, tag, share / "image.tar")
         system, image = disks.system_disk(client), disks.image_disk(client, tag)

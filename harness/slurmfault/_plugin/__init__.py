@@ -100,7 +100,12 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
             metafunc.parametrize("_slurmfault_version", versions, indirect=True, scope="session")
 
 
+@pytest.hookimpl(tryfirst=True)  # so that a plugin which orders tests has the last word
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    if any(map(_uses_cluster, items)):
+        from slurmfault._plugin.order import by_site
+
+        items[:] = by_site(items, _uses_cluster, _worker(items[0].config).site_of)
     for item in items:
         if role := item.get_closest_marker("slurmfault_role"):
             item.user_properties.append(("slurmfault_role", role.args[0]))

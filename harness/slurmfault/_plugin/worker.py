@@ -51,6 +51,12 @@ class Worker:
         except OSError as error:
             raise pytest.UsageError(f"--slurmfault-artifacts: {error}") from None
 
+    def site_of(self, item: pytest.Item) -> Site | None:
+        """None for a bad mark, which fails only its own test."""
+        with contextlib.suppress(UsageError):
+            return _site_of(item, self._default_site)
+        return None
+
     def prepare(self, items: list[pytest.Item], *, is_whole_run: bool) -> None:
         """Build before the first test, so that a host that cannot says so once."""
         for version in self.versions:

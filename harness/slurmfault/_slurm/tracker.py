@@ -22,7 +22,8 @@ from slurmfault._slurm.transitions import Transition, Transitions
 
 # Endings and opened logs wake a waiter at once. Slurm announces no other change.
 _POLL = 0.25
-_POLL_WHILE_COMPLETING = 0.02
+# Most jobs complete at once. One that was signalled takes a second or two, and a poll costs 15 ms.
+_POLLS_WHILE_COMPLETING = (0.02, 0.02, 0.04, 0.06, 0.1)
 _KEPT_AFTER_CLOSE = 64 << 20
 
 
@@ -155,6 +156,7 @@ class Tracker:
 
     def watch(self, deadline: Deadline) -> Iterator[None]:
         """Refresh and yield, now and whenever something may have changed, until the deadline."""
+        completing_polls = 0
         while True:
             changes, began = self._changes, time.monotonic()
             self.refresh()
@@ -166,7 +168,8 @@ class Tracker:
             # A long queue takes long to list, and listing it must leave the jobs some processor.
             time.sleep(min(2 * (time.monotonic() - began), 1) if len(self._latest) > 50 else 0)
             completing = any(record.state == "COMPLETING" for record in self._latest.values())
-            pause = _POLL_WHILE_COMPLETING if completing else _POLL
+            completing_polls = completing_polls + 1 if completing else 0
+            pause = _POLLS_WHILE_COMPLETING[:completing_polls][-1] if completing else _POLL
             with self._changed:
                 if self._changes == changes:
                     self._changed.wait(min(pause, deadline.remaining))
