@@ -3,7 +3,7 @@
 import ipaddress
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -28,7 +28,7 @@ from slurmfault._protocol.requests import (
 from slurmfault._site import daemons, services
 from slurmfault._site.description import CONTROLLER, Description
 from slurmfault._site.site import Site
-from slurmfault._slurm.control import Control
+from slurmfault._slurm.control import CommandFailed, Control
 from slurmfault._slurm.records import FINAL_STATES
 
 SHARED_CAPACITY = 4 << 30
@@ -91,11 +91,22 @@ def start(
     with ThreadPoolExecutor(len(others)) as pool:
         list(pool.map(join, others))
     try:
-        control.await_nodes(hosts.nodes, "idle".__eq__, Deadline(30))
+        _await_idle(control, hosts.nodes)
     except SlurmfaultError as error:
         raise SlurmfaultError(f"The cluster did not start. {error}{_log_ends(hosts)}") from None
     for arguments in description.accounting_limits:
         control.sacctmgr(*arguments)
+
+
+def _await_idle(control: Control, nodes: Sequence[str]) -> None:
+    """With thousands of nodes and a busy machine, slurmctld may be too slow to answer at first."""
+    deadline = Deadline(30)
+    while True:
+        try:
+            return control.await_nodes(nodes, "idle".__eq__, deadline)
+        except CommandFailed as error:
+            if deadline.passed or "timed out" not in str(error):
+                raise
 
 
 @contextmanager
