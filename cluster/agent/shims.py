@@ -34,8 +34,18 @@ def _serve(client: socket.socket, pid: int) -> None:
             if processes.is_unwatched(pid):
                 answer_command(AnswerCommand(number))
             else:
-                op, job = str(question["op"]), processes.job_of(pid)
-                channel.send(HeldCommand(number, op, "stdout" in question, job, stdout))
+                held = HeldCommand(
+                    number,
+                    str(question["op"]),
+                    is_done="stdout" in question,
+                    job=processes.job_of(pid),
+                    stdout=stdout,
+                    pid=pid,
+                    arguments=[str(word) for word in question.get("arguments", ())],
+                    returncode=int(question.get("returncode", 0)),
+                    printed=str(question.get("printed", "")),
+                )
+                channel.send(held)
 
 
 @WatchCommands.handler

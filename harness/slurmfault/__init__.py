@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from slurmfault import faults, mitigations, scenario, strategies, when
+    from slurmfault._audit.audit import Audit
     from slurmfault._base.errors import (
         DeadlineExceeded,
         FaultNeverFired,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Attempt",
+    "Audit",
     "Check",
     "Cluster",
     "DeadlineExceeded",
@@ -53,6 +55,7 @@ __all__ = [
 
 _HOMES = {
     "Attempt": "_slurm.job",
+    "Audit": "_audit.audit",
     "Check": "_check.check",
     "Trial": "_check.verdicts",
     "Cluster": "_cluster.cluster",

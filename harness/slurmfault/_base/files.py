@@ -1,8 +1,12 @@
 """Read a small file that the user named, which may turn out to be a device or a pipe."""
 
 import errno
+import itertools
 import os
 import select
+from pathlib import Path
+
+from slurmfault._base.errors import UsageError
 
 _PATIENCE = 10
 
@@ -25,3 +29,18 @@ def read_whole(path: str | os.PathLike[str], *, most_bytes: int) -> bytes:
             content += chunk or b""
     reason = f"it is larger than the limit of {most_bytes >> 20} MB; check the file's name"
     raise OSError(errno.EFBIG, reason, os.fspath(path))
+
+
+def write_new(wanted: Path, text: str) -> Path:
+    """Write a new file, and return its path. If that name is taken, it gets a number."""
+    for number in itertools.count(1):
+        path = wanted.with_stem(wanted.stem + f"_{number}" * (number > 1))
+        try:
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+        break
+    return path

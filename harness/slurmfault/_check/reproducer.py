@@ -1,12 +1,11 @@
 """Write a schedule that breaks a job as a pytest test."""
 
-import itertools
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from slurmfault._base.errors import UsageError
+from slurmfault._base.files import write_new
 from slurmfault._check.checker import Checker
 from slurmfault._timeline.schedule import Step
 from slurmfault._trials.request import Request
@@ -57,14 +56,4 @@ def write(check: Checker, schedule: Sequence[Step], folder: Path) -> Path:
     script = next(iter(check.folder.sources), "job")
     stem = re.sub(r"\W", "_", Path(script).stem)
     text = text_of(check.request, check.slurm, schedule, folder.resolve())
-    for number in itertools.count(1):
-        path = folder / f"test_{stem}_fault{f'_{number}' * (number > 1)}.py"
-        try:
-            with path.open("x", encoding="utf-8") as file:
-                file.write(text)
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
-        break
-    return path
+    return write_new(folder / f"test_{stem}_fault.py", text)

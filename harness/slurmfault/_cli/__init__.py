@@ -15,6 +15,7 @@ _log = logging.getLogger("slurmfault")
 _COMMANDS: dict[str, str] = {
     "check": "run your own job script under each fault, and say what it survives",
     "run": "run a command, such as your test suite, on the login host of a new cluster",
+    "audit": "run a Slurm client under scheduler faults, and judge what it does",
     "list": "name the scenarios by group, or search them",
     "reproduce": "run a scenario: show the failure's real log, then the fix",
     "diagnose": "name the causes of failure that a log shows, with their fixes",

@@ -58,3 +58,9 @@ class HeldFileCall(HeldCall):
 class HeldCommand(HeldCall):
     stdout: str = ""
     """What it printed, once it is done, if that was captured."""
+    pid: int = 0
+    arguments: Sequence[str] = ()
+    """Given before it runs."""
+    returncode: int = 0
+    printed: str = ""
+    """The start of both its streams, once it is done, if those were copied."""

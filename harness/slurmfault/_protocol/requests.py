@@ -329,6 +329,8 @@ class AnswerCommand(Request[None]):
     """Whether to hold the call again once the command has run."""
     capture: bool = False
     """Whether to report its standard output then, and print that answer's `stdout` in its place."""
+    copy: bool = False
+    """Whether to report a copy of what it printed then."""
 
 
 # A job's processes

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from slurmfault._base.errors import UsageError
 from slurmfault._cluster.evidence import Evidence
+from slurmfault._report import commands
 from slurmfault._report.chart import chart
 from slurmfault._report.markup import tag
 from slurmfault._signatures import findings_in
@@ -24,8 +25,9 @@ _HEAD = """<meta charset="utf-8">
 """
 _TONES = {
     **dict.fromkeys(("wrong-result", "failed", "hung", "error"), "bad"),
+    **dict.fromkeys(("false-success", "duplicate-job", "orphan-job"), "bad"),
     **dict.fromkeys(("restarted", "unverified"), "doubtful"),
-    **dict.fromkeys(("survived", "passed"), "good"),
+    **dict.fromkeys(("survived", "passed", "correct"), "good"),
 }
 _LINES_AT_EACH_END = 150
 _LINES_AROUND_A_MATCH = 10
@@ -43,6 +45,7 @@ class Case:
     summary: str
     evidence: Evidence | None = None
     details: Mapping[str, str] = field(default_factory=dict)
+    calls: Sequence[commands.Command] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,13 +112,17 @@ def _section(number: int, case: Case) -> Markup:
         tag("h2", case.name, " ", _badge(case.outcome)),
         tag("p", case.summary),
         tag("dl", details) if details else None,
-        _evidence(case.evidence, _TONES.get(case.outcome) == "bad") if case.evidence else None,
+        _evidence(case.evidence, case) if case.evidence else None,
         id=f"case-{number}",
     )
 
 
-def _evidence(evidence: Evidence, is_bad: bool) -> Iterator[Markup | None]:
+def _evidence(evidence: Evidence, case: Case) -> Iterator[Markup | None]:
+    is_bad = _TONES.get(case.outcome) == "bad"
     yield chart(evidence)
+    if case.calls:
+        table = commands.table(case.calls, evidence["timeline"])
+        yield tag("details", tag("summary", "Slurm commands"), table, open="" if is_bad else None)
     for job in evidence["jobs"]:
         for number, attempt in enumerate(job["attempts"], 1):
             where = f"job {job['id']} ({job['name']}), attempt {number}"

@@ -14,7 +14,7 @@ _log = logging.getLogger(__name__)
 class Entry:
     seconds: float
     kind: str
-    """One of command, armed, trigger, fault, hit, signal, shortcut, heal, error, log, save, end."""
+    """Such as command, armed, trigger, fault, hit, signal, shortcut, heal, log, save or end."""
     text: str
     job: int | None
     host: str | None

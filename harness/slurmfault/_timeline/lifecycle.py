@@ -16,6 +16,7 @@ from typing import Any
 from slurmfault._base.deadline import FOR_EVER, Deadline
 from slurmfault._base.errors import FaultNeverFired
 from slurmfault._slurm.job import all_jobs, last_lines
+from slurmfault._slurm.records import Record
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.events import Call, Event, StateEvent, TimerEvent
 from slurmfault._timeline.fault import Fault
@@ -81,6 +82,11 @@ class Lifecycle:
         if not (self.has_fired and self._context):
             return 0
         return self._calls_hit if any(each.must_hit for each in self._context.interceptions) else 1
+
+    @property
+    def attempt(self) -> Record | None:
+        """That of a job, if the fault has acted on one."""
+        return self._context.target.attempt if self._context else None
 
     @property
     def takes_calls(self) -> bool:

@@ -21,7 +21,7 @@ from slurmfault._timeline.lifecycle import Lifecycle
 from slurmfault._timeline.pause import Pause
 from slurmfault._timeline.session import Session
 from slurmfault._timeline.trigger import Trigger
-from slurmfault._timeline.watches import LOG_OPENS, CommandWatch, FileWatch, Watch
+from slurmfault._timeline.watches import LOG_OPENS, CommandWatch, EventT, FileWatch, Watch
 
 _MOST_SAVES_NOTED = 2000
 
@@ -41,7 +41,7 @@ class Timeline:
     def __init__(self, session: Session) -> None:
         self.session = session
         self._lifecycles: dict[Injection, Lifecycle] = {}
-        self._observers: list[tuple[FileWatch, Callable[[FileCall], object]]] = []
+        self._observers: list[tuple[Watch[Any], Callable[[Any], object]]] = []
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self._publishing = threading.Lock()
         self._published: dict[tuple[str, type], Request[None]] = {}
@@ -87,7 +87,7 @@ class Timeline:
     def lifecycle_of(self, injection: Injection) -> Lifecycle:
         return self._lifecycles[injection]
 
-    def observe(self, watch: FileWatch, observer: Callable[[FileCall], object]) -> None:
+    def observe(self, watch: Watch[EventT], observer: Callable[[EventT], object]) -> None:
         """Show `observer` each call that the watch selects, before any trigger or fault sees it."""
         self._observers.append((watch, observer))
         self._publish_watches()
@@ -232,9 +232,9 @@ class Timeline:
                 # While this call is held, the job has not run its first instruction.
                 if event.launches_task and (start := tracker.launching(event.job)):
                     events.append(StateEvent(start))
-            for watch, observer in self._observers:
-                if watch.select(event):
-                    observer(event)
+        for watch, observer in self._observers:
+            if watch.select(event):
+                observer(event)
         due: _Due = []
         for lifecycle in self._all():
             claims = ((lifecycle, t, each) for each in events if (t := lifecycle.claim(each)))
@@ -302,6 +302,7 @@ class Timeline:
                 ends = [w for w in commands if w.after and w.command == call.held.op]
                 call.verdict.report_end = bool(ends)
                 call.verdict.capture = any(watch.captures for watch in ends)
+                call.verdict.copy = any(watch.copies for watch in ends)
             call.answer()
 
         if waits:

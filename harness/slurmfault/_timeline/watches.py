@@ -97,6 +97,8 @@ class CommandWatch(Watch[CommandCall]):
     after: bool = False
     captures: bool = False
     """Whether the command's standard output must be held back until it has ended."""
+    copies: bool = False
+    """Whether its end must come with a copy of what it printed."""
 
     def select(self, event: Event) -> CommandCall | None:
         if not isinstance(event, CommandCall):

@@ -1,0 +1,1 @@
+"""Run a Slurm client under scheduler faults, and judge it from outside."""

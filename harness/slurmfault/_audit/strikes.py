@@ -1,0 +1,122 @@
+"""The faults in which Slurm ends an attempt of one of the client's jobs."""
+
+import math
+import threading
+from dataclasses import dataclass
+
+from slurmfault import faults, when
+from slurmfault._audit.history import Task
+from slurmfault._audit.supervisor import Supervisor
+from slurmfault._base.errors import HostError
+from slurmfault._timeline.context import FaultContext
+from slurmfault._timeline.events import FileCall
+from slurmfault._timeline.fault import Fault
+from slurmfault._timeline.injection import Injection
+from slurmfault._timeline.pause import Pause
+from slurmfault._timeline.trigger import Trigger, TriggerOn
+from slurmfault._timeline.watches import FileWatch
+
+# Slurm warns a job up to this much sooner than it asked.
+_WARNS_EARLY = 30
+
+
+@dataclass(frozen=True, repr=False)
+class NearTimeLimit(Fault):
+    """Shorten the job's limit first, so that neither the client nor its other jobs lose hours."""
+
+    def apply(self, context: FaultContext) -> None:
+        if (job := context.target.identify()) and job.is_on_nodes:
+            used = int(context.hosts.controller.run(["date", "+%s"]).stdout) - job.start
+            minutes = math.ceil((used + job.warn_time + _WARNS_EARLY) / 60)
+            if not job.end or job.start + 60 * minutes < job.end:
+                limit = (f"JobId={job.id}", f"TimeLimit={minutes}")
+                context.control.run("scontrol", "update", *limit)
+        context.apply(faults.TimeLimit())
+
+
+@dataclass(frozen=True, repr=False)
+class OutOfMemory(Fault):
+    def apply(self, context: FaultContext) -> None:
+        try:
+            context.apply(faults.MemoryPressure())
+        except HostError:
+            raise context.target.missed("Slurm enforces no memory limits on this host") from None
+
+
+@dataclass(frozen=True, repr=False)
+class _AtStart(Fault):
+    """For a job that would be over before it had shown any sign of life."""
+
+    fault: Fault
+
+    def __repr__(self) -> str:
+        return repr(self.fault)
+
+    def apply(self, context: FaultContext) -> None:
+        with Pause(context.hosts) as pause:
+            pause.add(context.target.running(started=False).number)
+            context.apply(self.fault)
+
+
+def victim_of(trial: Supervisor) -> Task | None:
+    """The first task to start of the job that the baseline aims at."""
+    chosen = trial.jobs.submissions()[trial.baseline.aim.submission :][:1]
+    started = [t for t in trial.tasks if t.submission in chosen and t.started is not None]
+    return min(started, key=lambda task: task.started or 0, default=None)
+
+
+def _before_its_file(trial: Supervisor, turn: threading.Lock) -> Trigger:
+    aim, tracker = trial.baseline.aim, trial.session.tracker
+    counts: dict[int, int] = {}
+
+    def is_due(call: FileCall) -> bool:
+        held = call.held
+        if not call.job or "/__pycache__/" in held.path or (held.op == "open" and not held.writing):
+            return False
+        counts[call.job] = counts.get(call.job, 0) + 1
+        submission = (tracker.id_of(call.job) or "").partition("_")[0]
+        is_victim = [submission] == trial.jobs.submissions()[aim.submission :][:1]
+        return is_victim and counts[call.job] == aim.nth_file and turn.acquire(blocking=False)
+
+    return TriggerOn(
+        description="the job's writing of its result",
+        watch=FileWatch(ops=("open", "rename"), log=False),
+        new_counter=lambda: is_due,
+        needs_job_ids=True,
+    )
+
+
+def strike(trial: Supervisor, fault: Fault, *, is_final: bool = True) -> None:
+    """Apply `fault` half-way through the job, or sooner if it is about to write its result.
+
+    Unless `is_final`, Slurm needs the fault to stay until it has ended the attempt.
+    """
+    aim, turn = trial.baseline.aim, threading.Lock()
+    injections: list[Injection] = []
+    if aim.nth_file:
+        injections.append(trial.inject(fault, _before_its_file(trial, turn)))
+    elif aim.seconds is None:
+        turn.acquire()
+        injections.append(trial.inject(_AtStart(fault), when.job_state("RUNNING")))
+    trial.has_fired = lambda: any(each.fired for each in injections)
+    trial.start()
+
+    def is_time() -> bool:
+        victim = victim_of(trial)
+        if victim is None or victim.started is None:
+            return False
+        is_half_way = aim.seconds is not None and trial.now() >= victim.started + aim.seconds
+        if is_half_way and turn.acquire(blocking=False):
+            injections.append(trial.inject(fault, job=victim.id))
+        return is_half_way or victim.ended is not None or trial.has_fired()
+
+    trial.why_not_fired = "The client or its job ended before the fault's moment."
+    trial.wait(is_time)
+    trial.wait(lambda: True)
+    for injection in (each for each in injections if each.fired):
+        if attempt := trial.timeline.lifecycle_of(injection).attempt:
+            trial.jobs.note_strike(attempt)
+        if not is_final:
+            victim = victim_of(trial)
+            trial.wait(lambda: victim and trial.session.tracker.attempts_ended(victim.number))  # noqa: B023
+            injection.heal()

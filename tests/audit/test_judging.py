@@ -1,0 +1,210 @@
+"""Verdicts from made-up histories. No cluster is needed."""
+
+import pytest
+
+from slurmfault._audit.baseline import Aim, Baseline
+from slurmfault._audit.history import Call, ClientRun, Task
+from slurmfault._audit.verdicts import judge, patience
+from slurmfault._trials.run import File
+from slurmfault._trials.trace import Event
+
+OUT = "/shared/work/out.txt"
+RIGHT, WRONG = {OUT: File("a", "a", "49", 2)}, {OUT: File("b", "b", "0", 1)}
+
+
+def task(job, state, seen, started, ended, name="work", **more):
+    job = str(job)
+    number = int(job.replace("_", "0"))
+    return Task(job, number, job.partition("_")[0], name, state, seen, started, ended, **more)
+
+
+def call(seconds, command, *arguments):
+    return Call(command, arguments, seconds, seconds + 0.1, 0)
+
+
+def run(*tasks, status=0, ended=100, results=RIGHT, calls=None, **more):
+    polls = [call(0, "sbatch"), *(call(seconds, "squeue") for seconds in range(1, 12))]
+    return ClientRun(
+        tasks=tasks,
+        returncode=status,
+        ended=ended,
+        results=results or {},
+        missing=["out.txt"] * (results is None),
+        calls=calls or polls,
+        **more,
+    )
+
+
+def baseline(*tasks, ended=12, **more):
+    clean = run(*tasks, ended=ended, **more)
+    return Baseline(clean, clean)
+
+
+DONE = task(1, "COMPLETED", 0, 1, 11)
+ONE_JOB = baseline(DONE)
+NO_RESULTS = baseline(DONE, results={})
+PIPELINE = baseline(
+    task(1, "COMPLETED", 0, 1, 11, "a"), task(2, "COMPLETED", 12, 13, 23, "b"), ended=24
+)
+ARRAY = baseline(*(task(f"1_{index}", "COMPLETED", 0, 1, 11) for index in range(3)))
+WORKERS = baseline(task(1, "CANCELLED", 0, 1, 11), calls=[call(0, "sbatch"), call(10, "scancel")])
+DETACHED = baseline(DONE, ended=0.2, had_results_at_exit=False)
+SECOND = task(2, "COMPLETED", 20, 21, 31)
+
+CASES = {
+    "a clean run": (ONE_JOB, run(DONE), "correct"),
+    "a missing result": (ONE_JOB, run(DONE, results=None), "false-success"),
+    "a wrong result": (ONE_JOB, run(DONE, results=WRONG), "false-success"),
+    "a loud failure": (ONE_JOB, run(DONE, status=1, results=None), "gave-up"),
+    "death by SIGINT": (ONE_JOB, run(task(1, "CANCELLED", 0, 1, 99), status=-2), "gave-up"),
+    "a fault that missed": (ONE_JOB, run(DONE, results=None, miss="No."), "not-tested"),
+    "a hang": (ONE_JOB, run(DONE, status=None, results=None, hang="It ran."), "hung"),
+    "a lost job, and no result to name": (
+        NO_RESULTS,
+        run(task(1, "TIMEOUT", 0, 1, 5), results={}),
+        "false-success",
+    ),
+    "a second copy beside the first": (
+        ONE_JOB,
+        run(task(1, "COMPLETED", 0, 1, 30), SECOND),
+        "duplicate-job",
+    ),
+    "a second copy under another name": (
+        ONE_JOB,
+        run(task(1, "COMPLETED", 0, 1, 30, "tmp1"), SECOND._replace(name="tmp2")),
+        "duplicate-job",
+    ),
+    "a completed job done again": (ONE_JOB, run(DONE, SECOND), "duplicate-job"),
+    "two copies, both cancelled at the exit": (
+        ONE_JOB,
+        run(task(1, "CANCELLED", 0, 1, 99), task(2, "CANCELLED", 20, 21, 99), status=1),
+        "duplicate-job",
+    ),
+    "a retry of a lost job": (ONE_JOB, run(task(1, "PREEMPTED", 0, 1, 5), SECOND), "correct"),
+    "a retry after a cancel": (ONE_JOB, run(task(1, "CANCELLED", 0, 1, 19), SECOND), "correct"),
+    "a cancel just after the retry": (
+        ONE_JOB,
+        run(task(1, "CANCELLED", 0, 1, 21.5), SECOND),
+        "correct",
+    ),
+    "a spare copy that never ran": (
+        ONE_JOB,
+        run(DONE, task(2, "CANCELLED", 2, None, 3)),
+        "correct",
+    ),
+    "a held copy that never ran": (
+        ONE_JOB,
+        run(task(1, "CANCELLED", 0, None, 90), SECOND),
+        "correct",
+    ),
+    "a job that exits with 0 at its warning, and goes on in another": (
+        ONE_JOB,
+        run(DONE._replace(was_cut_short=True), SECOND),
+        "correct",
+    ),
+    "a pipeline that starts again after a loss": (
+        PIPELINE,
+        run(
+            task(1, "COMPLETED", 0, 1, 11, "a"),
+            task(2, "TIMEOUT", 12, 13, 15, "b"),
+            task(3, "COMPLETED", 20, 21, 31, "a"),
+            task(4, "COMPLETED", 32, 33, 43, "b"),
+        ),
+        "correct",
+    ),
+    "a duplicate in a pipeline that then stops": (
+        PIPELINE,
+        run(task(1, "COMPLETED", 0, 1, 30, "a"), SECOND._replace(name="a"), status=1),
+        "duplicate-job",
+    ),
+    "an array whose lost task is sent again": (
+        ARRAY,
+        run(*ARRAY.runs[0].tasks[:2], task("1_2", "TIMEOUT", 0, 1, 5), SECOND),
+        "correct",
+    ),
+    "an array sent twice": (
+        ARRAY,
+        run(*(task(f"{j}_{i}", "COMPLETED", j, j, 11) for j in (1, 2) for i in range(3))),
+        "duplicate-job",
+    ),
+    "a second worker that it knows of": (
+        WORKERS,
+        run(task(1, "CANCELLED", 0, 1, 99), task(2, "CANCELLED", 20, 21, 99)),
+        "correct",
+    ),
+    "a worker that it forgot": (
+        WORKERS,
+        run(task(1, "RUNNING", 0, 1, None), task(2, "CANCELLED", 20, 21, 99)),
+        "duplicate-job",
+    ),
+    "a job left running": (ONE_JOB, run(task(1, "RUNNING", 0, 1, None), status=1), "orphan-job"),
+    "a job left waiting": (ONE_JOB, run(task(1, "PENDING", 0, None, None)), "orphan-job"),
+    "a short job left to finish": (ONE_JOB, run(DONE, status=1, ended=8), "orphan-job"),
+    "a job that winds up after its result": (ONE_JOB, run(DONE, ended=8), "correct"),
+    "a job that is slow to die": (
+        ONE_JOB,
+        run(task(1, "CANCELLED", 0, 1, 11), status=1, ended=8),
+        "gave-up",
+    ),
+    "a client that only submits": (DETACHED, run(DONE, ended=0.2), "correct"),
+    "the worst of several": (
+        ONE_JOB,
+        run(task(1, "RUNNING", 0, 1, None), SECOND, results=None),
+        "false-success",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_verdict(case):
+    clean, trial, verdict = CASES[case]
+
+    assert judge(trial, clean)[0] == verdict
+
+
+def test_the_reason_names_every_finding():
+    reason = judge(CASES["the worst of several"][1], ONE_JOB)[1]
+
+    assert reason == (
+        "It exited with 0, but out.txt is missing. It submitted job 2, which a clean run does not "
+        "need, when job 1 was still alive. It exited with 0, and left job 1 alive."
+    )
+
+
+def test_a_result_that_differs_between_clean_runs_need_only_be_there():
+    unstable = Baseline(run(DONE, results=RIGHT), run(DONE, results=WRONG))
+
+    assert judge(run(DONE, results={OUT: File("c", "c")}), unstable)[0] == "correct"
+    assert judge(run(DONE, results=None), unstable)[0] == "false-success"
+
+
+def test_a_slow_poller_has_time_for_several_polls():
+    polls = [call(0, "sbatch"), call(300, "sacct")]
+    slow = baseline(DONE, ended=301, calls=polls)
+
+    assert patience(slow, polls, since=11, least=60) > 3 * 300
+    assert patience(ONE_JOB, ONE_JOB.runs[0].calls, since=5, least=60) == 63
+
+
+def test_backing_off_counts_only_until_the_fault_is_over():
+    polls = [call(2**power, "squeue") for power in range(12)]
+
+    assert patience(ONE_JOB, polls, since=40, least=60) == 60 + 3 * 32
+
+
+def test_a_poller_that_has_not_looked_since_gets_longer():
+    assert patience(ONE_JOB, ONE_JOB.runs[0].calls, since=50, least=60) == 183
+
+
+def test_a_fault_is_aimed_past_a_probe_at_the_first_result():
+    opened = [Event(1, 2, 0, "open", path) for path in ("/shared/work/lock", OUT, "/shared/done")]
+    tasks = task(1, "COMPLETED", 0, 0, 0.5), task(2, "COMPLETED", 1, 1, 11)
+
+    assert baseline(*tasks, events=opened).aim == Aim(submission=1, seconds=5, nth_file=2)
+    assert baseline(tasks[0]).aim == Aim(submission=0, seconds=None, nth_file=None)
+
+
+def test_the_kind_of_client_is_told_from_its_clean_runs():
+    kinds = [(each.has_workers, each.is_detached) for each in (ONE_JOB, WORKERS, DETACHED)]
+
+    assert kinds == [(False, False), (True, False), (False, True)]

@@ -1,0 +1,91 @@
+"""Audit the tools in tools.toml, and write the tables of docs/audit-results.md.
+
+Each verdict is added to verdicts.json. A trial is run only if that lacks its verdict, or with
+--repeat, if it has a finding that was seen only once. Delete an entry to have it run again.
+"""
+
+import argparse
+import json
+import shlex
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from filelock import FileLock
+
+from slurmfault._audit.auditor import PATIENCE, Auditor
+from slurmfault._audit.kinds import KINDS
+from slurmfault._audit.report import Report
+from slurmfault._audit.verdicts import FINDINGS
+from slurmfault._base.settings import cache_directory
+from slurmfault._report import page
+from slurmfault._trials.request import Request
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+HERE = Path(__file__).parent
+VERDICTS = HERE / "verdicts.json"
+TOOLS = tomllib.loads((HERE / "tools.toml").read_text())
+
+
+def recorded():
+    return json.loads(VERDICTS.read_text()) if VERDICTS.exists() else {}
+
+
+def record(tool, trial):
+    with FileLock(cache_directory() / "survey.lock"):
+        verdicts = recorded()
+        verdicts.setdefault(tool, {}).setdefault(trial.fault, []).append(trial.verdict)
+        tools = (
+            f' "{name}": {{\n'
+            + ",\n".join(f'  "{f}": {json.dumps(seen[f])}' for f in KINDS if f in seen)
+            + "\n }"
+            for name, seen in sorted(verdicts.items())
+        )
+        VERDICTS.write_text("{\n" + ",\n".join(tools) + "\n}\n")
+    print(f"{tool}, {trial.fault}: {trial.verdict}. {trial.reason}", flush=True)
+
+
+def survey(tool, args):
+    def is_due(seen):
+        return not seen or (args.repeat and len(seen) == 1 and seen[0] in FINDINGS)
+
+    faults = [fault for fault in args.faults if is_due(recorded().get(tool, {}).get(fault))]
+    if not faults:
+        return
+    command = shlex.split(TOOLS[tool].get("command", "python client.py"))
+    request = Request(
+        command=command, folder=HERE / tool, results=["out.txt"], pip=TOOLS[tool]["pip"]
+    )
+    auditor = Auditor(request, args.patience, None)
+    with ThreadPoolExecutor(args.jobs) as pool:
+        try:
+            report = Report(auditor, auditor.run_cleanly(pool))
+            for trial in pool.map(auditor.trial, faults):
+                record(tool, trial)
+                report.trials.append(trial)
+                if args.evidence:
+                    page.write(report.as_page(), args.evidence / f"{tool}.html")
+                    (args.evidence / f"{tool}.json").write_text(json.dumps(report.as_json()))
+        finally:
+            auditor.close()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tools", nargs="*", default=list(TOOLS))
+    parser.add_argument("--faults", type=lambda text: text.split(","), default=list(KINDS))
+    parser.add_argument("--repeat", action="store_true")
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--patience", type=float, default=PATIENCE)
+    parser.add_argument("--evidence", type=Path, metavar="DIR", help="where to keep the pages")
+    args = parser.parse_args()
+    for tool in args.tools:
+        survey(tool, args)
+
+
+if __name__ == "__main__":
+    main()
