@@ -10,7 +10,7 @@ import traceback
 
 from agent import background, boot, channel, machine, mount, restrictions, shims  # noqa: F401 (their handlers)
 from slurmfault._protocol import wire
-from slurmfault._protocol.requests import Stay
+from slurmfault._protocol.requests import Stay, WakeSuspended
 
 _stays = threading.Event()
 
@@ -38,7 +38,10 @@ def main() -> None:
         else:
             _serve(asked)
     if not _stays.is_set():
-        os._exit(0)
+        try:
+            machine.wake_suspended(WakeSuspended())
+        finally:
+            os._exit(0)
     # Nobody is left to answer a held call.
     mount.release()
     shims.release()

@@ -14,7 +14,7 @@ from typing import Callable
 
 from agent import daemons, files, mount, paths, pausing, processes
 from agent.commands import system
-from slurmfault._protocol.requests import Crash, Freeze, MoveClock, Scrub, Thaw
+from slurmfault._protocol.requests import Crash, Freeze, MoveClock, Scrub, Thaw, WakeSuspended
 
 _BETWEEN_JUMPS = 2.9
 _last_jump = -_BETWEEN_JUMPS
@@ -43,12 +43,18 @@ def _empty_memory() -> None:
             system("ipcrm", *(word for row in rows for word in (option, row.split()[1])))
 
 
+@WakeSuspended.handler
+def wake_suspended(_: WakeSuspended) -> None:
+    for state in paths.CGROUPS.glob("freezer/slurm*/**/freezer.state"):
+        with contextlib.suppress(OSError):  # its job has just ended
+            state.write_text("THAWED")
+
+
 @Crash.handler
 def crash(request: Crash) -> None:
     pausing.freeze(Freeze())  # so that no process notices another's end
     mount.crash()
-    for state in paths.CGROUPS.glob("freezer/slurm*/**/freezer.state"):
-        state.write_text("THAWED")  # on cgroup v1, not even SIGKILL reaches a suspended job
+    wake_suspended(WakeSuspended())
     _kill_all(pausing.bystanders, request.timeout)
     pausing.thaw(Thaw())
     _empty_memory()

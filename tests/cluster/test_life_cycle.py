@@ -151,3 +151,16 @@ def test_a_reset_and_a_lost_node_leave_no_ipc_object_and_no_fair_share_usage(mon
         assert cluster.run(make, on="c1").returncode == 0
         cluster.inject(faults.NodeLoss("c1")).heal()
         assert cluster.run(look, on="c1").stdout == ""
+
+
+def test_a_cluster_with_a_suspended_job_is_removed(client):
+    with Cluster() as cluster:
+        name = cluster._instance.name
+        cluster.write_text("job.sh", "#!/bin/sh\necho up; sleep 600\n")
+        job = cluster.sbatch("job.sh").wait_for(output="up")
+        cluster.run(f"scontrol suspend {job.id}", user="root")
+        frozen = "grep -rqsx -e FROZEN -e 'frozen 1' --include={*.state,*.events} /sys/fs/cgroup"
+        stopped = "pgrep -r T sleep"  # where Slurm uses no cgroups
+        cluster.run(f"until {frozen} || {stopped}; do sleep 0.1; done", on=job.attempts[0].nodes[0])
+
+    assert not exists(client, name)

@@ -3,6 +3,7 @@
 `Cluster` is its public face. The plugin, the command line and the trial engine hold one of these.
 """
 
+import contextlib
 import logging
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from slurmfault._hosts import engine, images
 from slurmfault._hosts.containers import Containers
 from slurmfault._hosts.host import AgentError
 from slurmfault._protocol.paths import USER
-from slurmfault._protocol.requests import DropCaches, Stay, Unpack
+from slurmfault._protocol.requests import DropCaches, Stay, Unpack, WakeSuspended
 from slurmfault._site import releases
 from slurmfault._site.description import describe
 from slurmfault._site.site import Site
@@ -119,6 +120,8 @@ class Instance:
         containers = self._require_running().containers
         try:
             self._let_go(keep_output)
+            with contextlib.suppress(SlurmfaultError):  # a host may be gone already
+                containers.hosts.call(containers.hosts.nodes, WakeSuspended())
         finally:
             containers.remove()
 

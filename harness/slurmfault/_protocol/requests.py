@@ -67,6 +67,11 @@ class Thaw(Request[None]):
 
 
 @dataclass
+class WakeSuspended(Request[None]):
+    """On cgroup v1 not even SIGKILL reaches a suspended job, so its host could not be removed."""
+
+
+@dataclass
 class Crash(Request[None]):
     """Lose everything that a power cut would."""
 
