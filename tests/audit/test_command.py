@@ -20,7 +20,7 @@ while [ -n "$(squeue -h -j "$id")" ]; do sleep 0.3; done
 
 
 def audit(folder, *words):
-    command = [sys.executable, "-m", "slurmfault", "audit", *words]
+    command = [sys.executable, "-m", "slurmfault", "audit", "--jobs=1", *words]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
@@ -61,7 +61,7 @@ def test_a_client_without_findings_passes(tmp_path):
 
 
 def test_a_client_that_fails_by_itself_is_refused(tmp_path):
-    done = audit(tmp_path, "--jobs=1", "--", "absent")
+    done = audit(tmp_path, "--", "absent")
 
     assert done.returncode == 2
     assert "--pip and --conda install one" in done.stderr

@@ -50,7 +50,7 @@ class Audit:
         self._auditor = Auditor(request, patience, slurm)
 
     def __enter__(self) -> "Audit":
-        with ThreadPoolExecutor(2) as pool:
+        with ThreadPoolExecutor(1) as pool:
             try:
                 self._auditor.run_cleanly(pool)
             except BaseException:

@@ -44,8 +44,8 @@ class OutOfMemory(Fault):
 
 
 @dataclass(frozen=True, repr=False)
-class _AtStart(Fault):
-    """For a job that would be over before it had shown any sign of life."""
+class _AtOnce(Fault):
+    """Give the job no time to get going, in which a short one would end."""
 
     fault: Fault
 
@@ -53,9 +53,8 @@ class _AtStart(Fault):
         return repr(self.fault)
 
     def apply(self, context: FaultContext) -> None:
-        with Pause(context.hosts) as pause:
-            pause.add(context.target.running(started=False).number)
-            context.apply(self.fault)
+        context.target.take_as_started()
+        context.apply(self.fault)
 
 
 def victim_of(trial: Supervisor) -> Task | None:
@@ -97,7 +96,7 @@ def strike(trial: Supervisor, fault: Fault, *, is_final: bool = True) -> None:
         injections.append(trial.inject(fault, _before_its_file(trial, turn)))
     elif aim.seconds is None:
         turn.acquire()
-        injections.append(trial.inject(_AtStart(fault), when.job_state("RUNNING")))
+        injections.append(trial.inject(_AtOnce(fault), when.job_state("RUNNING")))
     trial.has_fired = lambda: any(each.fired for each in injections)
     trial.start()
 
@@ -106,17 +105,17 @@ def strike(trial: Supervisor, fault: Fault, *, is_final: bool = True) -> None:
         if victim is None or victim.started is None:
             return False
         is_half_way = aim.seconds is not None and trial.now() >= victim.started + aim.seconds
-        if is_half_way and turn.acquire(blocking=False):
-            injections.append(trial.inject(fault, job=victim.id))
-        return is_half_way or victim.ended is not None or trial.has_fired()
+        if is_half_way:
+            with Pause(trial.session.hosts) as pause:  # or it could pass its file meanwhile
+                if pause.add(victim.number) and turn.acquire(blocking=False):
+                    injections.append(trial.inject(_AtOnce(fault), job=victim.id))
+        return victim.ended is not None or (turn.locked() and (is_half_way or trial.has_fired()))
 
     trial.why_not_fired = "The client or its job ended before the fault's moment."
     trial.wait(is_time)
-    trial.wait(lambda: True)
-    for injection in (each for each in injections if each.fired):
-        if attempt := trial.timeline.lifecycle_of(injection).attempt:
-            trial.jobs.note_strike(attempt)
-        if not is_final:
-            victim = victim_of(trial)
-            trial.wait(lambda: victim and trial.session.tracker.attempts_ended(victim.number))  # noqa: B023
-            injection.heal()
+    injection = next((each for each in injections if each.fired), None)
+    if injection and (attempt := trial.timeline.lifecycle_of(injection).attempt):
+        trial.jobs.note_strike(attempt)
+    if injection and not is_final and (victim := victim_of(trial)):
+        trial.wait(lambda: trial.session.tracker.attempts_ended(victim.number))
+        injection.heal()

@@ -10,8 +10,8 @@ from slurmfault._audit import verdicts
 from slurmfault._audit.baseline import Baseline
 from slurmfault._audit.history import Call, ClientRun, Task
 from slurmfault._audit.tracing import JobLog, Tracer
-from slurmfault._base.deadline import FOR_EVER, PATIENCE, Deadline
-from slurmfault._base.errors import FaultNeverFired
+from slurmfault._base.deadline import PATIENCE, Deadline
+from slurmfault._base.errors import FaultNeverFired, UsageError
 from slurmfault._base.settings import slowdown
 from slurmfault._cluster import evidence
 from slurmfault._protocol.paths import USER
@@ -30,6 +30,8 @@ from slurmfault._timeline.watches import FileWatch
 from slurmfault._trials import results
 from slurmfault._trials.request import Request
 from slurmfault._trials.trace import Recorder
+
+_BETWEEN_LOOKS = 0.1
 
 
 class _ScriptIsOver(Exception):
@@ -70,7 +72,6 @@ class Supervisor:
         self._recorder = None if baseline else Recorder(timeline)
         self._faults: list[Injection] = []
         self._slow_jobs: Injection | None = None
-        self._looks = self.session.tracker.watch(Deadline(FOR_EVER))
         self._last_step = 0.0
         self.jobs: JobLog
         self.client: Process
@@ -153,10 +154,11 @@ class Supervisor:
         return run
 
     def _look(self) -> None:
-        next(self._looks)
+        if self.session.closed.wait(_BETWEEN_LOOKS):
+            raise UsageError("This audit has ended.")
         with contextlib.suppress(FaultNeverFired):  # its injection says so too
             self.session.tracker.on_wait(False)
-        self.tasks = self.jobs.tasks()
+        self.tasks = self.jobs.tasks(news=sum(c.submits and bool(c.ended) for c in self.calls))
         if any(call.command == "scancel" for call in self.calls):
             self.release_jobs()  # or they could not end in good order
         self.on_each_look()
@@ -206,6 +208,7 @@ class Supervisor:
         run, baseline = self.run, self._baseline
         self._collect_results()
         self._heal()
+        self.session.tracker.refresh()
         if baseline and baseline.has_results and not baseline.expected.differences(run):
             self.release_jobs()
         if baseline and baseline.is_detached:

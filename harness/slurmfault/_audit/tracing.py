@@ -59,6 +59,7 @@ class JobLog:
         self._tracker = session.tracker
         self._tracker.refresh()
         self._strangers = set(self._tracker.job_ids())
+        self._refreshed_at: object = None
         self._seen: dict[str, float] = {}
         self._started: dict[str, float] = {}
         self._ended: dict[str, float] = {}
@@ -73,9 +74,12 @@ class JobLog:
     def note_strike(self, attempt: Record) -> None:
         self._struck[attempt.number] = attempt.start
 
-    def tasks(self) -> list[Task]:
-        """Note what the tracker has learnt, and return all jobs as they are now."""
+    def tasks(self, news: object) -> list[Task]:
+        """All jobs as they are now. Slurm is asked if `news` has changed, and once a second."""
         now = self._session.journal.now()
+        if (moment := (news, len(self._tracker.transitions.all), int(now))) != self._refreshed_at:
+            self._refreshed_at = moment
+            self._tracker.refresh()
         return [self._task(record, now) for record in self.records()]
 
     def _task(self, record: Record, now: float) -> Task:

@@ -116,6 +116,10 @@ class Target:
             self._await_start_up(self._attempt)
         return self._attempt
 
+    def take_as_started(self) -> None:
+        """Keep `running` from waiting for the job to get to its own work."""
+        self._has_started = True
+
     def processes(self, is_awaited: Callable[[JobProcess], bool]) -> list[JobProcess]:
         """The paused job's processes. While it is starting, it runs on until one is awaited."""
         attempt, is_at_rest = self.running(), _rest_detector()

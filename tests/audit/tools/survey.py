@@ -17,7 +17,7 @@ from slurmfault._audit.auditor import PATIENCE, Auditor
 from slurmfault._audit.kinds import KINDS
 from slurmfault._audit.report import Report
 from slurmfault._audit.verdicts import FINDINGS
-from slurmfault._base.settings import cache_directory
+from slurmfault._base import settings
 from slurmfault._report import page
 from slurmfault._trials.request import Request
 
@@ -36,7 +36,7 @@ def recorded():
 
 
 def record(tool, trial):
-    with FileLock(cache_directory() / "survey.lock"):
+    with FileLock(settings.cache_directory() / "survey.lock"):
         verdicts = recorded()
         verdicts.setdefault(tool, {}).setdefault(trial.fault, []).append(trial.verdict)
         tools = (
@@ -83,6 +83,7 @@ def main():
     parser.add_argument("--patience", type=float, default=PATIENCE)
     parser.add_argument("--evidence", type=Path, metavar="DIR", help="where to keep the pages")
     args = parser.parse_args()
+    settings.site_file = HERE / "site.toml"
     for tool in args.tools:
         survey(tool, args)
 
