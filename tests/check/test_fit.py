@@ -6,11 +6,13 @@ import tarfile
 import pytest
 
 from slurmfault import Check, UsageError
-from slurmfault._check.remedies import remedies
+from slurmfault._base import progress
+from slurmfault._check.remedies import for_submission, remedies
 from slurmfault._script import sbatch
 from slurmfault._trials import folder
+from slurmfault._trials.data import Data
 from slurmfault._trials.fitting.stand_ins import MAPPED
-from slurmfault._trials.sbatch_wrapper import tasks_to_throttle
+from slurmfault._trials.sbatch_wrapper import fewer_nodes, tasks_to_throttle
 
 
 @pytest.fixture
@@ -47,6 +49,9 @@ def copied(check):
         ("--gpus=a100:12 --nodes=2", "gpus", 6),
         ("--gpus-per-task=1 --ntasks-per-node=6", "gpus", 6),
         ("--nodes=3-8", "nodes", 4),
+        ("--nodes=64", "nodes", 3),
+        ("--ntasks=1024", "nodes", 5),
+        ("--account=<your_account>", "accounts", ("research",)),
         ("--ntasks=8 --tasks-per-node=4", "nodes", 3),
         ("--exclusive -n 4 -c 32", "cpus", 128),
         ("--mem=1T", "memory_mb", 1 << 20),
@@ -58,9 +63,19 @@ def test_the_site_grows_to_take_a_directive(checked, directive, field, value):
     assert getattr(checked(f"#SBATCH {directive}")._checker.fit.site, field) == value
 
 
-def test_too_many_nodes_are_refused_with_a_way_out(checked):
-    with pytest.raises(UsageError, match=r"64 nodes.*--nodes=2"):
-        checked("#SBATCH -N 64")
+@pytest.mark.parametrize(
+    ("options", "instead"),
+    [
+        (
+            {"nodes": "64", "ntasks": "256", "gpus": "a100:128"},
+            {"nodes": "2", "ntasks": "8", "gpus": "a100:4"},
+        ),
+        ({"ntasks": "4000", "ntasks-per-node": "40"}, {"nodes": "2", "ntasks": "80"}),
+        ({"nodes": "16"}, {}),
+    ],
+)
+def test_a_very_wide_job_gets_two_nodes_like_its_own(options, instead):
+    assert fewer_nodes(options) == instead
 
 
 def test_options_of_another_site_are_left_out_of_the_copy_and_listed(checked, tmp_path):
@@ -101,6 +116,16 @@ def test_a_scripts_own_arguments_are_not_options():
         ("srun .venv/bin/python a.py", ".venv/bin/python is the cluster's python3"),
         ("ls ${SLURM_TMPDIR:-.}", "set SLURM_TMPDIR=/tmp"),
         ("ls $SCRATCH", "set SCRATCH=/scratch/user"),
+        ("ls $CINECA_SCRATCH", "set CINECA_SCRATCH=/scratch/user"),
+        ("cd $PBS_O_WORKDIR", "set PBS_O_WORKDIR=/shared/work"),
+        ("#SBATCH -J fit -o %x/%j.out", "made the folder fit"),
+        (
+            "#SBATCH --gres=gpu:1,gpumem:20g",
+            "ignored --gres=gpu:1,gpumem:20g, except for --gres=gpu:1",
+        ),
+        ("sbatch <<EOF\n#!/bin/csh -f\nEOF", "added the system package tcsh"),
+        ("#SBATCH -N 64", "a job for 64 nodes runs on 2"),
+        ("source loadenvs", "an empty file stands in for loadenvs"),
     ],
 )
 def test_what_a_script_expects_is_provided_and_listed(checked, body, adaptation):
@@ -136,6 +161,13 @@ def test_a_scratch_folder_that_files_are_staged_to_is_not_the_folder_itself(chec
     )._checker.fit.stand_ins
 
     assert list(stand_ins.links) == ["/scratch"]
+
+
+def test_a_path_with_the_folders_own_name_is_the_folder(checked, tmp_path):
+    check = checked(f"ls /lustre/me/{tmp_path.name}/inputs")
+
+    link = f"made /lustre/me/{tmp_path.name} a link to the copy of the folder"
+    assert link in check._checker.fit.adaptations
 
 
 def test_paths_are_found_in_programs_that_the_script_leads_to(checked):
@@ -174,9 +206,10 @@ def test_a_large_folder_is_refused_at_once_with_what_to_exclude(checked, tmp_pat
     with open(tmp_path / "data/huge", "wb") as file:
         file.truncate(folder.MOST_BYTES + 1)
 
-    with pytest.raises(UsageError, match=r"(?s)more than 200 MB.*--exclude data"):
+    with pytest.raises(UsageError, match=r"(?s)more than 200 MB.*--exclude data.*--data data"):
         checked("true")
     assert list(copied(checked("true", exclude=["data"]))) == ["job.sbatch"]
+    assert list(copied(checked("true", data={"data": ""}))) == ["job.sbatch"]
 
 
 def test_a_very_deep_folder_is_refused_with_what_to_exclude(checked, tmp_path):
@@ -218,6 +251,10 @@ def test_only_a_large_array_is_throttled(array, size):
         ("ModuleNotFoundError: No module named 'sklearn.svm'", "--pip scikit-learn"),
         ("job: line 3: SEED: unbound variable", "--env SEED=VALUE"),
         ("cp: cannot stat '/data/a.bin': No such file or directory", "--map /data/a.bin=in/a.bin"),
+        ("job: line 3: ./a.out: No such file or directory", "--stand-in ./a.out=COMMAND"),
+        ("execve(): /opt/qe/pw: No such file or directory", "--stand-in /opt/qe/pw=COMMAND"),
+        ("job: line 3: g++: command not found", "--apt g++"),
+        ("job: line 3: cd: run1: No such file or directory", "--folder"),
         ("cat: /data/b.bin: No such file or directory", "--map /data=inputs"),
     ],
 )
@@ -225,3 +262,32 @@ def test_an_error_of_a_clean_run_names_the_option_to_add(log, option):
     (remedy,) = remedies(log, {"in/a.bin"})
 
     assert option in remedy
+
+
+@pytest.mark.parametrize(
+    ("script", "arguments", "advice"),
+    [
+        ("run $SLURM_ARRAY_TASK_ID", [], ["-- sbatch --array=1-2 job.sh"]),
+        ("#SBATCH -a 1-3\nrun $SLURM_ARRAY_TASK_ID", [], []),
+        ('name="$1"', [], ["-- sbatch job.sh ARGUMENT..."]),
+        ('name="$1"', ["given"], []),
+        ("awk '{print $1}' table", [], []),
+    ],
+)
+def test_a_script_that_expects_more_of_its_submission_says_how(script, arguments, advice):
+    found = for_submission(script, ["sbatch", "job.sh", *arguments])
+
+    assert [line.partition("with: ")[2] for line in found] == advice
+
+
+def test_data_is_packed_with_its_links_followed(checked, tmp_path):
+    check = checked("true", {"set/deep/a": "one", "b": "two" * 200}, data={"/data/set": "set"})
+    (tmp_path / "set/b").symlink_to("../b")
+    (tmp_path / "set/deep/circle").symlink_to("..")
+    (tmp_path / "set/dangling").symlink_to("absent")
+
+    packed = b"".join(Data(check._checker.request)._archive(progress.Task()))
+
+    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+        files = {m.name: archive.extractfile(m).read() for m in archive if m.isfile()}
+    assert files == {"0/b": b"two" * 200, "0/deep/a": b"one"}

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
+from slurmfault._base import progress
 from slurmfault._base.errors import SlurmfaultError, UsageError
 from slurmfault._base.settings import slowdown
 from slurmfault._base.validate import require_one_of
@@ -25,6 +26,7 @@ from slurmfault._trials.comparison import Leeway
 from slurmfault._trials.fitting.site_inference import SiteInference
 from slurmfault._trials.fitting.stand_ins import shown
 from slurmfault._trials.folder import Folder
+from slurmfault._trials.pool import ClusterPool
 from slurmfault._trials.request import Request
 from slurmfault._trials.results import Expectation
 from slurmfault._trials.run import Run
@@ -54,28 +56,34 @@ class Checker:
     """Entering a `with` block runs the baseline. Several threads may then run trials at once."""
 
     def __init__(
-        self, request: Request, slurm: str | None, edited: Mapping[str, str] | None = None
+        self,
+        request: Request,
+        slurm: str | None,
+        edited: Mapping[str, str] | None = None,
+        clusters: ClusterPool | None = None,
     ) -> None:
-        """`edited` has other texts for some of the folder's scripts."""
+        """`edited` has other texts for some of the scripts, and `clusters` are another check's."""
         self.request = request
         self.slurm = releases.choose(slurm)
-        self.folder = Folder(self.request, edited)
+        self.folder = Folder(self.request, edited, offers_data=True)
         self._inference = SiteInference(self.request, self.folder)
         self.fit = self._inference.fit()
-        self._runner = Runner(self.request, self.folder.archive, self.slurm)
+        self.clusters = clusters or ClusterPool(self.request, self.slurm)
+        self._runner = Runner(self.request, self.folder.archive, self.clusters)
         self.notes: list[str] = []
         self._known: tuple[Baseline, Expectation] | None = None
 
     def __enter__(self) -> "Checker":
+        self.clusters.__enter__()
         try:
             self._run_baseline()
         except BaseException:
-            self._runner.close()
+            self.__exit__()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._runner.close()
+        self.clusters.__exit__()
 
     def trial(self, fault: str | Iterable[Step]) -> TrialRecord:
         """Run the job under a fault that is named as for `--faults`, or under a schedule."""
@@ -100,6 +108,8 @@ class Checker:
         return self._known[0]
 
     def _run_baseline(self) -> None:
+        for note in self._inference.size_notes():  # now, and not only after the long wait
+            progress.say(note)
         for _ in range(_MOST_FITTINGS):
             first = self._runner.run(self.fit, self.request.timeout)
             has_failed = _problem_of(first) and not first.hang

@@ -3,14 +3,23 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from slurmfault._protocol.paths import WORK
+from slurmfault._script import sbatch
+from slurmfault._trials.fitting.stand_ins import shown
 
 _NOT_FOUND = re.compile(
     r"(?m)([\w.+-]+): (?:command )?not found$|execve\(\): ([\w.+-]+): No such file"
     r"|env: .([\w.+-]+).: No such file"
 )
+# A shell words a missing program like a missing folder for its output, so the name must tell.
+_NO_PROGRAM = re.compile(
+    r"(?:line \d+: (?=\./|\S*/bin/|\S*\.(?:exe|x): )|execve\(\): (?=\S*/))(\S+): No such file"
+    r"|can't open file '(\S+\.py)': .Errno 2"
+)
+_NO_LOG = re.compile(r"Could not open std(?:out|err) file '?(.+?)'?: '?([^'\n]+)")
+_NO_FOLDER = re.compile(r"cd: (?!/)(.+): No such file")
 _NO_PATH = re.compile(
     r"""(?:^|[\s'"\u2018])(/[\w.+@/-]+)['"\u2019]?: No such file"""
     r"|No such file or directory: '(/.+?)'"
@@ -27,20 +36,28 @@ _PIP_PACKAGES = {
     **{"sklearn": "scikit-learn", "skimage": "scikit-image", "yaml": "pyyaml", "PIL": "pillow"},
     **{"cv2": "opencv-python-headless", "Bio": "biopython", "hydra": "hydra-core"},
 }
-_PIP_COMMANDS = {"torchrun": "torch", "accelerate": "accelerate", "jupyter": "jupyter"}
+_PIP_COMMANDS = {"torchrun": "torch", "papermill": "papermill", "dask": "dask"}
+_PIP_COMMANDS |= {name: name for name in ("accelerate", "jupyter", "snakemake", "wandb")}
+_APT_PACKAGES = {name: name for name in ("g++", "cmake", "numactl", "gnuplot")}
 
 
 def missing_commands(log: str) -> list[str]:
-    return list(dict.fromkeys("".join(names) for names in _NOT_FOUND.findall(log)))
+    """By name, or by path as the script has it."""
+    found = map("".join, [*_NOT_FOUND.findall(log), *_NO_PROGRAM.findall(log)])
+    return list(dict.fromkeys(shown(name) for name in found))
 
 
 def for_command(name: str) -> str:
-    stand_in = f"--stand-in {name}=COMMAND"
+    stand_in = f"--stand-in {shlex.quote(name)}=COMMAND"
+    if "/" in name or name.endswith(".py"):
+        return f"Add {stand_in}, or bring the file with --map or --folder."
+    if name in _APT_PACKAGES:
+        return f"Add --apt {_APT_PACKAGES[name]}, or {stand_in}"
     if name in _CONDA_PACKAGES:
         return f"Add --conda {_CONDA_PACKAGES[name]}, or {stand_in}"
     if name in _PIP_COMMANDS:
         return f"Add --pip {_PIP_COMMANDS[name]}, or {stand_in}"
-    return f"Add {stand_in}, or bring its package with --conda or --pip."
+    return f"Add {stand_in}, or bring its package with --conda, --pip or --apt."
 
 
 def remedies(log: str, names: Collection[str]) -> list[str]:
@@ -57,9 +74,38 @@ def _remedies(log: str, names: Collection[str]) -> Iterator[str]:
         yield f"R has no package {name}. Add --conda r-{name.lower()}"
     for name in map("".join, _NO_VARIABLE.findall(log)):
         yield f"{name} is not set. Add --env {name}=VALUE"
+    for name in re.findall(r"shared libraries: (\S+): cannot open", log):
+        yield f"The library {name} is missing. Bring its package with --conda or --apt."
+    for path in _NO_FOLDER.findall(log):
+        yield f"There is no folder {path}. Make it, or name the one to submit from with --folder."
+    if "Read-only file system" in log:
+        yield "The job writes where it may only read. If that path came by --data, use --map."
+    for path, why in _NO_LOG.findall(log):
+        yield (
+            f"Slurm could not open the log {shown(path)} ({why}). Make its "
+            "folder, or choose another log: -- sbatch --output=job.log --error=job.log SCRIPT"
+        )
+        return
     for path in map("".join, _NO_PATH.findall(log)):
-        if not path.startswith((f"{WORK}/", "/run/", "/tmp/", "/proc/", "/dev/")):
+        if path not in missing_commands(log) and not path.startswith(
+            (f"{WORK}/", "/run/", "/tmp/", "/proc/", "/dev/")
+        ):
             yield _for_path(path, names)
+
+
+def for_submission(script: str, command: Sequence[str]) -> list[str]:
+    """What a batch script expects from the command that submits it, and does not get."""
+    given, rest = sbatch.parse(command[1:])
+    code, found = re.sub(r"(?m)^\s*#.*", "", script), []
+    is_array = any(option.name == "array" for option in (*given, *sbatch.options_of(script)))
+    if "SLURM_ARRAY_TASK_ID" in code and not is_array:
+        words = shlex.join(["sbatch", "--array=1-2", *command[1:]])
+        found.append(f"The script expects to be an array's task. Check it with: -- {words}")
+    # Functions and awk programs have a $1 of their own, and are indented or in single quotes.
+    if len(rest) == 1 and re.search(r"(?m)^(?!\s)[^'\n]*\$(1\b|\{1[}:?])", code):
+        words = shlex.join(command)
+        found.append(f"The script takes arguments. Check it with: -- {words} ARGUMENT...")
+    return found
 
 
 def _for_path(path: str, names: Collection[str]) -> str:

@@ -13,7 +13,7 @@ from slurmfault._check.checker import BaselineFailed, Checker
 from slurmfault._check.explore import CONFIRMATIONS, Exploration
 from slurmfault._check.fix import Fix
 from slurmfault._check.kinds import KINDS
-from slurmfault._check.remedies import remedies
+from slurmfault._check.remedies import for_submission, remedies
 from slurmfault._check.verdicts import BAD, VERDICTS, TrialRecord, findings_of
 from slurmfault._report.page import Case, Page
 from slurmfault._signatures import findings_in_script, render_findings
@@ -148,14 +148,21 @@ class Report:
         return "\n".join([*rows, "", ", ".join(f"{n} {verdict}" for verdict, n in counts.items())])
 
     def _remedies(self) -> list[str]:
-        logs = self.problem.run.logs().values() if self.problem else ()
-        return remedies("\n".join(logs), self.check.folder.names)[:_MOST_REMEDIES]
+        if not self.problem:
+            return []
+        folder, command = self.check.folder, self.check.request.command
+        found = remedies("\n".join(self.problem.run.logs().values()), folder.names)
+        if script := folder.submitted_script:
+            found = [*for_submission(folder.sources[script], command), *found]
+        return found[:_MOST_REMEDIES]
 
     def _diagnosis(self, run: Run) -> list[Finding]:
         """Of the baseline's logs, and of the shell scripts themselves."""
         found = {finding.signature: finding for finding in findings_of(run)}
         found.pop("preempted", None)  # nothing preempts a clean run, whatever it prints
         for name, text in self.check.folder.sources.items():
+            if "csh" in text.partition("\n")[0]:  # the reader of scripts knows only sh and its kin
+                continue
             if "#SBATCH" in text or ("sbatch" in text and not name.endswith(".py")):
                 for finding in findings_in_script(text.encode(errors="replace"), name):
                     found.setdefault(finding.signature, finding)

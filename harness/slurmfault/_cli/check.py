@@ -68,6 +68,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ("--env", "NAME=VALUE", "a variable for the job, such as one that shortens it"),
         ("--pip", "PACKAGE", "install this with pip"),
         ("--conda", "PACKAGE", "install this from conda-forge"),
+        ("--apt", "PACKAGE", "install this Debian package"),
+        (
+            "--data",
+            "PATH[=LOCAL]",
+            "large input that the job only reads at PATH; it is copied once for all trials",
+        ),
         (
             "--map",
             "PATH[=PART]",
@@ -76,6 +82,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ("--stand-in", "NAME=COMMAND", "run this shell command in place of a program"),
         ("--exclude", "GLOB", "leave this out of the folder's copy"),
     )
+    site.add_argument("--base-image", metavar="IMAGE", help="build the cluster on this image")
     site.add_argument("--folder", metavar="DIR", help="the folder to copy and to submit from")
     add_cluster_options(parser)
     trials = group(
@@ -140,9 +147,9 @@ def run(args: argparse.Namespace) -> int:
             _run_trials(report, list(dict.fromkeys(names)), pool)
             if args.explore:
                 _explore(report, Exploration(args.budget, args.seed), pool, width)
-        if wanted_fix:
-            fix.search(wanted_fix, report.check, report.trials, pool)
-            report.fix = wanted_fix
+            if wanted_fix:
+                fix.search(wanted_fix, report.check, report.trials, pool)
+                report.fix = wanted_fix
     except BaselineFailed as problem:
         report.problem = problem
     finally:
@@ -182,6 +189,12 @@ def _check_for(args: argparse.Namespace) -> Checker:
         env=dict(assignment.split("=", 1) for assignment in args.env),
         pip=args.pip,
         conda=args.conda,
+        apt=args.apt,
+        base_image=args.base_image,
+        data={
+            path: local and os.path.abspath(os.path.expanduser(local))
+            for path, _, local in (each.partition("=") for each in args.data)
+        },
         paths={path: part for path, _, part in (each.partition("=") for each in args.map)},
         stand_ins=dict(assignment.split("=", 1) for assignment in args.stand_in),
         exclude=args.exclude,

@@ -3,7 +3,7 @@
 import ipaddress
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -40,7 +40,11 @@ _FIRST_ADDRESS = ipaddress.IPv4Address("198.18.0.1")
 
 
 def start(
-    client: engine.Client, containers: Containers, description: Description, detached: bool
+    client: engine.Client,
+    containers: Containers,
+    description: Description,
+    detached: bool,
+    volumes: Mapping[str, str],
 ) -> None:
     """Return once every node is idle."""
     site = description.site
@@ -86,7 +90,9 @@ def start(
         for daemon in description.host(name).daemons[1:]:
             _start_daemon(hosts[name], daemon)
 
-    containers.start(image, detached=detached, volumes=installed.volumes, prepare=prepare)
+    containers.start(
+        image, detached=detached, volumes={**installed.volumes, **volumes}, prepare=prepare
+    )
     others = [name for name in hosts.names if name != CONTROLLER]
     with ThreadPoolExecutor(len(others)) as pool:
         list(pool.map(join, others))

@@ -5,6 +5,7 @@
 
 import contextlib
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,8 +33,10 @@ class _Running(NamedTuple):
 
 
 class Instance:
-    def __init__(self, site: Site, slurm: str) -> None:
+    def __init__(self, site: Site, slurm: str, volumes: Mapping[str, str] | None = None) -> None:
+        """`volumes` are mounted read-only on every host, each at its path."""
         self.site = site
+        self._volumes = volumes or {}
         self.slurm = images.slurm_of(site, slurm)
         self.uploads_from = Path()
         """Where the relative paths of `Cluster.upload` start."""
@@ -66,7 +69,7 @@ class Instance:
         )
         containers = Containers(client, description)
         try:
-            boot.start(client, containers, description, detached)
+            boot.start(client, containers, description, detached, self._volumes)
             access = Access(description, containers.hosts)
             timeline = Timeline(Session(description, containers.hosts))
             self._running = _Running(containers, access, timeline)

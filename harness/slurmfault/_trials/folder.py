@@ -26,12 +26,24 @@ _SOURCE = re.compile(r"\.(sh|bash|sbatch|slurm|job|py|r|jl|pl|ya?ml|toml|cfg|con
 
 
 class Folder:
-    def __init__(self, request: Request, edited: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        request: Request,
+        edited: Mapping[str, str] | None = None,
+        *,
+        offers_data: bool = False,
+    ) -> None:
+        self._offers_data = offers_data
         self._root = request.folder.resolve()
         self.adaptations: list[str] = []
+        self._data = {os.path.normpath(path) for path in request.data}
+        self._data_sources = {request.source_of(path).resolve() for path in request.data}
         self._entries = self._measured(request.exclude)
         self.sources = self._sources(request.command) | dict(edited or {})
         """The text of the scripts that the command leads to, by name."""
+        given = sbatch.parse(request.command[1:])[1][:1] * (request.command[0] == "sbatch")
+        self.submitted_script = next(filter(self.sources.get, map(os.path.normpath, given)), None)
+        """Its name, if the command is a plain call of sbatch."""
         self._leave_out_results(request.results)
         self.names = set(self._entries)
         self.archive = self._packed()
@@ -51,6 +63,8 @@ class Folder:
                         f"{self._root} holds more than {MOST_BYTES >> 20} MB or {MOST_FILES:,} "
                         "files, and each trial needs a copy.\n"
                         f"  Leave out what the job can do without, as with --exclude {largest}"
+                        + f"\n  Or, if it only reads that, bring it once with --data {largest}"
+                        * self._offers_data
                     )
         except OSError as error:
             raise _unreadable(error) from None
@@ -62,6 +76,8 @@ class Folder:
         for path in sorted(folder.iterdir()):
             name = prefix + path.name
             if path.name in _NEVER_COPIED or unwanted.fullmatch(f"/{name}"):
+                continue
+            if self._data and (name in self._data or self._is_data(path)):
                 continue
             if path.is_symlink() and os.path.exists(path):
                 target = path.resolve()
@@ -81,6 +97,9 @@ class Folder:
                     )
                 yield name, path
                 yield from self._walk(path, f"{name}/", unwanted)
+
+    def _is_data(self, path: Path) -> bool:
+        return Path(os.path.realpath(path)) in self._data_sources
 
     def _sources(self, command: Sequence[str]) -> dict[str, str]:
         by_word: dict[str, list[str]] = {}

@@ -28,6 +28,10 @@ class Request:
     env: Mapping[str, str] = field(default_factory=dict)
     pip: Sequence[str] = ()
     conda: Sequence[str] = ()
+    apt: Sequence[str] = ()
+    base_image: str | None = None
+    data: Mapping[str, str] = field(default_factory=dict)
+    """Paths that the job only reads, each with its file or folder here, or "" for the same path."""
     paths: Mapping[str, str] = field(default_factory=dict)
     """Site paths, each with the part of `folder` that it stands for, or "" for an empty folder."""
     stand_ins: Mapping[str, str] = field(default_factory=dict)
@@ -36,7 +40,7 @@ class Request:
     timeout: float = 600
 
     def __post_init__(self) -> None:
-        for name in ("command", "results", "exclude", "ignore"):
+        for name in ("command", "results", "exclude", "ignore", "pip", "conda", "apt"):
             if isinstance(words := getattr(self, name), str):
                 raise UsageError(f"{name} must be a list, such as [{words!r}].")
         for text in (*self.command[:1], *self.results, *self.exclude):
@@ -59,6 +63,14 @@ class Request:
             inside = (self.folder / part).resolve()
             if not (inside.exists() and inside.is_relative_to(self.folder.resolve())):
                 raise UsageError(f"Cannot map {path} to {part!r}, which is not in {self.folder}.")
+        for path in self.data:
+            if not path.strip("/~.") or ".." in path.split("/"):
+                raise UsageError(f"Cannot put data at {path!r}. Give a path such as /data/images.")
+            if not os.path.exists(self.source_of(path)):
+                raise UsageError(
+                    f"There is no {self.source_of(path)}. Say where this machine has the data: "
+                    f"--data {shlex.quote(f'{path}=LOCAL')}"
+                )
         if type(self.tolerance) not in (int, float) or not 0 <= self.tolerance < 1:
             raise UsageError(
                 f"tolerance must be a fraction below 1, such as 1e-6, not {self.tolerance!r}."
@@ -67,6 +79,10 @@ class Request:
             _require_pattern("progress", self.progress)
         for pattern in self.ignore:
             _require_pattern("ignore", pattern)
+
+    def source_of(self, path: str) -> Path:
+        """Where this machine has the data for one of the job's paths."""
+        return self.folder / os.path.expanduser(self.data[path] or path)
 
     @property
     def title(self) -> str:
@@ -107,10 +123,15 @@ def _submission_of_script(script: StrPath, folder: StrPath | None) -> tuple[list
 
 
 def _submitted_from(script: Path, text: str) -> Path:
-    """The script's folder, unless it names files that are found only from the current one."""
+    """The script's folder, unless it names the current one, or files found only from there."""
     here = Path.cwd()
-    names = re.findall(r"(?<![\w/.-])\w[\w./-]*\.\w+", re.sub(r"(?m)^\s*#.*", "", text))
-    is_from_here = script.is_relative_to(here) and any(
+    paths = re.findall(r"(?<![\w/.-])[\w./-]*\w\.\w+", re.sub(r"(?m)^\s*#.*", "", text))
+    # Of /home/me/project/src/train.py, this machine may have src/train.py.
+    names = [path.split("/", depth)[-1] for path in paths if ".." not in path for depth in range(9)]
+    names = [name for name in names if not name.startswith("/")]
+    is_from_here = any(
         os.path.isfile(here / name) and not os.path.exists(script.parent / name) for name in names
     )
-    return here if is_from_here else script.parent
+    # Not the user's home, whose name is in most of their paths.
+    is_named = here != Path.home() and re.search(rf"\w/{re.escape(here.name)}(?![\w.-])", text)
+    return here if script.is_relative_to(here) and (is_from_here or is_named) else script.parent

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from slurmfault._base.errors import SlurmfaultError
 from slurmfault._hosts.host import Host
+from slurmfault._hosts.hosts import Hosts
 from slurmfault._protocol.paths import USER
-from slurmfault._protocol.requests import DropCaches
+from slurmfault._protocol.requests import DropCaches, ReadDaemonLogs
 from slurmfault._trials.comparison import Leeway
 from slurmfault._trials.fitting.script_scan import absolute
 from slurmfault._trials.fitting.stand_ins import shown
@@ -58,7 +59,7 @@ def collect(login: Host, globs: Sequence[str]) -> tuple[dict[str, File], list[st
     if not globs:
         return {}, []
     login.call(DropCaches())
-    done = login.run(["python3", "-IS", "-c", _DIGEST, *map(absolute, globs)], user=USER)
+    done = login.run(["/usr/bin/python3", "-IS", "-c", _DIGEST, *map(absolute, globs)], user=USER)
     if done.returncode != 0:
         raise SlurmfaultError(f"Cannot read the results: {done.stderr.strip()[-300:]}")
     found, missing = json.loads(done.stdout)
@@ -76,6 +77,17 @@ def own_logs(login: Host, run: Run) -> dict[str, str]:
     )
     ends = login.run(["sh", "-c", script, "sh", *paths], user=USER).stdout.split("\0")
     return {shown(path): end for path, end in zip(paths, ends, strict=False) if _ERROR.search(end)}
+
+
+def unopened_logs(hosts: Hosts, run: Run) -> dict[str, str]:
+    """Why jobs left no output. Slurm says that only in the node's own log."""
+    silent = [str(job.number) for job in run.unfinished if not job.outputs[-1]]
+    if not silent:
+        return {}
+    pattern = re.compile(rf"\[(?:{'|'.join(silent)})\.batch\] (error: .*Could not open .*)")
+    replies = hosts.call(hosts.nodes, ReadDaemonLogs()).values()
+    errors = pattern.findall("\n".join(log for reply in replies for log in reply.logs.values()))
+    return {"slurmd's log": errors[0]} if errors else {}
 
 
 class Expectation:

@@ -1,17 +1,16 @@
 """Run the user's job on a cluster that is as good as new."""
 
-import contextlib
 import functools
 import inspect
 import json
 import os
 import shlex
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from slurmfault._base.deadline import Deadline
-from slurmfault._base.errors import DeadlineExceeded, SlurmfaultError, UsageError
+from slurmfault._base.errors import DeadlineExceeded, SlurmfaultError
 from slurmfault._cluster import archives, evidence
 from slurmfault._cluster.cluster import Cluster, cluster_of
 from slurmfault._cluster.instance import Instance
@@ -31,6 +30,7 @@ from slurmfault._timeline.session import Session
 from slurmfault._timeline.timeline import Timeline
 from slurmfault._trials import results, sbatch_wrapper
 from slurmfault._trials.fitting.site_inference import DEFAULT_TIME_LIMIT, FittedSite
+from slurmfault._trials.pool import ClusterPool
 from slurmfault._trials.request import Request
 from slurmfault._trials.run import Chain, FirstFault, JobKey, JobRun, Run, chains
 from slurmfault._trials.trace import Recorder, saves_in
@@ -70,29 +70,17 @@ Arm = Callable[[TrialContext], object]
 
 
 class Runner:
-    """Lends a cluster to each run. Several threads may run at once."""
+    """Several threads may run at once."""
 
-    def __init__(self, request: Request, archive: bytes, slurm: str) -> None:
+    def __init__(self, request: Request, archive: bytes, clusters: ClusterPool) -> None:
         self._request = request
         self._archive = archive
-        self._slurm = slurm
-        self._lock = threading.Lock()
-        self._idle: list[tuple[Instance, FittedSite]] = []
-        self._busy: set[Instance] = set()
-        self._is_closed = False
+        self._clusters = clusters
         self.old_outputs: Collection[str] = ()
         """Files of the folder that a clean run writes. An old copy must not pass for a result."""
 
-    def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-            clusters = [*self._busy, *(cluster for cluster, _ in self._idle)]
-            self._idle, self._busy = [], set()
-        for cluster in clusters:
-            _stop(cluster)
-
     def run(self, fit: FittedSite, seconds: float, arm: Arm | None = None) -> Run:
-        with self._borrowed(fit) as cluster:
+        with self._clusters.borrowed(fit) as cluster:
             problems = self._install_job_files(cluster, fit)
             env = {**fit.stand_ins.variables, **self._request.env}
             trial = TrialContext(
@@ -118,7 +106,10 @@ class Runner:
                     cluster.session.hosts[LOGIN], self._request.results
                 )
                 if not arm:
-                    run.own_logs = results.own_logs(cluster.session.hosts[LOGIN], run)
+                    run.own_logs = {
+                        **results.own_logs(cluster.session.hosts[LOGIN], run),
+                        **results.unopened_logs(cluster.session.hosts, run),
+                    }
                 if self._request.verify:
                     run.verification = self._verify(cluster, self._request.verify, env)
             return run
@@ -126,7 +117,7 @@ class Runner:
     def verifies_without_the_job(self, fit: FittedSite) -> bool:
         if not self._request.verify:
             return False
-        with self._borrowed(fit) as cluster:
+        with self._clusters.borrowed(fit) as cluster:
             self._install_job_files(cluster, fit)
             self._remove_old_outputs(cluster, ())
             env = {**fit.stand_ins.variables, **self._request.env}
@@ -137,33 +128,6 @@ class Runner:
         for first in range(0, len(old), _MOST_ARGUMENTS):
             paths = old[first : first + _MOST_ARGUMENTS]
             cluster.session.hosts[LOGIN].run(["rm", "-f", *paths], user=USER)
-
-    @contextlib.contextmanager
-    def _borrowed(self, fit: FittedSite) -> Iterator[Instance]:
-        with self._lock:
-            cluster, fitted = self._idle.pop() if self._idle else (None, None)
-        if cluster and fitted != fit:
-            _stop(cluster)
-        if not cluster or fitted != fit or not cluster.reset():
-            cluster = Instance(fit.site, self._slurm)
-            cluster.start()
-        try:
-            with self._lock:
-                if self._is_closed:
-                    raise UsageError("This check has ended. Use it inside its `with` block.")
-                self._busy.add(cluster)
-            yield cluster
-        except BaseException:
-            _stop(cluster)
-            raise
-        finally:
-            with self._lock:
-                self._busy.discard(cluster)
-        with self._lock:
-            if is_kept := not (cluster.session.needs_rebuild or self._is_closed):
-                self._idle.append((cluster, fit))
-        if not is_kept:
-            _stop(cluster)
 
     def _install_job_files(self, cluster: Instance, fit: FittedSite) -> list[str]:
         """Copy the folder, and make the stand-ins. Returns why any of those could not be made."""
@@ -246,11 +210,6 @@ def _wrapper_archive() -> bytes:
         f"{sbatch_wrapper.LIBRARY[1:]}/slurmfault/_script/sbatch.py": sbatch_options,
     }
     return archives.of_texts({path: inspect.getsource(each) for path, each in sources.items()})
-
-
-def _stop(cluster: Instance) -> None:
-    with contextlib.suppress(SlurmfaultError):  # another thread may have stopped it
-        cluster.stop()
 
 
 def _describe(trial: TrialContext, run: Run) -> None:

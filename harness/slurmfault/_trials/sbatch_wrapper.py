@@ -8,13 +8,14 @@ So it runs on Python 3.9, with only the standard library and `_script/sbatch.py`
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 import shlex
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 #: Where the cluster has its copy of the one module that this program imports.
 LIBRARY = "/usr/local/lib/slurmfault-check"
@@ -39,16 +40,48 @@ EXPORT_ONLY = "SLURMFAULT_EXPORT_ONLY"
 #: The nodes claim far more processors than the machine has.
 MOST_TASKS_AT_ONCE = 4
 _LARGEST_UNTHROTTLED = 8
+_MOST_NODES = 16
+_NODES_INSTEAD = 2
+_TASKS_ON_A_LARGE_NODE = 256
 
 
 def portable(option: Option) -> Sequence[str]:
     """The option's words, without what only its own site has."""
     if option.name == "gres":
         kinds = option.value.split(",")
-        gpus = [kind for kind in kinds if kind.startswith(("gpu", "gres:gpu", "$"))]
+        gpus = [kind for kind in kinds if re.match(r"(gres[:/])?gpu(:|$)|\$", kind)]
         if gpus != kinds:
             return [f"--gres={','.join(gpus)}"] if gpus else []
-    return [] if option.name in SITE_SPECIFIC or is_of_a_plugin(option) else option.words
+    is_foreign = option.name in SITE_SPECIFIC or is_of_a_plugin(option)
+    return [] if is_foreign or is_placeholder(option.name, option.value) else option.words
+
+
+def is_placeholder(name: str, value: str) -> bool:
+    """Whether a script that is handed round leaves it to its user, as in --account=<yours>."""
+    return name in ("account", "partition", "qos") and bool(re.match(r"[<\[{]|$", value))
+
+
+def _count(options: Mapping[str, str], name: str) -> int:
+    found = re.match(r"\d+", options.get(name, ""))
+    return int(found[0]) if found else 0
+
+
+def node_count(options: Mapping[str, str]) -> int:
+    per_node = _count(options, "ntasks-per-node") or _TASKS_ON_A_LARGE_NODE
+    return _count(options, "nodes") or math.ceil(_count(options, "ntasks") / per_node) or 1
+
+
+def fewer_nodes(options: Mapping[str, str]) -> dict[str, str]:
+    """For a job too wide for one machine, the options that give it a few nodes like its own."""
+    nodes = node_count(options)
+    if nodes <= _MOST_NODES:
+        return {}
+    totals = {"nodes": str(_NODES_INSTEAD)}
+    for name in ("ntasks", "gpus"):
+        kind, colon, total = options.get(name, "").rpartition(":")
+        if total.isdecimal():
+            totals[name] = f"{kind}{colon}{math.ceil(int(total) / nodes) * _NODES_INSTEAD}"
+    return totals
 
 
 def portable_line(line: str) -> str:
@@ -111,6 +144,7 @@ def main() -> None:
         words.append(f"--job-name={os.path.basename(rest[0])}")
     if tasks_to_throttle(values.get("array", "")):
         words.append(f"--array={values['array'].partition('%')[0]}%{MOST_TASKS_AT_ONCE}")
+    words += [f"--{name}={value}" for name, value in fewer_nodes(values).items()]
     kept = os.environ.pop(EXPORT_ONLY, None)
     if kept is not None:
         words.append(_stripped(options, kept))

@@ -3,7 +3,43 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-_PREFER_THE_REAL_ONE = """#!/bin/bash
+PYTHON_FOLDER = "/opt/apps/python/bin"
+#: In POSIX mode bash skips BASH_ENV, with which each of a hundred tasks would set up Lmod anew.
+BASH = "#!/bin/bash --posix\nset +o posix\n"
+CONDAS = ("conda", "mamba", "micromamba")
+RUNNERS = ("uv", "poetry", "pixi", "pipenv")
+
+_IDLE = (
+    *("activate", "deactivate", "mail", "mailx", "sendmail", "spack", "lfs", "nvidia-smi"),
+    *("rocm-smi", "seff", "jobstats", "jobinfo", "my_job_header"),
+)
+NOTHING = "#!/bin/sh\n"
+_CONDA = """#!/bin/sh
+case $1 in
+    info) echo /opt/conda ;;
+    run)
+        shift
+        while :; do
+            case $1 in -n | -p | --name | --prefix) shift 2 ;; -*) shift ;; *) exec "$@" ;; esac
+        done ;;
+esac
+"""
+_RUNNER = """
+if [ "$1" = venv ]; then exec virtualenv .venv "${@:2}"; fi
+[ "$1" = run ] || exit 0
+shift
+while :; do
+    case $1 in
+        -e | --environment | -p | --python | --with | --extra | --group | --project | --env-file \\
+            | --manifest-path) shift 2 ;;
+        --directory) cd "$2" || exit; shift 2 ;;
+        -m | *.py) exec python "$@" ;;
+        -*) shift ;;
+        *) exec "$@" ;;
+    esac
+done
+"""
+_PREFER_THE_REAL_ONE = """
 for real in $(type -ap "${0##*/}"); do [ "$real" -ef "$0" ] || exec "$real" "$@"; done
 """
 _LAUNCHER = """
@@ -56,17 +92,48 @@ fi
 exec "${rest[@]}"
 """
 _VIRTUALENV = """
-for word; do [[ $word == -* ]] || folder=$word; done
-mkdir -p "$folder/bin" && : >> "$folder/bin/activate"
-ln -sf /usr/local/bin/python "$folder/bin/python"
+while (($#)); do
+    case $1 in -p | --python | --prompt) shift ;; -*) ;; *) folder=$1 ;; esac
+    shift
+done
+mkdir -p "$folder/bin" && cd "$folder/bin" || exit
+printf 'export VIRTUAL_ENV=%q PATH=%q:$PATH\\ndeactivate() { :; }\\n' "${PWD%/*}" "$PWD" > activate
+for name in python python3; do ln -sf /usr/local/bin/python $name; done
+for name in pip pip3; do ln -sf /bin/true $name; done
+"""
+_SRUN = """
+kept=()
+while [[ $1 == -?* ]]; do
+    option=("$1")
+    case $1 in
+        *=* | -[^-]?* | -[EHIkKlOQsuvXZ] | --exclusive | --exact | --overlap | --overcommit \\
+            | --label | --unbuffered | --kill-on-bad-exit | --oversubscribe | --verbose | --quiet \\
+            | --pty | --multi-prog | --no-* | --container-writable | --container-readonly \\
+            | --container-remap-root | --container-mount-home | --container-entrypoint) ;;
+        *) option+=("$2") ;;
+    esac
+    shift ${#option[@]} || break
+    case ${option[*]} in
+        --mpi?none | --mpi?pmi2) kept+=("${option[@]}") ;;
+        --mpi* | --container* | --no-container-* | --environment* | --uenv* | --view*) ;;
+        *) kept+=("${option[@]}") ;;
+    esac
+done
+exec /usr/bin/srun "${kept[@]}" "$@"
 """
 # The real one writes outside the job's own /tmp.
-_SBCAST = """#!/bin/bash
+_SBCAST = """
 nodes=$SLURM_JOB_NUM_NODES from=${*: -2:1} to=${*: -1}
 exec srun --overlap --export=ALL -N "$nodes" -n "$nodes" --ntasks-per-node=1 \\
     sh -c 'cat > "$0.$$" && chmod "$1" "$0.$$" && mv "$0.$$" "$0"' \\
     "$to" "$(stat -Lc %a "$from")" < "$from"
 """
+
+PYTHON = f'#!/bin/sh\nexec {PYTHON_FOLDER}/python "$@"\n'
+OTHER_PYTHON = BASH + _PREFER_THE_REAL_ONE + PYTHON
+VIRTUALENV = BASH + _VIRTUALENV
+VENV = "import os, sys\nos.execv('/usr/local/bin/virtualenv', sys.argv)\n"
+SRUN = BASH + _SRUN
 
 
 class Program(NamedTuple):
@@ -76,17 +143,26 @@ class Program(NamedTuple):
     """Part of the name of any package that brings the real one."""
 
 
-_MPIRUN = Program(_PREFER_THE_REAL_ONE + _LAUNCHER, "starts its ranks with srun", "mpi")
-_RUNTIME = Program(_PREFER_THE_REAL_ONE + _CONTAINER, "runs the command without a container")
+_MPIRUN = Program(BASH + _PREFER_THE_REAL_ONE + _LAUNCHER, "starts its ranks with srun", "mpi")
+_RUNTIME = Program(BASH + _PREFER_THE_REAL_ONE + _CONTAINER, "runs the command without a container")
 _PROGRAMS = {
     **dict.fromkeys(("mpirun", "mpiexec"), _MPIRUN),
     **dict.fromkeys(("ibrun", "aprun", "mpprun", "mympirun"), _MPIRUN._replace(package="")),
     **dict.fromkeys(("apptainer", "singularity"), _RUNTIME._replace(package="apptainer")),
     "shifter": _RUNTIME,
     **dict.fromkeys(("pip", "pip3"), Program("#!/bin/sh\n", "installs nothing; --pip does")),
-    "virtualenv": Program(f"#!/bin/bash{_VIRTUALENV}", "makes an empty environment"),
-    "sbcast": Program(_SBCAST, "copies with srun, into the job's own /tmp"),
+    "virtualenv": Program(VIRTUALENV, "makes an empty environment"),
+    **dict.fromkeys(
+        RUNNERS, Program(BASH + _RUNNER, "runs commands, but installs nothing; --pip does")
+    ),
+    "sbcast": Program(BASH + _SBCAST, "copies with srun, into the job's own /tmp"),
 }
+
+
+def idle_programs_for(words: Collection[str]) -> dict[str, str]:
+    """The stand-ins for those of a script's words that need not do anything."""
+    texts = dict.fromkeys(CONDAS, _CONDA) | dict.fromkeys(_IDLE, NOTHING)
+    return {name: text for name, text in texts.items() if name in words}
 
 
 def programs_for(words: Collection[str], packages: Collection[str]) -> dict[str, Program]:

@@ -5,26 +5,31 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from slurmfault._base.errors import UsageError
 from slurmfault._site.keys import Tables
 from slurmfault._site.site import Site
+from slurmfault._trials.sbatch_wrapper import fewer_nodes, is_placeholder, node_count
 
 Submission = Mapping[str, str]
 """sbatch's options, by their long names."""
-
-MOST_NODES = 16
 
 _NAME = re.compile(r"\w[\w.+@-]*", re.ASCII)
 _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1 << 10, "T": 1 << 20}
 _DEFAULT_MB_PER_CPU = 1000
 _STOCK_ARRAY_SIZE = 10_001
 _MOST_HOST_MEMORY_MB = 16 << 10
+_CONFIG = {
+    # A job whose dependency failed would otherwise wait for ever, and pass for a hang.
+    "DependencyParameters": "kill_invalid_depend",
+    # Without a file, slurmstepd tells nobody why it could not open a job's log.
+    "SlurmdLogFile": "/run/slurmfault/log/steps.log",
+}
 _LISTS = {
     "partitions": "partition",
     "accounts": "account",
     "qos": "QOS",
     "features": "node feature",
     "gpu_types": "GPU type",
+    "apt": "system package",
 }
 _AMOUNTS = {
     "nodes": "{} nodes, of which one is a spare",
@@ -35,13 +40,16 @@ _AMOUNTS = {
 
 
 def fitted(site: Site, submissions: Iterable[Submission]) -> Site:
-    # A job whose dependency failed would otherwise wait for ever, and pass for a hang.
-    site = replace(site, config={"DependencyParameters": "kill_invalid_depend", **site.config})
+    site = replace(site, config={**_CONFIG, **site.config})
     is_described = site.node_groups or any(
         isinstance(each, Tables) for each in (site.partitions, site.qos)
     )
     for submission in submissions:
-        asked = {name: text for name, text in submission.items() if "$" not in text}
+        asked = {
+            name: text
+            for name, text in {**submission, **fewer_nodes(submission)}.items()
+            if "$" not in text and not is_placeholder(name, text)
+        }
         site = _with_names(site, asked) if is_described else _grown(site, asked)
     return site
 
@@ -82,14 +90,8 @@ def _grown(site: Site, asked: Submission) -> Site:
     def more(names: Iterable[str], text: str) -> tuple[str, ...]:
         return (*names, *_NAME.findall(text))
 
-    tasks, tasks_per_node = count("ntasks"), count("ntasks-per-node")
-    nodes = count("nodes") or (math.ceil(tasks / tasks_per_node) if tasks_per_node else 0) or 1
-    if nodes > MOST_NODES:
-        raise UsageError(
-            f"The job asks for {nodes} nodes, and a check starts at most {MOST_NODES}. "
-            "Submit a smaller one: slurmfault check -- sbatch --nodes=2 SCRIPT"
-        )
-    tasks_per_node = tasks_per_node or math.ceil(tasks / nodes) or 1
+    nodes = node_count(asked)
+    tasks_per_node = count("ntasks-per-node") or math.ceil(count("ntasks") / nodes) or 1
     gpu_types, gpus = _gpus(asked, nodes, tasks_per_node)
     cpus = max(tasks_per_node * (count("cpus-per-task") or 1), gpus * count("cpus-per-gpu"))
     memory = max(megabytes("mem"), megabytes("mem-per-cpu") * cpus, megabytes("mem-per-gpu") * gpus)

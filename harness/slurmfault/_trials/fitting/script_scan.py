@@ -14,13 +14,16 @@ _LOCAL_VARIABLES = (
     *("LOCAL_SCRATCH", "LOCALSCRATCH", "L_SCRATCH", "L_SCRATCH_JOB", "LSCRATCH", "JOBSCRATCH"),
     *("LOCAL", "LOCAL_TMPDIR", "TMP_DIR", "TMP", "VSC_SCRATCH_NODE", "JOBFS", "PBS_JOBFS"),
 )
-#: Variables that sites set, with the values that they get here.
+_SHARED_VARIABLES = (
+    *("WORK", "PROJECT", "STORE", "CFS", "VSC_DATA", "GROUP_HOME", "OAK", "MEMBERWORK", "PROJWORK"),
+    *("ARCHIVE", "MYGROUP", "MYSOFTWARE", "WRKDIR", "HPCWORK", "ALL_CCFRWORK", "DSDIR"),
+)
+#: Variables that sites set, with the values that they get here. Any other *SCRATCH* is shared.
 SITE_VARIABLES = {
-    **dict.fromkeys(
-        ("SCRATCH", "PSCRATCH", "SCRATCHDIR", "SCRATCH_DIR", "MYSCRATCH", "VSC_SCRATCH"),
-        f"/scratch/{USER}",
-    ),
-    **{name: f"/{name.lower()}/{USER}" for name in ("WORK", "PROJECT", "STORE", "CFS")},
+    **{name: f"/{name.lower()}/{USER}" for name in _SHARED_VARIABLES},
+    "PBS_O_WORKDIR": WORK,
+    "VSC_HOME": HOME,
+    "CONDA_PREFIX": "/opt/conda",
     **dict.fromkeys(_LOCAL_VARIABLES, "/tmp"),
 }
 
@@ -28,6 +31,9 @@ _LONGEST_VALUE = 4096
 _NOT_SHELL = re.compile(r"\.(py|r|jl|pl|ya?ml|toml|json)$", re.I)
 _COMMENT = re.compile(r"(?m)(^|\s)#(?!SBATCH).*")
 _ABSOLUTE = re.compile(r"(?m)(?:^|(?<=[\s\"'=>(,])|(?<=:-)|(?<=:)(?!//))/[A-Za-z][\w.+@/$%{*-]*")
+_SHEBANG = re.compile(r"(?m)^#! *(?:\S*/env +(?:-\S+ +)*|\S*/)(\w*sh)\b")
+_CSH_ASSIGNMENT = re.compile(r"(?m)^[ \t]*(?:set +(\w+) *= *|setenv +(\w+) +)")
+_SITE_SRUN_OPTION = re.compile(r"--(container|environment|uenv|mpi(?!=(none|pmi2)))")
 _LOADING = ("load", "add", "try-load", "swap", "switch")
 _NOT_LOADING = (
     "purge",
@@ -62,6 +68,9 @@ class ScriptScan:
     modules: set[str] = field(default_factory=set)
     variables: dict[str, str] = field(default_factory=dict)
     words: set[str] = field(default_factory=set)
+    shells: set[str] = field(default_factory=set)
+    makes_venv: bool = False
+    has_site_srun_options: bool = False
     copied: set[str] = field(default_factory=set)
     """The absolute paths in commands that copy or move files."""
 
@@ -72,14 +81,18 @@ class ScriptScan:
             if _NOT_SHELL.search(name):
                 programs.append(_COMMENT.sub("", text))
             else:
+                self.shells.update(shells := _SHEBANG.findall(text))
+                if shells and shells[0].endswith("csh"):
+                    text = _CSH_ASSIGNMENT.sub(r"\1\2=", text)
                 scripts += shell.parse_with_embedded(text)
         assignments = [assignment for script in scripts for assignment in script.assignments]
         texts = [text for script in scripts for text in script.texts]
         directives = [c.text for s in scripts for c in s.comments if c.text.startswith("#SBATCH")]
         everything = "\n".join([*texts, _COMMENT.sub("", "\n".join(directives)), *programs])
+        scratch = re.findall(r"\b[A-Z_]{0,30}SCRATCH\w{0,30}\b", everything)
         self.variables = {
             name: value
-            for name, value in SITE_VARIABLES.items()
+            for name, value in (dict.fromkeys(scratch, f"/scratch/{USER}") | SITE_VARIABLES).items()
             if _is_used(name, everything) and name not in dict(assignments) and name not in env
         }
         values = {"HOME": HOME, "USER": USER, "SLURM_SUBMIT_DIR": WORK, "PWD": WORK}
@@ -91,8 +104,11 @@ class ScriptScan:
         self.folders.update(self.variables.values())
         words = _expanded("\n".join(texts), values)
         self.words = set(re.findall(r"(?<![\w/.#-])[a-z][\w-]*(?![\w/.=-])", words))
-        pythons = re.findall(r"(?<![^\s=;(])[\w.][\w./-]*/bin/python[\d.]*(?!\S)", words)
+        self.words.update(re.findall(r"(?<!\S)python3\.\d+(?!\S)", words))
+        pythons = re.findall(r"(?<![^\s=;(])[\w.][\w./-]*/bin/(?:python|pip)[\d.]*(?!\S)", words)
         self.paths.update(map(absolute, pythons))
+        if "srun" in self.words and _SITE_SRUN_OPTION.search(words):
+            self.has_site_srun_options = True
         for script in scripts:
             for command in script.commands:
                 self._read_command([_expanded(word, values) for word in command.argv])
@@ -103,6 +119,10 @@ class ScriptScan:
         operands = [word for word in arguments if not word.startswith("-")]
         first = operands[0] if operands else "$"
         paths = map(absolute, _ABSOLUTE.findall(" ".join(arguments)))
+        if re.search(r" -m ?(venv|virtualenv) ", " ".join(argv)):
+            self.makes_venv = True
+        if program == "sh" and "-c" not in arguments:
+            self.shells.add(program)
         if program in ("module", "ml") and first in _LOADING:
             self.modules.update(" ".join(operands[1:]).split())
         elif program == "ml" and first not in _NOT_LOADING:
@@ -110,7 +130,7 @@ class ScriptScan:
         elif program in ("source", "."):
             if first.endswith("activate"):
                 self.words.add("activate")
-            if "$" not in first and "/" in first:
+            if "$" not in first and first != "activate":
                 self.sourced.add(absolute(first))
         elif program in ("cd", "pushd"):
             if first.startswith("/") and "$" not in first:
@@ -126,6 +146,7 @@ class ScriptScan:
             self.entered.add(start)
         for name in options.keys() & {"output", "error"}:
             path = posixpath.join(start, options[name].replace("%u", USER))
+            path = path.replace("%x", options.get("job-name", "%x"))
             self.logs.add(_fixed_folder(absolute(path)))
 
     def read_failure(self, log: str) -> None:

@@ -6,12 +6,19 @@ from dataclasses import dataclass, field, replace
 from slurmfault._script import sbatch
 from slurmfault._site import defaults
 from slurmfault._site.site import Site
-from slurmfault._trials.fitting import resources
+from slurmfault._trials.fitting import resources, software
 from slurmfault._trials.fitting.script_scan import ScriptScan, submissions_in
-from slurmfault._trials.fitting.stand_ins import TASK_PROLOG, StandIns, stand_ins_for
+from slurmfault._trials.fitting.site_paths import TASK_PROLOG, add_site_paths
+from slurmfault._trials.fitting.stand_ins import StandIns
 from slurmfault._trials.folder import Folder, ignoring
 from slurmfault._trials.request import Request
-from slurmfault._trials.sbatch_wrapper import MOST_TASKS_AT_ONCE, portable, tasks_to_throttle
+from slurmfault._trials.sbatch_wrapper import (
+    MOST_TASKS_AT_ONCE,
+    fewer_nodes,
+    node_count,
+    portable,
+    tasks_to_throttle,
+)
 
 #: Given to a job that asks for no limit, so that there is one to reach.
 DEFAULT_TIME_LIMIT = "2-00:00:00"
@@ -30,7 +37,11 @@ class SiteInference:
         self._folder = folder
         site = defaults.site()
         self._base = replace(
-            site, pip=[*site.pip, *request.pip], conda=[*site.conda, *request.conda]
+            site,
+            pip=[*site.pip, *request.pip],
+            conda=[*site.conda, *request.conda],
+            apt=[*site.apt, *request.apt],
+            base_image=request.base_image or site.base_image,
         )
         self._scan = ScriptScan()
         self._scan.read_sources({**folder.sources, "": " ".join(request.command)}, request.env)
@@ -55,11 +66,6 @@ class SiteInference:
             options = sbatch.parse(words)[0]
             self._notes += [ignoring(o) for o in options if portable(o) != o.words]
             self._submissions.append({option.name: option.value for option in options})
-            if size := tasks_to_throttle(self._submissions[-1].get("array", "")):
-                self._notes.append(
-                    f"ran an array's {size} tasks {MOST_TASKS_AT_ONCE} at a time; for a quicker "
-                    "check, submit fewer: slurmfault check -- sbatch --array=1-4 SCRIPT"
-                )
             if "time" not in self._submissions[-1]:
                 self._notes.append(f"a job without --time gets a limit of {DEFAULT_TIME_LIMIT}")
         self._scan.read_failure(failure)
@@ -70,10 +76,26 @@ class SiteInference:
             self._scan.read_submission(submission)
         # Slurm opens a log before the job could make its folder in an empty /tmp.
         site = replace(site, private_tmp=not any(p.startswith("/tmp/") for p in self._scan.logs))
-        stand_ins = stand_ins_for(self._scan, self._folder.names, self._request, site)
+        site = replace(site, apt=[*site.apt, *software.shell_packages(self._scan)])
+        stand_ins, own = StandIns(), self._request.stand_ins
+        software.add_software(stand_ins, self._scan, site, own)
+        add_site_paths(stand_ins, self._scan, self._folder.names, self._request)
+        software.add_own_stand_ins(stand_ins, own, self._folder.names)
         if TASK_PROLOG in stand_ins.files and "taskprolog" not in map(str.lower, site.config):
             site = replace(site, config={**site.config, "TaskProlog": TASK_PROLOG})
         lines = [*resources.adaptations(self._base, site), *stand_ins.adaptations]
-        return FittedSite(
-            site, stand_ins, [*dict.fromkeys(lines + self._folder.adaptations + self._notes)]
-        )
+        lines += [*self._folder.adaptations, *self.size_notes(), *self._notes]
+        return FittedSite(site, stand_ins, [*dict.fromkeys(lines)])
+
+    def size_notes(self) -> list[str]:
+        """How the submissions that are known so far are made to fit one machine."""
+        notes = []
+        for submission in self._submissions:
+            if size := tasks_to_throttle(submission.get("array", "")):
+                notes.append(
+                    f"an array's {size} tasks run {MOST_TASKS_AT_ONCE} at a time; for a quicker "
+                    "check, submit fewer: slurmfault check -- sbatch --array=1-4 SCRIPT"
+                )
+            if smaller := fewer_nodes(submission):
+                notes.append(f"a job for {node_count(submission)} nodes runs on {smaller['nodes']}")
+        return list(dict.fromkeys(notes))

@@ -1,0 +1,76 @@
+"""The clusters of a check, which one run after another borrows."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from slurmfault._base.errors import SlurmfaultError, UsageError
+from slurmfault._cluster.instance import Instance
+from slurmfault._trials.data import Data
+from slurmfault._trials.fitting.site_inference import FittedSite
+from slurmfault._trials.request import Request
+
+
+class ClusterPool:
+    """They last until the outermost `with` block ends. Several threads may borrow at once."""
+
+    def __init__(self, request: Request, slurm: str) -> None:
+        self._slurm = slurm
+        self._data = Data(request)
+        self._lock = threading.Lock()
+        self._idle: list[tuple[Instance, FittedSite]] = []
+        self._busy: set[Instance] = set()
+        self._users = 0
+
+    def __enter__(self) -> "ClusterPool":
+        with self._lock:
+            self._users += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users:
+                return
+            clusters = [*self._busy, *(cluster for cluster, _ in self._idle)]
+            self._idle, self._busy = [], set()
+        for cluster in clusters:
+            _stop(cluster)
+        self._data.remove()
+
+    @contextlib.contextmanager
+    def borrowed(self, fit: FittedSite) -> Iterator[Instance]:
+        """A cluster that is as good as new."""
+        with self._lock:
+            self._require_open()
+            cluster, fitted = self._idle.pop() if self._idle else (None, None)
+        if cluster and fitted != fit:
+            _stop(cluster)
+        if not cluster or fitted != fit or not cluster.reset():
+            cluster = Instance(fit.site, self._slurm, self._data.volumes(fit.site, self._slurm))
+            cluster.start()
+        try:
+            with self._lock:
+                self._require_open()
+                self._busy.add(cluster)
+            yield cluster
+        except BaseException:
+            _stop(cluster)
+            raise
+        finally:
+            with self._lock:
+                self._busy.discard(cluster)
+        with self._lock:
+            if is_kept := self._users and not cluster.session.needs_rebuild:
+                self._idle.append((cluster, fit))
+        if not is_kept:
+            _stop(cluster)
+
+    def _require_open(self) -> None:
+        if not self._users:
+            raise UsageError("This check has ended. Use it inside its `with` block.")
+
+
+def _stop(cluster: Instance) -> None:
+    with contextlib.suppress(SlurmfaultError):  # another thread may have stopped it
+        cluster.stop()
