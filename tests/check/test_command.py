@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from slurmfault._cli import main
+from slurmfault._hosts import data_volume, engine
+from slurmfault._trials.folder import MOST_BYTES
 
 JOBS = Path(__file__).parent / "jobs"
 
@@ -38,6 +40,9 @@ def check(capsys, tmp_path, monkeypatch):
         (["lock.sbatch", "--env", "STEPS"], "NAME=VALUE"),
         (["lock.sbatch", "--map", "scratch"], "absolute path"),
         (["lock.sbatch", "--map", "/data=../elsewhere"], "which is not in"),
+        (["lock.sbatch", "--data", "/data/absent"], "--data /data/absent=LOCAL"),
+        (["lock.sbatch", "--data", "/=."], "Cannot put data at"),
+        (["lock.sbatch", "--apt", "a b"], "apt"),
         (["lock.sbatch", "--timeout", "0"], "above 0"),
         (["lock.sbatch", "--fix", "lock.sbatch"], "exists, and is no patch"),
         (["lock.sbatch", "--tolerance", "5"], "fraction below 1"),
@@ -77,6 +82,15 @@ def test_a_failing_baseline_stops_the_check_with_its_diagnosis(check, tmp_path):
     assert "command-not-found" in printed
     assert "VERDICT" not in printed
     assert "<mark" in (tmp_path / "page.html").read_text()
+
+
+def test_a_log_that_slurm_cannot_open_is_named(check):
+    words = ("sbatch", "--output=%x/%j.out", "lock.sbatch")  # %x is the script's own name
+
+    status, printed, _ = check("shell", "--", *words)
+
+    assert status == 1
+    assert "could not open the log lock.sbatch/1.out (Not a directory)" in " ".join(printed.split())
 
 
 def test_results_that_differ_between_clean_runs_are_unverified(check):
@@ -135,8 +149,15 @@ def test_ctrl_c_during_a_trial_ends_the_check_without_waiting_for_it(tmp_path):
     assert check.returncode == 130
 
 
-def test_a_job_gets_the_programs_that_its_site_supplies(check):
-    options = ("--verify=grep -qx 14 answer.txt", '--stand-in=model=echo "$1"', "--json")
+def test_a_job_gets_the_programs_and_data_that_its_site_supplies(check, tmp_path, monkeypatch):
+    copies, create = [], data_volume.create
+    monkeypatch.setattr(data_volume, "create", lambda *a: copies.append(create(*a)) or copies[-1])
+    (tmp_path / "set").mkdir()
+    with open(tmp_path / "set/large", "wb") as file:
+        file.write(b"100\n")
+        file.truncate(MOST_BYTES + 1)
+    options = ("--verify=grep -qx 126 answer.txt", "--data=/datasets/set=set", "--json")
+    options += ('--stand-in=model=echo "$1"', '--stand-in=model.py=echo "$1"')
 
     _, printed, _ = check(
         "other_site", *options, "--faults=stripped-env", "--", "bash", "submit.sh"
@@ -146,14 +167,49 @@ def test_a_job_gets_the_programs_that_its_site_supplies(check):
     assert report["baseline"]["passed"], report
     assert {"ignored --image=tools:1", "ignored --reservation=course"} <= set(report["adaptations"])
     assert "the command report was not found" in report["notes"][0]
+    assert len(copies) == 1
+    assert engine.connect().volumes.list(filters={"name": copies[0]}) == []
 
 
-def test_a_fix_is_tried_and_written_as_a_patch(check, tmp_path):
-    options = ("--result=answer.txt", "--faults=time-limit", "--fix=fix.patch")
+@pytest.mark.parametrize(
+    ("script", "result", "verdicts", "edits"),
+    [
+        (
+            "shell/no_requeue.sbatch",
+            "answer.txt",
+            {"time-limit": ("failed", "survived")},
+            ["requeue at the time limit"],
+        ),
+        (
+            "python/never_warned.sbatch",
+            "answer.txt",
+            {"time-limit": ("failed", "survived")},
+            ["pass the warning on, and requeue at the time limit"],
+        ),
+        (
+            "shell/result_in_log.sbatch",
+            "steps.txt",
+            {"preempt": ("failed", "survived")},
+            ["allow requeueing", "append to the log"],
+        ),
+        (
+            "shell/careless.sbatch",
+            "answer.txt",
+            {"stripped-env": ("wrong-result", "survived"), "io-error": ("wrong-result", "failed")},
+            ["keep the environment under srun", "fail when a command fails"],
+        ),
+    ],
+    ids=lambda value: value if str(value).endswith(".sbatch") else "",
+)
+def test_a_fix_is_tried_and_written_as_a_patch(check, tmp_path, script, result, verdicts, edits):
+    options = (f"--result={result}", f"--faults={','.join(verdicts)}", r"--progress=step (\d+)")
+    folder, name = script.split("/")
 
-    status, printed, _ = check("shell", "no_requeue.sbatch", *options)
+    status, printed, _ = check(folder, name, *options, "--fix=fix.patch", "--jobs=1", "--json")
 
-    assert status == 1
-    assert "time-limit failed survived" in " ".join(printed.split())
-    assert "+#SBATCH --signal=B:USR1@120" in (tmp_path / "fix.patch").read_text()
-    assert "--no-requeue" in (tmp_path / "no_requeue.sbatch").read_text()
+    fix = json.loads(printed)["fix"]
+    assert (status, fix["edits"]) == (1, edits), printed
+    assert {fault: (fix["before"][fault], fix["after"][fault]) for fault in verdicts} == verdicts
+    assert (tmp_path / name).read_text() == (JOBS / script).read_text()
+    subprocess.run(["git", "apply", "fix.patch"], check=True)
+    assert (tmp_path / name).read_text() != (JOBS / script).read_text()

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from slurmfault._check import fix
-from slurmfault._check.edits import EDITS, patch
+from slurmfault._check.edits import edits_for, patch
 
-SCRIPT = "#!/bin/bash\n#SBATCH --no-requeue\n\n# The work.\ncat <<END\nhello\nEND"
+SCRIPT = "#!/bin/bash\n#SBATCH --no-requeue\n\n# The work.\nexec 2>&1\ncat <<END\nhello\nEND"
 
 
-@pytest.mark.parametrize("edit", EDITS, ids=lambda edit: edit.title)
+@pytest.mark.parametrize("edit", edits_for("SIGUSR1"), ids=lambda edit: edit.title)
 def test_an_edit_applies_as_a_patch_and_leaves_the_script_working(edit, tmp_path):
     script = tmp_path / "my job.sh"
     script.write_text(SCRIPT)
@@ -22,6 +22,17 @@ def test_an_edit_applies_as_a_patch_and_leaves_the_script_working(edit, tmp_path
 
     assert script.read_text() == edit.apply(SCRIPT) != SCRIPT
     assert subprocess.check_output(["bash", script], text=True) == "hello\n"
+
+
+def test_a_warning_for_the_tasks_reaches_them_before_the_scripts_own_trap_runs():
+    script = '#!/bin/bash\n#SBATCH --signal=USR2@60\ntrap "sbatch $0" EXIT SIGUSR2\nsrun train\n'
+    (edit,) = (edit for edit in edits_for("signal.SIGUSR2") if "pass the warning" in edit.title)
+
+    assert edit.apply(script).splitlines()[1:4] == [
+        "#SBATCH --signal=B:USR2@60",
+        'stop_work() { kill -USR2 $!; scancel --signal=USR2 "$SLURM_JOB_ID"; wait $!; }',
+        'trap "stop_work; sbatch $0" EXIT SIGUSR2',
+    ]
 
 
 @pytest.mark.parametrize(
@@ -47,8 +58,12 @@ def test_an_edit_is_offered_only_if_it_helps_and_does_no_harm(after, edits, tmp_
             return SimpleNamespace(fault=fault, verdict=(before | after)[fault])
 
     monkeypatch.setattr(fix, "Checker", Patched)
-    folder = SimpleNamespace(sources={"job.sh": SCRIPT})
-    check = SimpleNamespace(folder=folder, request=None, slurm="", accepts=lambda run: True)
+    check = SimpleNamespace(
+        folder=SimpleNamespace(sources={"job.sh": SCRIPT}),
+        baseline=SimpleNamespace(source=SCRIPT),
+        accepts=lambda run: True,
+        **dict.fromkeys(("request", "slurm", "clusters")),
+    )
     trials = [SimpleNamespace(fault=fault, verdict=verdict) for fault, verdict in before.items()]
     found = fix.Fix(tmp_path / "fix.patch", "job.sh")
 

@@ -1,6 +1,7 @@
 """What helps against a verdict, from what the job was seen to do."""
 
 import re
+from collections.abc import Iterable
 
 from slurmfault._check.aiming.baseline import Baseline
 from slurmfault._check.kinds import KINDS
@@ -16,14 +17,24 @@ _AGAINST_SILENCE = (
 )
 _AGAINST_HANGS = "Give every wait a time-out. A job that is killed leaves its lock files behind."
 _NEED_A_REQUEUE = ("preempt", "node-loss", "kill-mid-write")
+_LIGHTNING = r"import .*lightning|from \S*lightning"
 #: How a framework shows in the source, the setting with which it resumes, and the advice.
 _RESUMING = (
-    (r"import .*lightning|from \S*lightning", "ckpt_path", "Give Lightning's fit a ckpt_path."),
+    (_LIGHTNING, "ckpt_path", 'Give Lightning\'s fit ckpt_path="last", and save with save_last.'),
     (r"\bmdrun\b", "-cpi", "Give GROMACS's mdrun the option -cpi."),
     (
         r"\bTrainingArguments\b",
         "resume_from_checkpoint",
         "Give the Trainer's train resume_from_checkpoint.",
+    ),
+)
+#: Likewise, for the setting with which it stops before the time limit.
+_STOPPING_IN_TIME = (
+    (_LIGHTNING, "SLURMEnvironment(", "Under srun, Lightning does that on --signal=USR1@120."),
+    (
+        r"\bmdrun\b",
+        "-maxh",
+        "Or give mdrun -cpi and -maxh, and submit a successor until it is done.",
     ),
 )
 
@@ -40,6 +51,8 @@ def mitigation(verdict: str, fault: str, run: Run, baseline: Baseline) -> str | 
     if fault == "kill-mid-write" and (name := _overwritten(baseline)):
         parts.insert(0, f"It overwrites {name} in place.")
     parts.append(KINDS[fault].mitigation)
+    if fault == "time-limit":
+        parts += _hints(_STOPPING_IN_TIME, baseline.source)
     if fault in _NEED_A_REQUEUE and run.victim and len(run.victim.outputs) == 1:
         parts.append("It was not requeued. Allow that with #SBATCH --requeue.")
     return " ".join(parts)
@@ -63,9 +76,11 @@ def _against_restarts(run: Run, baseline: Baseline) -> str:
             "It saves no regular checkpoint on the shared filesystem, and /tmp does not last. "
             "Save one there as the work goes on, and load it at the start."
         )
-    source = baseline.source
-    hints = [hint for sign, key, hint in _RESUMING if re.search(sign, source) and key not in source]
-    return " ".join([text, *hints])
+    return " ".join([text, *_hints(_RESUMING, baseline.source)])
+
+
+def _hints(table: Iterable[tuple[str, str, str]], source: str) -> list[str]:
+    return [hint for sign, key, hint in table if re.search(sign, source) and key not in source]
 
 
 def _overwritten(baseline: Baseline) -> str:

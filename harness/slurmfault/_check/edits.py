@@ -3,11 +3,14 @@
 import difflib
 import re
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import NamedTuple
 
 from slurmfault._script import sbatch
 
 _INTERRUPTIONS = ("preempt", "node-loss", "kill-mid-write")
+_NOTICE = 120
+_HANDLES_USR1 = re.compile(r"(import|from) .*(lightning|\brequeue\b)")
 _NO_REQUEUE = re.compile(r"(?m)^(#SBATCH\b.*?--)no-requeue\b")
 
 
@@ -43,22 +46,64 @@ def _append_to_log(script: str) -> str:
     return script if is_set else _with_directive(script, "--open-mode=append")
 
 
-def _requeue_at_the_limit(script: str) -> str:
-    script = _NO_REQUEUE.sub(r"\1requeue", script)
-    warning = re.fullmatch(r"(B:)?(?:SIG)?(\w+)(@\d+)?", _options(script).get("signal", ""))
-    if warning and not warning[1]:  # the tasks get it, and the script would take it from them
+def _warning(script: str) -> re.Match[str] | None:
+    return re.fullmatch(r"(B:)?(?:SIG)?(\w+)(@\d+)?", _options(script).get("signal", ""))
+
+
+def _uses_srun(script: str) -> bool:
+    return bool(re.search(r"(?m)^[^#\n]*\bsrun\b", script))
+
+
+def _ask_for_a_warning(script: str, signal: str) -> str:
+    """For a program that saves and requeues by itself, as Lightning does."""
+    would_arrive = re.search(r"(?m)^[^#\n]*\b(srun|exec|trap)\b", script)
+    if _warning(script) or not would_arrive:
         return script
-    if not warning:
-        script = _with_directive(script, "--signal=B:USR1@120")
-    signal = warning[2] if warning else "USR1"
-    traps = re.finditer(rf"(?m)^trap\b.*\b(SIG)?{signal}\b.*\n", script)
-    if end := max((found.end() for found in traps), default=0):
-        before, work = script[:end], script[end:]
+    target = "" if _uses_srun(script) and not _trap_on(signal, script) else "B:"
+    return _with_directive(
+        _NO_REQUEUE.sub(r"\1requeue", script), f"--signal={target}{signal}@{_NOTICE}"
+    )
+
+
+def _trap_on(signal: str, script: str) -> re.Match[str] | None:
+    pattern = r"""(?m)^trap +(?P<quote>['"]?)(?P<action>.+?)(?P=quote)(?P<signals>( +\w+)+)\s*?$"""
+    traps = re.finditer(pattern, script)
+    named = [trap for trap in traps if re.search(rf" (SIG)?{signal}\b", trap["signals"])]
+    return named[-1] if named else None
+
+
+def _requeue_at_the_limit(script: str, passed_on: str = "") -> str:
+    """`passed_on` is the signal that tells the program to save and exit first, if any."""
+    asked = _warning(script)
+    if asked and not (asked[1] or passed_on):  # the script would take it from the tasks
+        return script
+    warning = asked[2] if asked else "USR1"
+    script = _NO_REQUEUE.sub(r"\1requeue", script)
+    if not asked:
+        script = _with_directive(script, f"--signal=B:{warning}@{_NOTICE}")
+    elif not asked[1]:
+        script = re.sub(r"(?m)^(#SBATCH\b.*--signal[= ]+['\"]?)", r"\1B:", script)
+    function = first = stop = ""
+    if passed_on:
+        # srun takes a SIGTERM as an order to kill its tasks, so Slurm has to deliver it.
+        tell = (
+            f'scancel --signal={passed_on} "$SLURM_JOB_ID"'
+            if _uses_srun(script)
+            else f"pkill -{passed_on} -P $!"
+        )
+        function = f"stop_work() {{ kill -{passed_on} $!; {tell}; wait $!; }}\n"
+        first, stop = "stop_work; ", f"trap exit {passed_on}\n"
+    if trap := _trap_on(warning, script):
+        quote = trap["quote"] or "'" * bool(first)
+        line = f"trap {quote}{first}{trap['action']}{quote}{trap['signals']}"
+        before, work = script[: trap.start()], script[trap.end() + 1 :]
     else:
+        line = f"trap '{first}scontrol requeue \"$SLURM_JOB_ID\"' {warning}"
         before, work = _split(script)
-        before += f"trap 'scontrol requeue \"$SLURM_JOB_ID\"' {signal}\n"
+    if passed_on:  # the shell has to stay, to tell the program
+        work = re.sub(r"(?m)^([ \t]*)exec +(?![\d<>&-])", r"\1", work)
     note = "# A shell runs its trap during `wait`, but not during a command."
-    return f"{before}{note}\n(\n{work.rstrip()}\n) &\nwait $!\n"
+    return f"{before}{function}{line}\n{note}\n(\n{stop}{work.rstrip()}\n) &\nwait $!\n"
 
 
 def _fail_with_a_command(script: str) -> str:
@@ -86,18 +131,32 @@ class Edit(NamedTuple):
     """A job that starts over at each time limit would never end."""
 
 
-EDITS = (
-    Edit("allow requeueing", _allow_requeue, ["failed"], _INTERRUPTIONS),
-    Edit("requeue at the time limit", _requeue_at_the_limit, ["failed"], ["time-limit"], True),
-    Edit("append to the log", _append_to_log, ["wrong-result"], [*_INTERRUPTIONS, "time-limit"]),
-    Edit(
-        "keep the environment under srun",
-        _keep_environment,
-        ["failed", "wrong-result"],
-        ["stripped-env"],
-    ),
-    Edit("fail when a command fails", _fail_with_a_command, ["wrong-result"]),
+APPEND = Edit(
+    "append to the log", _append_to_log, ["wrong-result"], [*_INTERRUPTIONS, "time-limit"]
 )
+
+
+def edits_for(source: str) -> list[Edit]:
+    """In the order in which to try them. `source` is the text of the job's scripts and programs."""
+    handled = re.search(r"USR[12]", source)
+    signal = handled[0] if handled else "USR1" * bool(_HANDLES_USR1.search(source))
+    at_the_limit: dict[str, Callable[[str], str]] = {
+        "requeue at the time limit": _requeue_at_the_limit,
+        "pass the warning on, and requeue at the time limit": partial(
+            _requeue_at_the_limit, passed_on=signal or "TERM"
+        ),
+    }
+    if signal:  # a program that expects a warning should get it
+        ask = {"ask for a warning of the time limit": partial(_ask_for_a_warning, signal=signal)}
+        at_the_limit = ask | dict(reversed(at_the_limit.items()))
+    broken = ["failed", "wrong-result"]
+    return [
+        Edit("allow requeueing", _allow_requeue, ["failed"], _INTERRUPTIONS),
+        *(Edit(*each, broken, ["time-limit"], must_survive=True) for each in at_the_limit.items()),
+        APPEND,
+        Edit("keep the environment under srun", _keep_environment, broken, ["stripped-env"]),
+        Edit("fail when a command fails", _fail_with_a_command, ["wrong-result"]),
+    ]
 
 
 def patch(name: str, before: str, after: str) -> str:
