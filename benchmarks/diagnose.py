@@ -68,18 +68,28 @@ def write_log(path: Path, line: Line, megabytes: int) -> None:
 
 
 def measure(command: list[str], expected: bytes) -> tuple[float, float]:
-    """Return the least CPU time in seconds, and the peak resident memory in MB."""
-    times, peak = [], 0.0
-    for _ in range(ROUNDS):
-        # GNU grep stops at the first match if its output is /dev/null.
-        with tempfile.TemporaryFile() as output:
-            _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
-            times.append(usage.ru_utime + usage.ru_stime)
-            output.seek(0)
-            if status or expected not in output.read():
-                raise SystemExit(f"{command} failed, or missed the log's last line")
-        peak = max(peak, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
-    return min(times), peak
+    """Return the CPU time in seconds, and the peak resident memory in MB."""
+    # GNU grep stops at the first match if its output is /dev/null.
+    with tempfile.TemporaryFile() as output:
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
+        output.seek(0)
+        if status or expected not in output.read():
+            raise SystemExit(f"{command} failed, or missed the log's last line")
+    memory = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return usage.ru_utime + usage.ru_stime, memory
+
+
+def compare(path: Path) -> tuple[float, float, float]:
+    """Return grep's least time, our least time and our peak memory.
+
+    The two take turns, so that a busy spell on the machine slows both.
+    """
+    rounds = [
+        (measure([*GREP, str(path)], b"")[0], *measure([*DIAGNOSE, str(path)], b"host-oom"))
+        for _ in range(ROUNDS)
+    ]
+    grep, ours, memory = zip(*rounds, strict=True)
+    return min(grep), min(ours), max(memory)
 
 
 def main() -> None:
@@ -95,12 +105,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "job.out")
         path.write_bytes(LAST_LINE)
-        print(f"start-up: {measure([*DIAGNOSE, str(path)], b'host-oom')[0]:.2f} s")
+        print(f"start-up: {compare(path)[1]:.2f} s")
         print(f"{'log':<24}{'grep':>8}{'diagnose':>10}{'ratio':>7}{'memory':>9}")
         for name, line in LOGS.items():
             write_log(path, line, args.megabytes)
-            grep, _ = measure([*GREP, str(path)], b"")
-            ours, memory = measure([*DIAGNOSE, str(path)], b"host-oom")
+            grep, ours, memory = compare(path)
             print(f"{name:<24}{grep:>6.2f} s{ours:>8.2f} s{ours / grep:>7.1f}{memory:>6.0f} MB")
             if ours > MOST_TIMES_GREP * grep or memory > MOST_MEGABYTES:
                 over.append(name)

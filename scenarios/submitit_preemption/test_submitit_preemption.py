@@ -27,7 +27,7 @@ def test_1_5_2_returns_the_result_of_an_undisturbed_job(fault_cluster):
     assert client.stdout.endswith("result 42\n")
 
 
-@scenario.reproduces("preempted")
+@scenario.reproduces("preempted", "workflow-task-vanished")
 @submitit("1.5.2")
 def test_1_5_2_gives_up_on_a_job_that_will_run_again(fault_cluster):
     client = run(fault_cluster)

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import slurmfault
-from slurmfault._base.settings import data_directory
+from slurmfault._cli._scenarios import by_name
 from slurmfault._signatures import signature_ids
-from slurmfault._signatures.catalog import ANY, built_in
+from slurmfault._signatures.catalog import ANY, built_in, topic
 from slurmfault._signatures.page import page
 from slurmfault._signatures.rules import pattern
 
@@ -140,8 +140,24 @@ def test_a_scenario_role_checks_a_sites_own_signature(pytester, monkeypatch, tmp
     result.stdout.fnmatch_lines(["*test_not_printed*", "*needs the signature 'licence-server'*"])
 
 
-def test_every_scenario_that_the_catalog_names_exists():
-    parts = [part for entry in built_in().values() for part in (entry, *entry.advice)]
-    named = {part.scenario for part in parts if part.scenario}
+def test_the_catalog_marks_as_proved_exactly_what_a_scenario_shows():
+    shown = {signature for scenario in by_name().values() for signature in scenario.shows}
 
-    assert named <= {folder.name for folder in data_directory("scenarios").iterdir()}
+    assert {entry.id for entry in built_in().values() if entry.proved} == shown
+
+
+def test_a_proved_signature_leads_to_a_scenario_that_reproduces_it():
+    scenarios = by_name()
+    for entry in (entry for entry in built_in().values() if entry.proved):
+        assert entry.scenario, entry.id
+        name, _, case = entry.scenario.partition(" ")
+        assert entry.id in scenarios[name].signatures("reproduces", "non_fix", case=case), entry.id
+
+
+def test_every_scenario_and_case_that_the_catalog_names_exists():
+    entries = [*built_in().values(), *topic("script").values()]
+    named = {part.scenario for entry in entries for part in (entry, *entry.advice) if part.scenario}
+
+    scenarios = by_name()
+    cases = {f"{name} {case}" for name in scenarios for case in scenarios[name].cases}
+    assert named <= {*scenarios, *cases}

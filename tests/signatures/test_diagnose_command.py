@@ -90,8 +90,16 @@ def test_a_programs_own_error_is_shown_as_such(diagnose):
         ("OSError: [Errno 116] Stale file handle\n", None),
         (TRACEBACK + OOM, None),
         (TRACEBACK + "step\n" * 200, None),
+        ("step\n2025-03-01 12:00:00 - solver - ERROR - no convergence\nclosing\n", 2),
+        ("2025-03-01 12:00:00 - solver - ERROR - bad sample\n" + "step\n" * 20, None),
+        ("summary: WARNING: 2, ERROR: 0\n", None),
+        ("step\nfree(): invalid pointer\n", 2),
+        ("Program received signal SIGFPE: Floating-point exception\n#0  0x14 in ???\n", 1),
     ],
-    ids=["after a finding", "in a long log", "named", "explained", "survived"],
+    ids=[
+        *("after a finding", "in a long log", "named", "explained", "survived"),
+        *("logged last", "logged earlier", "counted", "from the C library", "a signal"),
+    ],
 )
 def test_the_last_error_is_given_unless_it_is_explained_or_was_survived(log, line):
     errors = slurmfault.diagnose(text=log).last_errors

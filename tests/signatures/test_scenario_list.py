@@ -1,10 +1,12 @@
 """`slurmfault list`, and the index of the scenarios."""
 
+import ast
 import json
 from pathlib import Path
 
 import pytest
 
+from slurmfault import diagnose
 from slurmfault._cli import _scenario_index, main
 from slurmfault._cli._scenarios import GROUPS, by_name
 
@@ -22,6 +24,13 @@ def test_every_readme_names_its_folder_and_ends_in_a_group():
         assert scenario.group in GROUPS, (
             f"End scenarios/{name}/README.md with '**Group.** NAME', one of {', '.join(GROUPS)}"
         )
+
+
+def test_every_case_has_a_reproduction_and_a_mitigation():
+    for scenario in by_name().values():
+        for name, case in scenario.cases.items():
+            for role in ("@scenario.reproduces", "@scenario.mitigation"):
+                assert role in ast.unparse(case), f"{scenario.name} {name} has no {role}"
 
 
 def test_the_index_is_current():
@@ -66,3 +75,19 @@ def test_a_search_without_a_result_says_what_to_try(capsys):
 def test_reproduce_refuses_a_case_that_the_scenario_lacks(capsys):
     assert main(["reproduce", "oom_kill", "java"]) == 2
     assert "has no cases" in capsys.readouterr().err
+
+
+def test_reproduce_suggests_the_case_that_was_meant(capsys):
+    assert main(["reproduce", "submission_refused", "partiton"]) == 2
+    assert "'partition'" in capsys.readouterr().err
+
+
+def test_the_command_that_diagnose_gives_shows_that_failure_and_its_fix(capsys):
+    (finding,) = diagnose(text="sbatch: error: invalid partition specified: gpu").findings
+
+    assert main([*finding.reproduce.split()[1:], "--json"]) == 0
+
+    failure, fix = json.loads(capsys.readouterr().out)["tests"]
+    assert "invalid partition specified" in failure["commands"][0]["stderr"]
+    assert (fix["role"], fix["jobs"][0]["state"]) == ("mitigation", "COMPLETED")
+    assert "::TestPartition::" in fix["test"]

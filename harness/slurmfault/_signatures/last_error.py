@@ -22,6 +22,8 @@ _ERRORS = (
           | thread\ '.*'.*\ panicked\ at | .*\bAssertion\ .*\ failed
           | (?!s(?:run|batch|alloc):|slurmstepd)[\w./+-]+(?::\d+)*:\ (?:fatal\ )?error:[ ]
           | \S+:\ line\ \d+:\ \S | \S+:\ can't\ open\ file
+          | (?:free|malloc|realloc|munmap_chunk)\(\):\ \w | double\ free\ or | corrupted\ size
+          | .*(?:Memory\ access\ fault\ by\ GPU|aborting\ with\ error\ :\ HSA)
         )""",
         re.VERBOSE,
     ),
@@ -29,10 +31,14 @@ _ERRORS = (
         r"""srun:\ error:\ \S+:\ tasks?\ [\d,-]+:\ (?:Exited|Aborted) | Execution\ halted
           | make.*:\ \*\*\*\  | .*(?:MPI_ABORT\ was|called\ MPI_Abort|::Abort|CUDA\ error)
           | .*(?:non-zero\ exit\ (?:status|code)|failed\ with\ exit.code|error\ exit\ status)
+          | .*(?:Program\ received\ signal|\]\ Signal:\ \w|because\ a\ job\ execution\ failed)
           | Aborted\b""",
         re.VERBOSE,
     ),
 )
+# Programs log such lines and carry on, so one counts only at the very end.
+_LOGGED_ERROR = re.compile(r"(?:\S+ ){0,5}?\W{0,2}(?:ERROR|FATAL|CRITICAL)\b(?! ?[:=] ?0)")
+_MOST_ROWS_AFTER_LOGGED = 10
 _ONLY_PASSES_IT_ON = re.compile(
     r"ChildFailedError|CalledProcessError|torch\.distributed\.elastic|LD_PRELOAD|\bignored\b"
 )
@@ -51,6 +57,8 @@ def last_error(window: Window) -> LastError | None:
     numbered = list(zip(window.line_numbers, window.rows, strict=False))[-_MOST_ROWS_AFTER:]
     messages = [(line, message_of(row)) for line, row in reversed(numbered)]
     matches = [(line, text) for error in _ERRORS for line, text in messages if error.match(text)]
+    last_few = messages[:_MOST_ROWS_AFTER_LOGGED]
+    matches += [(line, text) for line, text in last_few if _LOGGED_ERROR.match(text)]
     if not matches:
         return None
     line, text = next((m for m in matches if not _ONLY_PASSES_IT_ON.search(m[1])), matches[0])

@@ -26,10 +26,11 @@ _INTRODUCTION = """\
 These are the ids that [`slurmfault diagnose`](diagnose.md) and `job.signatures` report. An id is
 never renamed, but a release may make it match more.
 
-Of the {total} log signatures, {proved} are **proved**: a test makes Slurm or a real program print
-the message on the cluster. The rest are **seen in logs only**. The mark is about the message,
-not the advice. Advice comes from public threads and Slurm's documentation, and only a scenario
-tests it. "Unconfirmed" marks a fix that threads suggest and nobody there reported on.
+Of the {total} log signatures, {proved} are **proved**: a [scenario](../scenarios/README.md)
+makes Slurm or a real program print the message on the cluster, and tests a fix. The rest are
+**seen in logs only**, since they need GPUs, CPU binding or a license server. Advice that no
+scenario tests comes from public threads and Slurm's documentation.
+"Unconfirmed" marks a fix that threads suggest and nobody there reported on.
 """
 
 

@@ -1,0 +1,2 @@
+#!/bin/bash
+make --silent && cat report.txt

@@ -1,0 +1,5 @@
+#!/bin/bash
+set -e
+source "$(conda info --base)/etc/profile.d/conda.sh"
+conda activate ./analysis
+echo "active: ${CONDA_PREFIX##*/}"

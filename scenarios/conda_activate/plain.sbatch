@@ -1,0 +1,4 @@
+#!/bin/bash
+set -e
+conda activate ./analysis
+echo "active: ${CONDA_PREFIX##*/}"

@@ -1,0 +1,2 @@
+#!/bin/bash
+srun python3 lookup.py table.bin

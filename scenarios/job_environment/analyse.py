@@ -1,0 +1,3 @@
+import stats
+
+print("mean", stats.mean([1, 2, 6]))

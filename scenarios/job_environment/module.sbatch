@@ -1,0 +1,4 @@
+#!/bin/bash
+set -e
+module load "$1"
+python -c 'print("started")'

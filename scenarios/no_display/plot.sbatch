@@ -1,0 +1,2 @@
+#!/bin/bash
+python plot.py

@@ -1,0 +1,3 @@
+#!/bin/bash
+#SBATCH --cpus-per-task=40
+python3 pool.py

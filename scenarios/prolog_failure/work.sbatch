@@ -1,0 +1,3 @@
+#!/bin/bash
+#SBATCH --requeue
+echo "ran on $SLURMD_NODENAME"

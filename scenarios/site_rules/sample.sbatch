@@ -1,0 +1,2 @@
+#!/bin/bash
+echo "sample ${1:-$SLURM_ARRAY_TASK_ID} done"

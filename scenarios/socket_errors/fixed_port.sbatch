@@ -1,0 +1,2 @@
+#!/bin/bash
+python3 serve.py 29500

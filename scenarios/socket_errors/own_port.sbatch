@@ -1,0 +1,2 @@
+#!/bin/bash
+python3 serve.py $((20000 + SLURM_JOB_ID % 10000))

@@ -1,0 +1,3 @@
+#!/bin/bash
+#SBATCH --exclusive
+python3 record.py results.db

@@ -1,0 +1,2 @@
+#!/bin/bash
+./count.sh

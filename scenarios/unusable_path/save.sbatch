@@ -1,0 +1,4 @@
+#!/bin/bash
+set -e
+mkdir -p "$SCRATCH/results"
+bash count.sh | tee "$SCRATCH/results/count.txt"

@@ -1,0 +1,4 @@
+#!/bin/bash
+set -eu
+source ./samples.sh
+echo "samples: $SAMPLES"

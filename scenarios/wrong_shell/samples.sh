@@ -1,0 +1,1 @@
+SAMPLES="liver kidney"
