@@ -1,0 +1,2 @@
+#!/bin/bash
+srun "$@" echo "work done"
