@@ -3,7 +3,6 @@
 import argparse
 import os
 import random
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -71,7 +70,9 @@ def measure(command: list[str], expected: bytes) -> tuple[float, float]:
     """Return the CPU time in seconds, and the peak resident memory in MB."""
     # GNU grep stops at the first match if its output is /dev/null.
     with tempfile.TemporaryFile() as output:
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
+        to_output = [(os.POSIX_SPAWN_DUP2, output.fileno(), 1)]
+        child = os.posix_spawnp(command[0], command, os.environ, file_actions=to_output)
+        _, status, usage = os.wait4(child, 0)
         output.seek(0)
         if status or expected not in output.read():
             raise SystemExit(f"{command} failed, or missed the log's last line")

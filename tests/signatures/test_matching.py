@@ -236,6 +236,13 @@ def test_a_step_that_a_task_brought_down_is_shown_at_that_tasks_line(reason):
         ("error: execve(): /spool/job1/slurm_script: No such file or directory", "#!", "--export"),
         ("job.sh: 4: source: not found", "#!/bin/bash", "--export"),
         ('Cannot run program "sbatch": error=2, No such file or directory', "login", "--export"),
+        (
+            'Cannot run program "sbatch" (in directory "/w"): error=2, No such file or directory',
+            "login",
+            "--export",
+        ),
+        ("srun: error: execve(): fit: No such file or directory", "--export=ALL", "login"),
+        ("7 PD (launch failed requeued held)", "scontrol release", "Wait"),
         ("Unable to create step for job 7: More processors requested", "SLURM_*", "--overlap"),
         ("srun: error: cannot find mpi plugin for mpi/pmix", "from that list", "--mpi=pmix"),
     ],

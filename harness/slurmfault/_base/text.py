@@ -1,13 +1,16 @@
 """Text that other programs wrote: its encoding, its escape codes, and how to show it safely."""
 
 import re
+from collections import Counter
 from typing import AnyStr
 
 # A code that was cut short has no final letter, and must not take the next word's first.
 _ESCAPE = re.compile(
     rb"\x1b(?:\[[0-9;?]*(?:[mK]|[A-Zhl](?![a-z]))?|\][^\x07\x1b\r\n]*(?:\x07|\x1b\\)|\(B)"
 )
-_COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
+# Codes come in runs, such as the reset that ends a line and the colour that starts the next.
+_COLOURS = re.compile(rb"(?:\x1b\[[0-9;]*m\n?)+")
+_BLANK = bytes(byte if byte == ord("\n") else 0 for byte in range(256))
 _SAMPLED_FOR_COLOURS = 2048
 _FEW_COLOURS = 8
 # In order of preference. Given more to choose from, the library takes colourful ASCII for them.
@@ -38,13 +41,20 @@ def blank_escapes(text: bytes) -> bytes:
     """Remove escape codes, or overwrite them with NULs where that is much quicker."""
     if b"\x1b" not in text:
         return text
-    colours = set(_COLOUR.findall(text, 0, _SAMPLED_FOR_COLOURS))
-    if len(colours) <= _FEW_COLOURS:  # a log repeats a few codes, and replace beats the pattern
-        blanked = text
-        for colour in colours:
-            blanked = blanked.replace(colour, bytes(len(colour)))
-        if b"\x1b" not in blanked:
+    sample = Counter(_COLOURS.findall(text, 0, _SAMPLED_FOR_COLOURS))
+    repeated = sorted((run for run, count in sample.items() if count > 1), key=len, reverse=True)
+    if len(repeated) > _FEW_COLOURS:
+        return without_escapes(text)
+    blanked = text
+    for run in repeated:  # a log repeats a few codes, and replace beats the pattern
+        blanked = blanked.replace(run, run.translate(_BLANK))
+    for _ in range(_FEW_COLOURS):  # such as the first and the last of the text
+        start = blanked.find(b"\x1b")
+        if start < 0:
             return blanked
+        if not (code := _COLOURS.match(blanked, start)):
+            break
+        blanked = blanked[:start] + code[0].translate(_BLANK) + blanked[code.end() :]
     return without_escapes(text)
 
 

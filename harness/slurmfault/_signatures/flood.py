@@ -14,26 +14,34 @@ class Flood:
     """The rows that have the same phrases as a sample row."""
 
     def __init__(self, search: PhraseSearch, phrases: tuple[int, ...], sample: bytes) -> None:
-        self._own = [search.literals[index] for index in phrases]
+        own = [search.literals[index] for index in phrases]
         known = {*phrases, *search.ignored}
         self._others = compile_literals(search.literals, known, hyperscan.HS_FLAG_SINGLEMATCH)
-        self._longest_run = max(_runs(self._own, sample), key=len)
+        self._longest_run = max(_runs(own, sample), key=len)
+        self._outside_run = [text for text in own if text not in self._longest_run]
+        in_run = [text for text in own if text in self._longest_run]
+        self._in_run = compile_literals(in_run, flags=hyperscan.HS_FLAG_SINGLEMATCH)
 
     def count(self, window: Window) -> int | None:
         """Return how many of the window's own rows these are, or None if it has anything else."""
-        if not window.has_a_row_per_line:
+        if not window.has_a_row_per_line or _occurs(self._others, window.flat):
             return None
-        other_matches: list[object] = []
-        self._others.scan(window.flat, lambda *match: other_matches.append(match))
-        if other_matches:
-            return None
-        _, *after_each = window.normalized.split(self._longest_run)
+        between = window.normalized.split(self._longest_run)
+        after_each = between[1:]
         if not all(map(contains, after_each, repeat(_LINE_FEED))):  # twice in one row
             return None
+        if _occurs(self._in_run, b"\0".join(between).replace(b"\n", b"")):
+            return None
         # Each such row has each phrase, so equal counts leave none elsewhere.
-        if any(window.flat.count(text) != len(after_each) for text in self._own):
+        if any(window.flat.count(text) != len(after_each) for text in self._outside_run):
             return None
         return len(after_each) - sum(self._longest_run in text for text in window.context())
+
+
+def _occurs(phrases: hyperscan.Database, text: bytes) -> bool:
+    matches: list[object] = []
+    phrases.scan(text, lambda *match: matches.append(match))
+    return bool(matches)
 
 
 def _runs(phrases: list[bytes], sample: bytes) -> list[bytes]:

@@ -18,8 +18,10 @@ from slurmfault._signatures.search import Hit, PhraseSearch, Window, windows
 _SETTLED_AFTER = 100
 _AMBIGUOUS_SETTLED_AFTER = 500
 _MOST_REMEMBERED = 5000
-# Compiling another search costs as much as visiting some tens of thousands of rows.
-_VISITS_PER_COMPILATION = 10_000
+# Compiling another search costs as much as visiting this many rows.
+_VISITS_PER_COMPILATION = 2000
+# Dropping a phrase from the search can hide a failure, so that waits for a longer flood.
+_VISITS_BEFORE_IGNORING = 10_000
 
 
 @dataclass
@@ -186,15 +188,15 @@ class _LogPass:
         return settled
 
     def _prepare_for_more(self, window: Window, hits: list[Hit], last: _Verdict | None) -> None:
-        may_compile = self._visits >= _VISITS_PER_COMPILATION
-        if may_compile and (ignored := self._ignorable()) != self._search.ignored:
+        may_ignore = self._visits >= _VISITS_BEFORE_IGNORING
+        if may_ignore and (ignored := self._ignorable()) != self._search.ignored:
             self._use(PhraseSearch(self._search.literals, ignored))
             self._visits = 0
             return
         _, phrases, end = hits[-1]
         if not last or not last.shown or last.resolved or any(hit[1] != phrases for hit in hits):
             return
-        if may_compile and phrases not in self._floods:
+        if self._visits >= _VISITS_PER_COMPILATION and phrases not in self._floods:
             self._floods[phrases] = Flood(self._search, phrases, window.normalized_row(end))
             self._visits = 0
         if phrases in self._floods:
