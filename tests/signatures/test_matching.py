@@ -167,6 +167,14 @@ def test_a_flood_is_counted_as_if_each_line_had_been_read(odd_one):
     assert [find(content, size) for size in (4097, 50_000)] == [in_one_window] * 2
 
 
+def test_a_longer_phrase_is_found_inside_a_flood_of_its_own_end():
+    flood = "".join(f"job.sh: line {n}: fit: command not found\nstep\n" for n in range(15000))
+
+    causes = causes_in(flood + "job.sh: line 2: module: command not found\n" + flood)
+
+    assert causes == ["command-not-found", "module-unavailable"]
+
+
 def test_a_new_cause_is_not_lost_among_repeats_of_a_similar_one():
     log = "cp: error writing 'a': Argument list too long\n" * 3000
     log += "\n" * 20 + "bash: /bin/ls: Argument list too long\n"

@@ -12,8 +12,8 @@ from typing import IO, Any
 
 from slurmfault._base.text import encoding_of
 
-# Below the 128 KB from which malloc maps fresh pages for every copy of a chunk.
-CHUNK_SIZE = 96 * 1024
+# Each chunk has a fixed cost, but the copies of a much larger one fall out of the CPU's cache.
+CHUNK_SIZE = 192 * 1024
 LONGEST_ROW = 4096
 
 _SAMPLED = 16 * 1024
