@@ -20,6 +20,7 @@ from slurmfault._slurm.shell import Result
 from slurmfault._timeline.schedule import describe
 from slurmfault._trials.results import Expectation
 from slurmfault._trials.run import Chain, File, FirstFault, JobKey, JobRun, Run, chains
+from slurmfault._trials.runner import _RenewedDeadline
 from slurmfault._trials.trace import LOAD, PRINT, START, Event, common_glob, saves_in
 
 RIGHT = {"/answer": File("a", "a", "21\n", 3)}
@@ -417,3 +418,16 @@ def test_advice_says_what_was_seen(verdict, fault, acts, seen):
 
     assert seen in advice
     assert ("--requeue" in advice) == (not acts)
+
+
+@pytest.mark.parametrize(("ended", "has_hung"), [(1, True), (2, False), (5, True)])
+def test_a_trial_has_not_hung_while_the_clean_runs_tasks_keep_ending(ended, has_hung, monkeypatch):
+    now = 0
+    monkeypatch.setattr("time.monotonic", lambda: now)
+    deadline = _RenewedDeadline(10, jobs=3)
+    deadline.note_ended(1)
+
+    now = deadline.seconds
+    deadline.note_ended(ended)
+
+    assert deadline.passed == has_hung

@@ -155,7 +155,7 @@ class Checker:
         baseline = self.baseline.run
         # The baseline's time was measured, so it needs no stretching for a slow machine.
         seconds = (2 + faults) * baseline.seconds / slowdown() + faults * _RECOVERY_SECONDS
-        run = self._runner.run(self.fit, seconds, plan.arm)
+        run = self._runner.run(self.fit, seconds, plan.arm, len(baseline.jobs))
         assert self._known
         verdict, reason = verdicts.judge(
             run, baseline, self._known[1], self.request.progress, kills=bool(kind and kind.kills)

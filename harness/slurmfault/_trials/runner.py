@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 import threading
+import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -69,6 +70,18 @@ class TrialContext:
 Arm = Callable[[TrialContext], object]
 
 
+class _RenewedDeadline(Deadline):
+    """A long array has not hung while its tasks keep ending, even on a busy machine."""
+
+    def __init__(self, seconds: float, jobs: int) -> None:
+        super().__init__(seconds)
+        self._jobs, self._ended = jobs, 0
+
+    def note_ended(self, ended: int) -> None:
+        if self._ended < ended < self._jobs:
+            self._ended, self._end = ended, time.monotonic() + self.seconds
+
+
 class Runner:
     """Several threads may run at once."""
 
@@ -79,7 +92,8 @@ class Runner:
         self.old_outputs: Collection[str] = ()
         """Files of the folder that a clean run writes. An old copy must not pass for a result."""
 
-    def run(self, fit: FittedSite, seconds: float, arm: Arm | None = None) -> Run:
+    def run(self, fit: FittedSite, seconds: float, arm: Arm | None = None, jobs: int = 0) -> Run:
+        """Until `jobs` jobs or array tasks have ended, each that ends earns `seconds` anew."""
         with self._clusters.borrowed(fit) as cluster:
             problems = self._install_job_files(cluster, fit)
             env = {**fit.stand_ins.variables, **self._request.env}
@@ -91,7 +105,7 @@ class Runner:
                 arm(trial)
             began, run = cluster.session.journal.now(), Run(setup_problems=problems)
             try:
-                self._submit_and_wait(trial, run, Deadline(seconds))
+                self._submit_and_wait(trial, run, _RenewedDeadline(seconds, jobs))
             finally:
                 for timer in trial.timers:
                     timer.cancel()
@@ -153,7 +167,7 @@ class Runner:
         complaints = dict.fromkeys("".join(printed).splitlines())
         return [f"A stand-in for the site could not be made: {line}" for line in complaints]
 
-    def _submit_and_wait(self, trial: TrialContext, run: Run, deadline: Deadline) -> None:
+    def _submit_and_wait(self, trial: TrialContext, run: Run, deadline: _RenewedDeadline) -> None:
         tracker = trial.session.tracker
         shell = Shell(command=shlex.join(self._request.command), env=trial.env, user=USER)
         try:
@@ -167,6 +181,7 @@ class Runner:
             records = [record for job in tracker.job_ids() for record in tracker.records(job)]
             live = [record for record in records if not tracker.is_final(record)]
             tracker.on_wait(not live)
+            deadline.note_ended(len(records) - len(live))
             # Seen twice: a job's last act may have been to submit or to release another.
             if (
                 all(record.reason.startswith(_WAITS_FOR_EVER) for record in live)
