@@ -112,6 +112,7 @@ def test_a_scripts_own_arguments_are_not_options():
         ("cd $HOME/thesis", "made ~/thesis a link to the copy of the folder"),
         ("cat /data/p/job.sbatch", "made /data/p a link to the copy of the folder"),
         ("#SBATCH --image a/b:1 -t 5", "ignored --image a/b:1"),
+        ("#SBATCH --container-image a.sqsh", "ignored --container-image a.sqsh"),
         ("ibrun ./model", "a stand-in for ibrun starts its ranks with srun"),
         ("srun .venv/bin/python a.py", ".venv/bin/python is the cluster's python3"),
         ("ls ${SLURM_TMPDIR:-.}", "set SLURM_TMPDIR=/tmp"),

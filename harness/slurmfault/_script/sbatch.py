@@ -50,7 +50,9 @@ _KNOWN = {
 }
 _ALIASES = {"tasks-per-node": "ntasks-per-node", "workdir": "chdir"}
 # Of the options that sites' plugins add, those known to take a value.
-_PLUGIN_VALUES = re.compile(r"image|volume|module|uenv|view|environment|container-(image|mounts)")
+_PLUGIN_VALUES = re.compile(
+    r"image|volume|module|uenv|view|environment|container-(image|mounts|name|workdir|env|save)"
+)
 # SBATCH_NAME stands for --name, but for these.
 _VARIABLES = {"ARRAY_INX": "array", "MEM_PER_NODE": "mem", "TIMELIMIT": "time"}
 _VARIABLES |= {"BURST_BUFFER": "bb", "CPU_FREQ_REQ": "cpu-freq", "REQ_SWITCH": "switches"}
@@ -106,6 +108,8 @@ def is_of_a_plugin(option: Option) -> bool:
     """Whether Slurm itself has no such option, nor one that it could be a misspelling of."""
     if len(option.name) < 2 or any(known.startswith(option.name) for known in _KNOWN):
         return False
+    if _PLUGIN_VALUES.fullmatch(option.name) or option.name.startswith("container-"):
+        return True  # although Slurm has a --container-id
     import difflib  # here, since each call of sbatch in a check loads this file
 
     return not difflib.get_close_matches(option.name, _KNOWN, n=1, cutoff=0.8)
