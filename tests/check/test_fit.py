@@ -1,6 +1,7 @@
 """From scripts to a site, with no cluster."""
 
 import io
+import subprocess
 import tarfile
 
 import pytest
@@ -11,6 +12,7 @@ from slurmfault._check.remedies import for_submission, remedies
 from slurmfault._script import sbatch
 from slurmfault._trials import folder
 from slurmfault._trials.data import Data
+from slurmfault._trials.fitting.programs import programs_for
 from slurmfault._trials.fitting.stand_ins import MAPPED
 from slurmfault._trials.sbatch_wrapper import fewer_nodes, tasks_to_throttle
 
@@ -256,6 +258,7 @@ def test_only_a_large_array_is_throttled(array, size):
         ("execve(): /opt/qe/pw: No such file or directory", "--stand-in /opt/qe/pw=COMMAND"),
         ("job: line 3: g++: command not found", "--apt g++"),
         ("job: line 3: cd: run1: No such file or directory", "--folder"),
+        ("job: line 3: ../runs.txt: Permission denied", "--folder .. --"),
         ("cat: /data/b.bin: No such file or directory", "--map /data=inputs"),
     ],
 )
@@ -292,3 +295,14 @@ def test_data_is_packed_with_its_links_followed(checked, tmp_path):
     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
         files = {m.name: archive.extractfile(m).read() for m in archive if m.isfile()}
     assert files == {"0/b": b"two" * 200, "0/deep/a": b"one"}
+
+
+@pytest.mark.parametrize(
+    ("words", "status"), [("exec a.sif true", 0), ("pull a.sif", 0), ("a.sif true", 255)]
+)
+def test_the_stand_in_for_a_container_runtime_refuses_an_image_without_a_verb(words, status):
+    text = programs_for({"singularity"}, [])["singularity"].text
+
+    done = subprocess.run(["bash", "-c", text, "runtime-stand-in", *words.split()])
+
+    assert done.returncode == status

@@ -19,7 +19,8 @@ _NO_PROGRAM = re.compile(
     r"|can't open file '(\S+\.py)': .Errno 2"
 )
 _NO_LOG = re.compile(r"Could not open std(?:out|err) file '?(.+?)'?: '?([^'\n]+)")
-_NO_FOLDER = re.compile(r"cd: (?!/)(.+): No such file")
+_OUTSIDE = re.compile(r"""[\s'](\.\./[^\s']+?)'?: (?:No such file|Permission denied)""")
+_NO_FOLDER = re.compile(r"cd: (?!/|\.\./)(.+): No such file")
 _NO_PATH = re.compile(
     r"""(?:^|[\s'"\u2018])(/[\w.+@/-]+)['"\u2019]?: No such file"""
     r"|No such file or directory: '(/.+?)'"
@@ -78,6 +79,11 @@ def _remedies(log: str, names: Collection[str]) -> Iterator[str]:
         yield f"The library {name} is missing. Bring its package with --conda or --apt."
     for path in _NO_FOLDER.findall(log):
         yield f"There is no folder {path}. Make it, or name the one to submit from with --folder."
+    if outside := _OUTSIDE.search(log):
+        yield (
+            f"{outside[1]} is outside the folder that was copied. Copy its parent: "
+            "--folder .. -- bash -c 'cd FOLDER && sbatch SCRIPT'"
+        )
     if "Read-only file system" in log:
         yield "The job writes where it may only read. If that path came by --data, use --map."
     for path, why in _NO_LOG.findall(log):

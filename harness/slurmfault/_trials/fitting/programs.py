@@ -80,7 +80,11 @@ skip_options() {
 }
 skip_options "$@"
 if [ "$runtime" != shifter ]; then
-    case ${rest[0]} in exec | run) ;; *) exit 0 ;; esac
+    case ${rest[0]} in
+        exec | run) ;;
+        *[!a-z-]*) echo "$runtime needs exec or run before ${rest[0]}." >&2; exit 255 ;;
+        *) exit 0 ;;
+    esac
     skip_options "${rest[@]:1}"
     rest=("${rest[@]:1}")
 fi
