@@ -1,0 +1,3 @@
+from model import Line, trainer
+
+trainer().fit(Line())
