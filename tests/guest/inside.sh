@@ -11,7 +11,9 @@ install -d -o tester /var/tester /var/tester/checkout /var/tester/evidence
 cd /var/tester/checkout
 SLURMFAULT_ENGINE=$(cat /share/engine)
 export SLURMFAULT_ENGINE
-as_tester() { setpriv --reuid tester --regid tester --init-groups env HOME=/var/tester "$@"; }
+as_tester() {
+    setpriv --reuid tester --regid tester --init-groups env HOME=/var/tester USER=tester "$@"
+}
 as_tester tar -x < /share/checkout.tar
 
 # Unpacking an image takes minutes under emulation. So the engine loads one with the real image's
@@ -24,6 +26,10 @@ else
     systemctl start "user@$(id -u tester)" # as a login does
     XDG_RUNTIME_DIR=/run/user/$(id -u tester)
     export XDG_RUNTIME_DIR
+    # In its user namespace, Podman could not bind a store with that mount in it.
+    as_tester mkdir -p /var/tester/.config/containers
+    printf '%s\n' '[storage]' 'driver = "overlay"' '[storage.options.overlay]' \
+        'skip_mount_home = "true"' > /var/tester/.config/containers/storage.conf
     image=$(as_tester podman load --quiet < /share/image.tar | sed 's/^Loaded image: //')
     ids=/proc/$(cat "$XDG_RUNTIME_DIR/libpod/tmp/pause.pid")/ns/user
     mount -o "ro,X-mount.idmap=$ids" /dev/vdb "$(layer as_tester podman)"
