@@ -81,7 +81,8 @@ def _engine_checks(about: engine.About, info: dict[str, Any]) -> Iterator[_Check
             "This engine limits no memory, so --mem is not enforced.\n  slurmfault itself kills "
             "the largest process of a host that passes Site.host_memory_mb.",
         )
-    elif not info["SwapLimit"]:
+    # On cgroup v2 Podman limits swap, whatever it says of that.
+    elif not (info["SwapLimit"] or (about.is_podman and about.cgroup == 2)):
         hint = "The kernel cannot limit swap, so a job may swap where it should be killed."
         yield _Check("swap", "limited", f"{hint}\n  Boot with swapaccount=1, or turn swap off.")
 

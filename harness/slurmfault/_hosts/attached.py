@@ -16,7 +16,7 @@ class Attached(io.RawIOBase):
 
     def __init__(self, client: engine.Client, container: str) -> None:
         streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-        self._attached = client.api.attach_socket(container, params=streams)
+        self._attached: Any = client.api.attach_socket(container, params=streams)
         self._socket = getattr(self._attached, "_sock", self._attached)
         self._socket.settimeout(None)
         self._left_in_frame = 0
@@ -27,7 +27,10 @@ class Attached(io.RawIOBase):
         self._socket.sendall(data)
 
     def close(self) -> None:
-        engine.hang_up(self._attached)
+        # The garbage collector calls this again, and from Python 3.13 prints any error.
+        if attached := self._attached:
+            self._attached = None
+            engine.hang_up(attached)
 
     def readable(self) -> bool:
         return True
