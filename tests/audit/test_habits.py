@@ -1,12 +1,12 @@
 """Small clients with one habit each, under the fault that shows it. `make heavy` tries them all."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from slurmfault._audit.auditor import Auditor
-from slurmfault._audit.baseline import Baseline
 from slurmfault._audit.kinds import KINDS
 from slurmfault._trials.request import Request
 
@@ -26,8 +26,8 @@ def request_for(habit):
 @functools.cache
 def auditor_of(habit):
     auditor = Auditor(request_for(habit), patience=4, slurm=None)
-    clean = auditor._clean_run()  # one is enough, as these clients always do the same
-    auditor._baseline = Baseline(clean, clean)
+    with ThreadPoolExecutor(1) as pool:
+        auditor.run_cleanly(pool, times=1)
     return auditor
 
 
@@ -72,6 +72,7 @@ def test_a_bad_habit_is_found(habit, fault, verdict):
     [
         ("Careful", "preempt-cancel", "correct"),
         ("Careful", "interrupt", "gave-up"),
+        ("TrustsTheQueue", "late-output", "correct"),  # it never looks, and the result is there
         ("CancelsBeforeItRetries", "sbatch-timeout", "correct"),
         heavy("Sacct", "accounting-outage", "correct"),
         heavy("SlowPoller", "time-limit", "correct"),

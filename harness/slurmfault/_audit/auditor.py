@@ -3,8 +3,9 @@
 import contextlib
 import dataclasses
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Executor
+from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from typing import TypeVar
 
 from slurmfault._audit.baseline import Baseline
 from slurmfault._audit.history import ClientRun
@@ -26,6 +27,8 @@ from slurmfault._trials.folder import Folder
 from slurmfault._trials.request import Request
 
 PATIENCE = 60
+
+_T = TypeVar("_T")
 
 
 class Auditor:
@@ -52,12 +55,15 @@ class Auditor:
             raise UsageError("This audit is not running. Use it inside its `with` block.")
         return self._baseline
 
-    def run_cleanly(self, pool: Executor) -> Baseline:
-        """Raises `UsageError` for a client that does not work even so."""
+    def run_cleanly(self, pool: Executor, times: int = 2) -> Baseline:
+        """Raises `UsageError` for a client that does not work even so.
+
+        One run is enough only for a client whose results and jobs are known never to vary.
+        """
         self._is_closed = False
-        first, second = (run.result() for run in [pool.submit(self._clean_run) for _ in range(2)])
+        runs = list(as_done([pool.submit(self._clean_run) for _ in range(times)]))
         self._baseline = Baseline(
-            first, second, Leeway(self.request.tolerance, self.request.ignore)
+            runs[0], runs[-1], Leeway(self.request.tolerance, self.request.ignore)
         )
         return self._baseline
 
@@ -67,9 +73,15 @@ class Auditor:
         if obstacle := kind.obstacle(baseline, self._site):
             return Trial(fault=fault, verdict="not-tested", reason=obstacle)
         config = dict(Settings(self._site.config.items()) | kind.config)
-        with self._cluster(dataclasses.replace(self._site, config=config, **kind.site)) as cluster:
-            supervisor = Supervisor(cluster.timeline, self.request, baseline, self.patience)
-            run = supervisor.supervise(kind.script)
+        try:
+            site = dataclasses.replace(self._site, config=config, **kind.site)
+            with self._cluster(site) as cluster:
+                supervisor = Supervisor(cluster.timeline, self.request, baseline, self.patience)
+                run = supervisor.supervise(kind.script)
+        except UsageError as error:  # the user's site does not allow this fault
+            if self._is_closed:
+                raise
+            return Trial(fault=fault, verdict="not-tested", reason=str(error))
         verdict, reason = judge(run, baseline, slowdown())
         return Trial(fault=fault, verdict=verdict, reason=reason, run=run)
 
@@ -121,6 +133,14 @@ class Auditor:
             with self._lock:
                 self._clusters.discard(cluster)
             _stop(cluster)
+
+
+def as_done(futures: Iterable[Future[_T]]) -> Iterator[_T]:
+    """Ctrl-C may reach another thread, and Python acts on it only when this one wakes."""
+    pending = set(futures)
+    while pending:
+        done, pending = wait(pending, timeout=0.5, return_when=FIRST_COMPLETED)
+        yield from (future.result() for future in done)
 
 
 def _problem(run: ClientRun) -> str:

@@ -95,7 +95,8 @@ def _first_batch(run: ClientRun) -> int:
 
 def _leaves_jobs(run: ClientRun) -> bool:
     def starts_later(task: Task) -> bool:
-        return task.started is not None and task.started > run.ended
+        # The start of a job that was first seen at its end is not known.
+        return task.started not in (None, task.ended) and (task.started or 0) > run.ended
 
     return not run.had_results_at_exit or any(
         task.outlives(run.ended + _WINDING_UP) or starts_later(task) for task in run.tasks

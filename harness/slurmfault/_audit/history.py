@@ -32,6 +32,11 @@ class Call:
         return self.command in SUBMITTING and not _SUBMIT_NOTHING.intersection(self.arguments[:1])
 
     @property
+    def signals(self) -> bool:
+        options = (word for word in self.arguments if word.startswith(("-s", "--si")))
+        return self.command == "scancel" and self.returncode == 0 and any(options)
+
+    @property
     def polls(self) -> bool:
         return any(self.command in commands for commands in POLLS.values())
 

@@ -65,6 +65,11 @@ def _await_mid_run(trial: Supervisor) -> None:
 
 @dataclass(frozen=True, repr=False)
 class _StalledController(Fault):
+    """Once it is healed, the job that it was asked for exists."""
+
+    def __repr__(self) -> str:
+        return "Stall('slurmctld')"
+
     def apply(self, context: FaultContext) -> None:
         context.tracker.refresh()
         before = context.tracker.job_ids()
@@ -219,6 +224,9 @@ def _job_purged(trial: Supervisor) -> None:
 @dataclass(frozen=True, repr=False)
 class _LateFiles(Fault):
     """The login host looks for each of a job's files just too soon, and keeps that answer."""
+
+    def __repr__(self) -> str:
+        return "a stale view on the login host"
 
     def apply(self, context: FaultContext) -> None:
         counts = itertools.count()

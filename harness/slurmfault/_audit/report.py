@@ -66,6 +66,7 @@ class Report:
         counts = Counter(trial.verdict for trial in self.worst_first())
         sections = [
             _wrapped("", self._clean_summary()),
+            *(_wrapped("In the folder's copy: ", text) for text in self.auditor.folder.adaptations),
             *(_wrapped("Note: ", note) for note in self.auditor.notes(self.baseline)),
             "\n".join(_wrapped(f"{fault:<19}{verdict:<15}", why) for fault, verdict, why in rows),
             *map(self._details, self.findings()),

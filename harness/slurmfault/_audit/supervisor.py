@@ -42,6 +42,9 @@ class _ScriptIsOver(Exception):
 class SlowJobs(Fault):
     """Hold each job at its first write, so that even a short one is still running."""
 
+    def __repr__(self) -> str:
+        return "a hold on each job's first write"
+
     def apply(self, context: FaultContext) -> None:
         def is_held(call: FileCall) -> bool:
             is_output = call.held.op != "open" or (call.held.writing and not call.is_log)
@@ -159,7 +162,8 @@ class Supervisor:
         with contextlib.suppress(FaultNeverFired):  # its injection says so too
             self.session.tracker.on_wait(False)
         self.tasks = self.jobs.tasks(news=sum(c.submits and bool(c.ended) for c in self.calls))
-        if any(call.command == "scancel" for call in self.calls):
+        is_ending = any(task.state in ("COMPLETING", "CANCELLED") for task in self.tasks)
+        if is_ending or any(call.signals for call in self.calls):
             self.release_jobs()  # or they could not end in good order
         self.on_each_look()
 
@@ -206,6 +210,9 @@ class Supervisor:
     def _see_what_is_left(self) -> None:
         """Slowed jobs stay so, or one that was left behind could end before it is noticed."""
         run, baseline = self.run, self._baseline
+        for injection in self._faults:  # a result that is late on the login host is still there
+            if self.timeline.lifecycle_of(injection).takes_calls:
+                injection.heal()
         self._collect_results()
         self._heal()
         self.session.tracker.refresh()

@@ -3,11 +3,11 @@
 import argparse
 import os
 import sys
-from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 
 from slurmfault._audit import reproducer
-from slurmfault._audit.auditor import PATIENCE, Auditor
+from slurmfault._audit.auditor import PATIENCE, Auditor, as_done
 from slurmfault._audit.kinds import KINDS
 from slurmfault._audit.report import Report
 from slurmfault._base import progress
@@ -115,11 +115,7 @@ def _request(args: argparse.Namespace) -> Request:
 def _run_trials(report: Report, names: list[str], pool: Executor) -> None:
     progress.say(f"a clean run takes {report.baseline.seconds:.1f} s")
     with progress.task(f"running {len(names)} trials", total=len(names)) as task:
-        pending = {pool.submit(report.auditor.trial, name) for name in names}
-        while pending:
-            # Ctrl-C may reach another thread, and Python acts on it only when this one wakes.
-            done, pending = wait(pending, timeout=0.5, return_when=FIRST_COMPLETED)
-            for trial in (future.result() for future in done):
-                report.trials.append(trial)
-                task.advance()
-                progress.say(f"[{task.done}/{task.total}] {trial.fault}: {trial.verdict}")
+        for trial in as_done(pool.submit(report.auditor.trial, name) for name in names):
+            report.trials.append(trial)
+            task.advance()
+            progress.say(f"[{task.done}/{task.total}] {trial.fault}: {trial.verdict}")

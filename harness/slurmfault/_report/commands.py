@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
@@ -36,7 +37,10 @@ def table(commands: Sequence[Command], timeline: Sequence[dict[str, Any]]) -> Ma
         if is_command:
             rows += (_row(c.seconds - began, _call(c, n), None) for c, n in repeats(list(group)))
         else:
-            rows += (_row(entry["seconds"] - began, None, _event(entry)) for entry in group)
+            # Slurm opens a log once for each stream.
+            alike = itertools.groupby(group, itemgetter("kind", "text"))
+            entries = (next(same) for _, same in alike)
+            rows += (_row(entry["seconds"] - began, None, _event(entry)) for entry in entries)
     if (excess := len(rows) - 2 * _ROWS_AT_EACH_END) > 0:
         gap = tag("tr", tag("td", f"{excess} rows are left out.", colspan=3))
         rows[_ROWS_AT_EACH_END:-_ROWS_AT_EACH_END] = [gap]

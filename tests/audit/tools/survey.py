@@ -1,4 +1,4 @@
-"""Audit the tools in tools.toml, and write the tables of docs/audit-results.md.
+"""Audit the tools in tools.toml, for the tables that table.py makes.
 
 Each verdict is added to verdicts.json. A trial is run only if that lacks its verdict, or with
 --repeat, if it has a finding that was seen only once. Delete an entry to have it run again.
@@ -63,13 +63,14 @@ def survey(tool, args):
     auditor = Auditor(request, args.patience, None)
     with ThreadPoolExecutor(args.jobs) as pool:
         try:
-            report = Report(auditor, auditor.run_cleanly(pool))
+            baseline = auditor.run_cleanly(pool, times=1)
             for trial in pool.map(auditor.trial, faults):
                 record(tool, trial)
-                report.trials.append(trial)
+                report = Report(auditor, baseline, [trial])
                 if args.evidence:
-                    page.write(report.as_page(), args.evidence / f"{tool}.html")
-                    (args.evidence / f"{tool}.json").write_text(json.dumps(report.as_json()))
+                    stem = args.evidence / f"{tool}-{trial.fault}"
+                    page.write(report.as_page(), stem.with_suffix(".html"))
+                    stem.with_suffix(".json").write_text(json.dumps(report.as_json()))
         finally:
             auditor.close()
 
