@@ -196,6 +196,10 @@ def test_a_poller_that_has_not_looked_since_gets_longer():
     assert patience(ONE_JOB, ONE_JOB.runs[0].calls, since=50, least=60) == 183
 
 
+def test_sbatch_wait_has_time_for_its_own_polls():
+    assert patience(ONE_JOB, [Call("sbatch", ["--wait"], 0)], since=50, least=1) > 3 * 32
+
+
 def test_a_fault_is_aimed_past_a_probe_at_the_first_result():
     opened = [Event(1, 2, 0, "open", path) for path in ("/shared/work/lock", OUT, "/shared/done")]
     tasks = task(1, "COMPLETED", 0, 0, 0.5), task(2, "COMPLETED", 1, 1, 11)

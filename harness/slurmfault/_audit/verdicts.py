@@ -20,6 +20,8 @@ GRACE = 5.0
 # Two copies of a job that overlap for less than this were a hand-over.
 _HAND_OVER = 2.0
 _SILENCES = 3
+# `sbatch --wait` polls unseen, and backs off to this.
+_SBATCH_WAIT_INTERVAL = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,8 @@ def patience(baseline: Baseline, calls: Sequence[Call], since: float, least: flo
     before = [call.began for call in calls if call.began <= since]
     after = [call.began for call in calls if call.began > since]
     silence = max(baseline.silence, longest_gap([*before, *after[:1]]))
+    if any(call.command == "sbatch" and call.ended is None for call in calls):
+        silence = max(silence, _SBATCH_WAIT_INTERVAL)
     # A clean run may have been too short to show that it polls, or how long it can sleep.
     return least * (1 if after else _SILENCES) + _SILENCES * silence
 
