@@ -171,6 +171,13 @@ def test_the_reason_names_every_finding():
     )
 
 
+def test_the_reason_says_when_a_job_outran_its_kill():
+    outran = run(task(1, "PREEMPTED", 0, 1, 5, was_cut_short=True))
+
+    assert "try a longer one" in judge(outran, ONE_JOB)[1]
+    assert "try a longer one" not in judge(run(*outran.tasks, SECOND), ONE_JOB)[1]
+
+
 def test_a_result_that_differs_between_clean_runs_need_only_be_there():
     unstable = Baseline(run(DONE, results=RIGHT), run(DONE, results=WRONG))
 

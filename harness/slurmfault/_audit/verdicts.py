@@ -71,6 +71,8 @@ def judge(run: ClientRun, baseline: Baseline, slowdown: float = 1) -> tuple[str,
     else:
         what = "the result is right" if baseline.has_results else "its jobs are done"
         verdict, reasons = "correct", [f"It exited with 0, and {what}."]
+        if any(task.was_cut_short for task in run.tasks) and len(run.tasks) <= baseline.most_tasks:
+            reasons.append("But the job finished its work despite the fault, so try a longer one.")
     return verdict, " ".join([*reasons, *run.remarks])
 
 

@@ -5,7 +5,7 @@ import submitit
 
 
 def square(number):
-    time.sleep(4)
+    time.sleep(20)  # it ignores SIGTERM, so a short job would finish before SIGKILL
     return number**2
 
 
