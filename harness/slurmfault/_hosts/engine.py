@@ -212,6 +212,9 @@ def build(client: Client, **options: Any) -> Iterator[dict[str, Any]]:
     if about(client).is_podman:
         # Its bridge would change the host's firewall.
         options |= {"network_mode": "host"}
+        # As root it would raise these to a million, which a root in a container may not do.
+        # The SDK has no argument for them, so they go with each of this client's requests.
+        api.params = {"ulimits": '["nofile=4096:4096", "nproc=4096:4096"]'}
     yield from api.build(rm=True, forcerm=True, decode=True, **options)
 
 
