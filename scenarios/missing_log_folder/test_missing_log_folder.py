@@ -31,7 +31,10 @@ def test_a_folder_from_another_cluster_leaves_no_log_at_all(cluster):
 
     assert_failed_without_a_trace(cluster, job)
     record = cluster.run(f"scontrol show job {job.id} | grep -E 'JobState|ExitCode|StdOut'")
-    assert "ExitCode=0:53" in record.stdout
+    assert f"ExitCode={'1:0' if cluster.slurm == '20.11' else '0:53'}" in record.stdout
+    # srun opens the file itself, so it can say what is wrong.
+    probe = cluster.run("srun --output=/scratch/project/logs/probe.out true")
+    assert "Could not open stdout file" in probe.stderr
 
 
 @scenario.non_fix

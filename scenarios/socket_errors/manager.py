@@ -1,6 +1,8 @@
-"""multiprocessing puts its sockets in $TMPDIR."""
+"""Listen on a socket in $TMPDIR, as Ray and multiprocessing do."""
 
-from multiprocessing.connection import Listener
+import socket
+import tempfile
 
-with Listener(family="AF_UNIX"):
+with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as server:
+    server.bind(f"{folder}/workers.socket")
     print("listening")
