@@ -9,8 +9,8 @@ cat > water.top <<'END'
 Water
 [ molecules ]
 END
-cat > md.mdp <<'END'
-nsteps = 8000
+cat > md.mdp <<END
+nsteps = ${STEPS:-8000}
 dt = 0.002
 coulombtype = reaction-field
 rcoulomb = 0.7

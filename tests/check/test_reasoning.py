@@ -29,7 +29,8 @@ RIGHT = {"/answer": File("a", "a", "21\n", 3)}
 def run_of(*acts, state="COMPLETED", results=RIGHT, **fields):
     """A number is a pause. "save X", "replace X", "load X", "fault" and "again" are as they say.
 
-    "flush N" writes to a file that stays open. Anything else is printed.
+    "flush N" writes to a file that stays open. "back-up X" reads the old X just before it
+    replaces it. Anything else is printed.
     """
     events, outputs, now, first_fault = [], [""], 0.0, None
 
@@ -43,11 +44,13 @@ def run_of(*acts, state="COMPLETED", results=RIGHT, **fields):
         verb, _, name = str(act).partition(" ")
         if not isinstance(act, str):
             now += act
-        elif verb in ("save", "replace"):
-            written = f"/{name}.tmp{number}" if verb == "replace" else f"/{name}"
+        elif verb in ("save", "replace", "back-up"):
+            written = f"/{name}" if verb == "save" else f"/{name}.tmp{number}"
             for op in ("open", "write", "close"):
                 add(op, written, handle=("c1", number), size=10 * (op == "write"))
-            if verb == "replace":
+            if verb == "back-up":
+                add(LOAD, f"/{name}")
+            if verb != "save":
                 add("rename", written, target=f"/{name}")
         elif verb == "flush":  # a header, and then the block of that number
             handle = ("c1", -len(outputs))
@@ -232,6 +235,11 @@ EVIDENCE = {
     "saves by the clock on a fast node": (
         silent(6, "save ckpt"),
         [*silent(3, "save ckpt"), "fault", "again", *silent(4, "save ckpt")],
+        "unverified",
+    ),
+    "a checkpoint that is read only to back it up, on a fast node": (
+        silent(6, "save ckpt"),
+        [*silent(3, "save ckpt"), "fault", "again", *silent(4, "back-up ckpt")],
         "unverified",
     ),
     "flushes that go on": (

@@ -43,6 +43,8 @@ def mitigation(verdict: str, fault: str, run: Run, baseline: Baseline) -> str | 
     """`fault` is a name of KINDS, or else describes a schedule."""
     if verdict == "restarted":
         return _against_restarts(run, baseline)
+    if verdict == "unverified" and run.victim and run.victim.outputs[1:]:
+        return " ".join(_hints(_RESUMING, baseline.source)) or None
     if verdict == "hung":
         return _AGAINST_HANGS
     if verdict not in ("failed", "wrong-result") or fault not in KINDS:

@@ -103,11 +103,11 @@ class Report:
             sections.append(self._table())
             advised = [trial for trial in self.worst_first() if trial.mitigation]
             sections += [_details(t) for t in advised if t.verdict in BAD]
-            if restarted := [trial for trial in advised if trial.verdict not in BAD]:
-                names = ", ".join(trial.fault for trial in restarted)
-                sections.append(
-                    f"{names}: restarted\n{_wrapped('  Fix: ', restarted[0].mitigation)}"
-                )
+            for verdict in ("restarted", "unverified"):
+                if alike := [trial for trial in advised if trial.verdict == verdict]:
+                    names = ", ".join(trial.fault for trial in alike)
+                    advice = _wrapped("  Fix: ", alike[0].mitigation)
+                    sections.append(f"{names}: {verdict}\n{advice}")
         if assumed := [_wrapped("  - ", text) for text in self.assumptions]:
             sections.append("\n".join(["These verdicts assume:", *assumed]))
         if self.exploration:

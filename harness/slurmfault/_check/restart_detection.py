@@ -280,9 +280,12 @@ def _has_stages(after: _AfterFault, skipped: set[str]) -> bool:
 
 
 def _loaded(after: _AfterFault) -> list[str]:
-    """The files from before the fault that were read after it."""
+    """The files from before the fault that were read after it, before new ones were written."""
     unchanged, loaded = _written(after.earlier), []
+    # GROMACS reads its last checkpoint only to keep a copy, once it has written the next.
+    replacing = {id(save.writes[0]): save.path for save in saves_in(after.later)}
     for event in after.later:
+        unchanged.discard(replacing.get(id(event), ""))
         if event.op == LOAD and event.path in unchanged:
             loaded.append(event.path)
         elif event.op == "rename" and event.path in unchanged:  # put aside, as a backup is
