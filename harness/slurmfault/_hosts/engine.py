@@ -129,7 +129,7 @@ def _context() -> Any:
 def connect() -> Client:
     """To the engine that the user has chosen; else to Docker if it answers, or to Podman."""
     chosen = settings.engine()
-    if chosen == "podman":
+    if chosen == "podman" and not os.environ.get("DOCKER_HOST"):
         return _connect(podman.address(), None)
     address, tls = _endpoint()
     try:
