@@ -31,6 +31,9 @@ def test_more_cpus_do_not_help_since_the_first_step_takes_them_all(fault_cluster
 
 @scenario.mitigation("step-creation-blocked")
 def test_letting_the_steps_overlap(fault_cluster):
-    job = run(fault_cluster, srun=["--overlap"])
+    # In 20.11, overlapping steps share CPUs but not memory, so each asks for a part of that.
+    own_memory = ["--mem=100M"] if fault_cluster.slurm == "20.11" else []
+
+    job = run(fault_cluster, srun=["--overlap", *own_memory])
 
     assert (job.state, job.output) == ("COMPLETED", "work done\n")

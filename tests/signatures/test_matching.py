@@ -167,6 +167,14 @@ def test_a_flood_is_counted_as_if_each_line_had_been_read(odd_one):
     assert [find(content, size) for size in (4097, 50_000)] == [in_one_window] * 2
 
 
+def test_another_failure_is_found_late_in_a_very_long_flood():
+    flood = f"{STALE}step\n" * 80_000
+
+    stale, oom = find(flood + OOM + flood)
+
+    assert (stale.count, oom.signature, oom.line) == (160_000, "host-oom", 160_001)
+
+
 def test_a_longer_phrase_is_found_inside_a_flood_of_its_own_end():
     flood = "".join(f"job.sh: line {n}: fit: command not found\nstep\n" for n in range(15000))
 

@@ -8,12 +8,21 @@ import hyperscan
 from slurmfault._signatures.search import PhraseSearch, Window, compile_literals
 
 _LINE_FEED = ord("\n")
+_COUNTED_EXACTLY = 50_000
 
 
 class Flood:
-    """The rows that have the same phrases as a sample row."""
+    """The rows that have the same phrases as a sample row.
 
-    def __init__(self, search: PhraseSearch, phrases: tuple[int, ...], sample: bytes) -> None:
+    Unless they are `ambiguous`, those phrases can show nothing new wherever they stand. A long
+    flood of them is then counted by its occurrences, which is quicker than by its rows.
+    """
+
+    def __init__(
+        self, search: PhraseSearch, phrases: tuple[int, ...], sample: bytes, *, ambiguous: bool
+    ) -> None:
+        self._ambiguous = ambiguous
+        self._counted = 0
         own = [search.literals[index] for index in phrases]
         known = {*phrases, *search.ignored}
         self._others = compile_literals(search.literals, known, hyperscan.HS_FLAG_SINGLEMATCH)
@@ -26,6 +35,17 @@ class Flood:
         """Return how many of the window's own rows these are, or None if it has anything else."""
         if not window.has_a_row_per_line or _occurs(self._others, window.flat):
             return None
+        if self._ambiguous or self._counted < _COUNTED_EXACTLY:
+            rows = self._whole_rows(window)
+            if rows is None:
+                return None
+        else:
+            rows = window.normalized.count(self._longest_run)
+        self._counted += rows
+        return rows - sum(self._longest_run in text for text in window.context())
+
+    def _whole_rows(self, window: Window) -> int | None:
+        """Count the rows with the run, or return None if its phrases also stand in another way."""
         between = window.normalized.split(self._longest_run)
         after_each = between[1:]
         if not all(map(contains, after_each, repeat(_LINE_FEED))):  # twice in one row
@@ -35,7 +55,7 @@ class Flood:
         # Each such row has each phrase, so equal counts leave none elsewhere.
         if any(window.flat.count(text) != len(after_each) for text in self._outside_run):
             return None
-        return len(after_each) - sum(self._longest_run in text for text in window.context())
+        return len(after_each)
 
 
 def _occurs(phrases: hyperscan.Database, text: bytes) -> bool:

@@ -197,7 +197,8 @@ class _LogPass:
         if not last or not last.shown or last.resolved or any(hit[1] != phrases for hit in hits):
             return
         if self._visits >= _VISITS_PER_COMPILATION and phrases not in self._floods:
-            self._floods[phrases] = Flood(self._search, phrases, window.normalized_row(end))
+            sample, ambiguous = window.normalized_row(end), last.settles_after > _SETTLED_AFTER
+            self._floods[phrases] = Flood(self._search, phrases, sample, ambiguous=ambiguous)
             self._visits = 0
         if phrases in self._floods:
             self._repeated = phrases, last
