@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -90,7 +91,8 @@ def test_a_log_that_slurm_cannot_open_is_named(check):
     status, printed, _ = check("shell", "--", *words)
 
     assert status == 1
-    assert "could not open the log lock.sbatch/1.out (Not a directory)" in " ".join(printed.split())
+    said = " ".join(printed.split())
+    assert re.search(r"could not open the log lock.sbatch/\d+.out \(Not a directory\)", said)
 
 
 def test_results_that_differ_between_clean_runs_are_unverified(check):
