@@ -25,6 +25,9 @@ def test_a_job_from_the_login_node_is_bound_to_its_own_cpu(fault_cluster):
 def test_a_job_from_inside_a_step_inherits_that_steps_cpus(fault_cluster):
     job = run(fault_cluster, env=INSIDE_ANOTHER_STEP)
 
+    if fault_cluster.slurm == "20.11":
+        assert job.output == "work done\n"
+        pytest.skip("needs a Slurm that refuses a mask outside the job; 20.11 runs the step")
     assert job.state == "FAILED"
     assert "CPU binding outside of job step allocation" in job.output
 
