@@ -15,6 +15,7 @@ SITES = Path(__file__).with_name("sites")
 # For each release: the command, and how many tests it runs.
 SUITES = {
     "simple-slurm==0.3.6": ("pytest test", 25),
+    "pydra==0.25": ("pytest pydra/engine/tests/test_submitter.py -k slurm", 13),
     "parsl==2026.10.26": (
         "pytest parsl/tests/test_python_apps parsl/tests/test_bash_apps "
         "--config parsl/tests/configs/slurm_local.py",

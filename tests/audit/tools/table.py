@@ -23,8 +23,9 @@ PAGE = """\
 
 Each tool ran one short task under [`slurmfault audit`](audit.md), on Slurm 24.11 with one node.
 The clients are in `tests/audit/tools/`, where `survey.py` runs them. They use each tool's defaults,
-except for shorter polling intervals and Snakemake's `--retries 1`. The runs had `--patience 14` and
-`SLURMFAULT_SLOWDOWN=1.5`, on two busy cores, and each tool had one clean run.
+except for shorter intervals, Snakemake's `--retries 1` and Dask's `adapt`.
+The runs had `--patience 14` and `SLURMFAULT_SLOWDOWN=1.5`, on two busy cores.
+Each tool had one clean run.
 
 {matrix}
 

@@ -9,5 +9,5 @@ def square(number):
     return number**2
 
 
-with SlurmClusterExecutor() as executor:
+with SlurmClusterExecutor(resource_dict={"partition": "normal"}) as executor:
     Path("out.txt").write_text(f"{executor.submit(square, 7).result()}\n")
