@@ -16,6 +16,13 @@ SITES = Path(__file__).with_name("sites")
 SUITES = {
     "simple-slurm==0.3.6": ("pytest test", 25),
     "pydra==0.25": ("pytest pydra/engine/tests/test_submitter.py -k slurm", 13),
+    # The archive lacks the conftest.py that loads its configuration, and then those fixtures.
+    "dask-jobqueue==0.9.0": (
+        "srun python -m pytest -p dask_jobqueue -p distributed.utils_test "
+        "dask_jobqueue/tests/test_slurm.py "
+        "--deselect dask_jobqueue/tests/test_slurm.py::test_slurm_runner",
+        8,
+    ),
     "parsl==2026.10.26": (
         "pytest parsl/tests/test_python_apps parsl/tests/test_bash_apps "
         "--config parsl/tests/configs/slurm_local.py",
