@@ -30,7 +30,7 @@ def run_of(*acts, state="COMPLETED", results=RIGHT, **fields):
     """A number is a pause. "save X", "replace X", "load X", "fault" and "again" are as they say.
 
     "flush N" writes to a file that stays open. "back-up X" reads the old X just before it
-    replaces it. Anything else is printed.
+    replaces it, and "put-aside X" renames it. Anything else is printed.
     """
     events, outputs, now, first_fault = [], [""], 0.0, None
 
@@ -58,6 +58,8 @@ def run_of(*acts, state="COMPLETED", results=RIGHT, **fields):
                 add("open", "/h5", handle=handle)
             add("write", "/h5", handle=handle, size=8)
             add("write", "/h5", handle=handle, size=100, offset=100 * int(name))
+        elif verb == "put-aside":
+            add("rename", f"/{name}", target=f"/{name}.old")
         elif verb == "load":
             add(LOAD, f"/{name}")
         elif verb == "fault":
@@ -125,6 +127,19 @@ def test_a_rename_to_a_backup_is_no_part_of_a_save():
     backup = Event(1, 1, 0, "rename", "/a", target="/a.bak")
 
     assert [save.path for save in saves_in([*events, backup, *events])] == ["/a", "/a"]
+
+
+@pytest.mark.parametrize(("first", "verdict"), [(1, "unverified"), (4, "survived")])
+def test_fewer_saves_prove_nothing_if_the_output_was_written_anew_in_full(first, verdict):
+    def work(first, last, saves_every):
+        saves = (["replace ckpt"] * (n % saves_every == 0) for n in range(first, last + 1))
+        return [a for n, save in enumerate(saves, first) for a in (1, f"flush {n}", *save)]
+
+    clean = run_of(*work(1, 6, 1), "save answer")
+    later = ["load ckpt", "put-aside h5", *work(first, 6, 2), "save answer"]
+    run = run_of(*work(1, 3, 1), "fault", "again", *later)
+
+    assert judge(run, clean, Expectation(clean, clean), None, kills=True)[0] == verdict
 
 
 @pytest.mark.parametrize(

@@ -208,6 +208,10 @@ def _by_files(after: _AfterFault) -> Work:
 
     if prints_the_rest and (used or (series and series.is_shorter)):
         return Work(True, f"{seen if used else series} Its output went on from {lines[0]!r}.")
+    # Opening a checkpoint may only be a test of whether it exists.
+    if series and state and (redone := _redone(after)):
+        again = f"put {_name(redone)} aside, and wrote as much to a new one as a whole run does"
+        return after.undecided(f"After the fault it {again}. It may have begun again.")
     if series and series.is_shorter and not prints_all:
         if state or (series.is_in_place and _keeps_parts(after, series.name)):
             return Work(True, f"{seen} {series}" if state else str(series))
@@ -277,6 +281,19 @@ def _has_stages(after: _AfterFault, skipped: set[str]) -> bool:
     times = sorted([start, *(save.events[-1].seconds for save in saves), end])
     longest = max(b - a for a, b in itertools.pairwise(times))
     return longest < 0.45 * after.length and max(kept) - start > after.length / 5
+
+
+def _redone(after: _AfterFault) -> str | None:
+    """A file that a clean run keeps open, and that was backed up and written in full again."""
+    put_aside = {e.path for e in after.later if e.op == "rename"} & _written(after.earlier)
+    whole = {
+        save.path: save.size
+        for save in saves_in(after.clean)
+        if save.path in put_aside
+        and save.events[-1].seconds - save.events[0].seconds > after.length / 5
+    }
+    again = (s.path for s in saves_in(after.later) if s.path in whole and s.size >= whole[s.path])
+    return next(again, None)
 
 
 def _loaded(after: _AfterFault) -> list[str]:
