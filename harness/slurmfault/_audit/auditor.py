@@ -3,9 +3,8 @@
 import contextlib
 import dataclasses
 import threading
-from collections.abc import Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from typing import TypeVar
+from collections.abc import Iterator
+from concurrent.futures import Executor
 
 from slurmfault._audit.baseline import Baseline
 from slurmfault._audit.history import ClientRun
@@ -13,6 +12,7 @@ from slurmfault._audit.kinds import KINDS
 from slurmfault._audit.supervisor import Supervisor
 from slurmfault._audit.verdicts import Trial, judge
 from slurmfault._base.errors import SlurmfaultError, UsageError
+from slurmfault._base.futures import as_done
 from slurmfault._base.settings import slowdown
 from slurmfault._base.validate import require_one_of, require_seconds
 from slurmfault._cluster.instance import Instance
@@ -27,8 +27,6 @@ from slurmfault._trials.folder import Folder
 from slurmfault._trials.request import Request
 
 PATIENCE = 60
-
-_T = TypeVar("_T")
 
 
 class Auditor:
@@ -133,14 +131,6 @@ class Auditor:
             with self._lock:
                 self._clusters.discard(cluster)
             _stop(cluster)
-
-
-def as_done(futures: Iterable[Future[_T]]) -> Iterator[_T]:
-    """Ctrl-C may reach another thread, and Python acts on it only when this one wakes."""
-    pending = set(futures)
-    while pending:
-        done, pending = wait(pending, timeout=0.5, return_when=FIRST_COMPLETED)
-        yield from (future.result() for future in done)
 
 
 def _problem(run: ClientRun) -> str:

@@ -4,6 +4,8 @@ import argparse
 import json
 from pathlib import Path
 
+from slurmfault._base.errors import UsageError
+
 
 def add_cluster_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -19,6 +21,13 @@ def add_cluster_options(parser: argparse.ArgumentParser) -> None:
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def assignments(flag: str, given: list[str], form: str = "NAME=VALUE") -> dict[str, str]:
+    for each in given:
+        if "=" not in each:
+            raise UsageError(f"{flag} takes {form}, not {each!r}.")
+    return dict(each.split("=", 1) for each in given)
 
 
 def print_json(**report: object) -> None:

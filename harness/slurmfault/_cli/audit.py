@@ -7,13 +7,14 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 
 from slurmfault._audit import reproducer
-from slurmfault._audit.auditor import PATIENCE, Auditor, as_done
+from slurmfault._audit.auditor import PATIENCE, Auditor
 from slurmfault._audit.kinds import KINDS
 from slurmfault._audit.report import Report
 from slurmfault._base import progress
 from slurmfault._base.errors import UsageError
+from slurmfault._base.futures import as_done
 from slurmfault._base.validate import require_count, require_one_of
-from slurmfault._cli._common import add_cluster_options, add_json_option, print_json
+from slurmfault._cli._common import add_cluster_options, add_json_option, assignments, print_json
 from slurmfault._report import page
 from slurmfault._trials.request import Request
 
@@ -96,15 +97,13 @@ def _make_folder(folder: Path) -> None:
 
 
 def _request(args: argparse.Namespace) -> Request:
-    for assignment in (each for each in args.env if "=" not in each):
-        raise UsageError(f"--env takes NAME=VALUE, not {assignment!r}.")
     return Request(
         command=args.command,
         folder=Path.cwd(),
         results=args.result,
         tolerance=args.tolerance,
         ignore=args.ignore,
-        env=dict(assignment.split("=", 1) for assignment in args.env),
+        env=assignments("--env", args.env),
         pip=args.pip,
         conda=args.conda,
         exclude=args.exclude,

@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import os
 import sys
-from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from hypothesis.configuration import set_hypothesis_home_dir
 
 from slurmfault._base import progress
 from slurmfault._base.errors import UsageError
+from slurmfault._base.futures import as_done
 from slurmfault._base.settings import cache_directory
 from slurmfault._base.text import printable
 from slurmfault._base.validate import require_count, require_one_of
@@ -21,7 +22,7 @@ from slurmfault._check.explore import Exploration, Search
 from slurmfault._check.kinds import KINDS
 from slurmfault._check.report import Report
 from slurmfault._check.verdicts import TrialRecord
-from slurmfault._cli._common import add_cluster_options, add_json_option, print_json
+from slurmfault._cli._common import add_cluster_options, add_json_option, assignments, print_json
 from slurmfault._report import page
 from slurmfault._trials.request import Request, submission_of
 
@@ -171,12 +172,8 @@ def _check_for(args: argparse.Namespace) -> Checker:
         raise UsageError(
             "Give one batch script, or a command after --: `-- sbatch train.sbatch ARGUMENT`."
         )
-    for assignment in args.env:
-        if "=" not in assignment:
-            raise UsageError(f"--env takes NAME=VALUE, not {assignment!r}.")
-    for assignment in args.stand_in:
-        if "=" not in assignment:
-            raise UsageError(f"--stand-in takes NAME=COMMAND, not {assignment!r}.")
+    env = assignments("--env", args.env)
+    stand_ins = assignments("--stand-in", args.stand_in, "NAME=COMMAND")
     submit, folder = submission_of(command or args.job[0], args.folder)
     request = Request(
         command=submit,
@@ -186,7 +183,7 @@ def _check_for(args: argparse.Namespace) -> Checker:
         verify=args.verify,
         tolerance=args.tolerance,
         ignore=args.ignore,
-        env=dict(assignment.split("=", 1) for assignment in args.env),
+        env=env,
         pip=args.pip,
         conda=args.conda,
         apt=args.apt,
@@ -196,7 +193,7 @@ def _check_for(args: argparse.Namespace) -> Checker:
             for path, _, local in (each.partition("=") for each in args.data)
         },
         paths={path: part for path, _, part in (each.partition("=") for each in args.map)},
-        stand_ins=dict(assignment.split("=", 1) for assignment in args.stand_in),
+        stand_ins=stand_ins,
         exclude=args.exclude,
         timeout=args.timeout,
     )
@@ -206,13 +203,9 @@ def _check_for(args: argparse.Namespace) -> Checker:
 def _run_trials(report: Report, names: list[str], pool: Executor) -> None:
     progress.say(f"a clean run takes {report.check.baseline.run.seconds:.1f} s")
     with progress.task(f"running {len(names)} trials", total=len(names)) as task:
-        pending = {pool.submit(report.check.trial, name) for name in names}
-        while pending:
-            # Ctrl-C may reach another thread, and Python acts on it only when this one wakes.
-            done, pending = wait(pending, timeout=0.5, return_when=FIRST_COMPLETED)
-            for future in done:
-                report.trials.append(future.result())
-                _show(report.trials[-1], task)
+        for trial in as_done(pool.submit(report.check.trial, name) for name in names):
+            report.trials.append(trial)
+            _show(trial, task)
 
 
 def _explore(report: Report, outcome: Exploration, pool: Executor, width: int) -> None:

@@ -12,7 +12,7 @@ from shlex import join
 
 from slurmfault._base import progress
 from slurmfault._base.errors import UsageError
-from slurmfault._cli._common import add_cluster_options
+from slurmfault._cli._common import add_cluster_options, assignments
 from slurmfault._cluster import archives
 from slurmfault._cluster.cluster import cluster_of, shared_path
 from slurmfault._cluster.instance import Instance
@@ -43,9 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    for assignment in (each for each in args.env if "=" not in each):
-        raise UsageError(f"--env takes NAME=VALUE, not {assignment!r}.")
-    env = _VARIABLES | dict(assignment.split("=", 1) for assignment in args.env)
+    env = _VARIABLES | assignments("--env", args.env)
     shell = Shell(command=f"exec {join(args.command)}", env=env, user=USER)
     downloads = {path: _local_folder(path) for path in args.download}
     site = defaults.site()
