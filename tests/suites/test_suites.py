@@ -1,5 +1,6 @@
 """Public tools' own Slurm tests, unedited, under `slurmfault run`. See docs/compose.md."""
 
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -18,10 +19,9 @@ SUITES = {
     "pydra==0.25": ("pytest pydra/engine/tests/test_submitter.py -k slurm", 13),
     # The archive lacks the conftest.py that loads its configuration, and then those fixtures.
     "dask-jobqueue==0.9.0": (
-        "srun python -m pytest -p dask_jobqueue -p distributed.utils_test "
-        "dask_jobqueue/tests/test_slurm.py "
-        "--deselect dask_jobqueue/tests/test_slurm.py::test_slurm_runner",
-        8,
+        "sbatch --wait --ntasks=4 --wrap 'python -m pytest -p dask_jobqueue "
+        "-p distributed.utils_test dask_jobqueue/tests/test_slurm.py'",
+        9,
     ),
     "parsl==2026.10.26": (
         "pytest parsl/tests/test_python_apps parsl/tests/test_bash_apps "
@@ -57,8 +57,9 @@ def test_an_unedited_suite_passes(release, tmp_path):
     source = source_of(release, tmp_path)
     with open(source / "pyproject.toml", "a") as project:
         project.write("\n" + (SITES / f"{release.partition('=')[0]}.toml").read_text())
-    run = [sys.executable, "-m", "slurmfault", "run", "--download=junit.xml", "--"]
+    run = [sys.executable, "-m", "slurmfault", "run", "--download=junit.xml"]
+    run += ["--env=PYTEST_ADDOPTS=--junitxml=junit.xml", "--"]
 
-    subprocess.run([*run, *command.split(), "--junitxml=junit.xml"], cwd=source)
+    subprocess.run([*run, *shlex.split(command)], cwd=source)
 
     assert outcome_of(source / "junit.xml") == (count, [])
