@@ -94,7 +94,8 @@ def test_run_gives_a_suites_status_and_its_report(tmp_path):
 def test_run_streams_output_and_passes_ctrl_c_on(tmp_path):
     (tmp_path / ".venv").mkdir()
     (tmp_path / ".venv/pyvenv.cfg").touch()
-    script = "trap 'echo tidy > note; exit 9' INT; ls -A; echo up; sleep 600"
+    # The child says that it is up: bash would put off a signal that came while it was starting one.
+    script = "trap 'echo tidy > note; exit 9' INT; ls -A; echo up > /tmp/up; tail -f /tmp/up"
     command = [*RUN, "--download=note", "--", "bash", "-c", script]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as run:
         try:

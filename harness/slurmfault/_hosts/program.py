@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Iterator
 
+from slurmfault._base.futures import as_done
 from slurmfault._hosts.host import Host
 from slurmfault._protocol.requests import Collect, Collected, SignalGroup
 from slurmfault._protocol.wire import Request
@@ -18,7 +19,7 @@ class Program:
     def output(self) -> Iterator[Collected]:
         """Go on until it and all its children have closed both streams, however long that takes."""
         while True:
-            collected = self._host.ask(Collect(self._key)).reply.result()
+            (collected,) = as_done([self._host.ask(Collect(self._key)).reply])
             yield collected
             if collected.is_last:
                 return
