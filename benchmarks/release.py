@@ -41,10 +41,10 @@ def release():
     return folder
 
 
-def timed(command, folder):
+def timed(command, folder, status=0):
     began = time.perf_counter()
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    if done.returncode:
+    if done.returncode != status:
         sys.exit(f"{command} failed in {folder}:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
     return time.perf_counter() - began
 
@@ -69,7 +69,8 @@ def check(checkout, job):
     command = [checkout / ".venv/bin/slurmfault", "check", "train.sbatch", "--env", "EPOCHS=12"]
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["cp", "-rT", job, folder], check=True)
-        return timed([*command, "--result", RESULT, "--progress", r"epoch (\d+)"], folder)
+        command += ["--result", RESULT, "--progress", r"epoch (\d+)"]
+        return timed(command, folder, status=1)  # it survives neither disk-full nor oom
 
 
 def main():
