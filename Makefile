@@ -18,7 +18,7 @@ endif
 
 # These mostly wait for Slurm, so there can be many more workers than cores.
 scenarios: image
-	$(ENGINE) $(BIN)/pytest -n 6 --maxschedchunk 1 $(addprefix scenarios/,$(sort $(QUICK))) -v -m "not third_party" $(ARGS)
+	$(ENGINE) $(BIN)/pytest -n 6 --dist worksteal $(addprefix scenarios/,$(sort $(QUICK))) -v -m "not third_party" $(ARGS)
 
 core: image
 	$(PYTEST) $(addprefix scenarios/,$(CORE)) $(ARGS)
