@@ -25,18 +25,20 @@ Each tool ran one short task under [`slurmfault audit`](audit.md), on Slurm 24.1
 The clients are in `tests/audit/tools/`, where `survey.py` runs them. They use each tool's defaults,
 except for shorter intervals, Snakemake's `--retries 1` and Dask's `adapt`.
 The runs had `--patience 14` and `SLURMFAULT_SLOWDOWN=1.5`, on two busy cores.
-Each tool had one clean run.
+Each tool had one clean run. Three runs of Parsl that hung at a load average of 60 are left out,
+and were made again.
 
 {matrix}
 
-**Bold** is a bug. *Italics* are behaviour that the tool documents, or leaves to its user. A dash is
-`not-tested`, and an empty cell was not run. The causes below, and that division, are model-labelled
+**Bold** is a bug. *Italics* are behaviour that the tool documents, or leaves to its user. A finding
+in plain type has no confirmed cause. A dash is `not-tested`. Two verdicts in a cell are from two runs,
+where the moment of the fault matters. The causes below, and that division, are model-labelled
 from each release's source. The tools' makers have not been asked. "Seen" counts runs of
 `audit`; a scenario repeats its finding with a test of its own.
 
 {causes}
 """
-_MARKS = {"bug": "**", "documented": "*", "left to the user": "*"}
+_MARKS = {"bug": "**", "documented": "*", "left to the user": "*", "unexplained": ""}
 
 
 def table(rows):
