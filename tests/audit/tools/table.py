@@ -30,15 +30,15 @@ and were made again.
 
 {matrix}
 
-**Bold** is a bug. *Italics* are behaviour that the tool documents, or leaves to its user. A finding
-in plain type has no confirmed cause. A dash is `not-tested`. Two verdicts in a cell are from two runs,
+**Bold** is a bug. *Italics* are behaviour that the tool documents, or leaves to its user. A dash is
+`not-tested`. Two verdicts in a cell are from two runs,
 where the moment of the fault matters. The causes below, and that division, are model-labelled
 from each release's source. The tools' makers have not been asked. "Seen" counts runs of
 `audit`; a scenario repeats its finding with a test of its own.
 
 {causes}
 """
-_MARKS = {"bug": "**", "documented": "*", "left to the user": "*", "unexplained": ""}
+_MARKS = {"bug": "**", "documented": "*", "left to the user": "*"}
 
 
 def table(rows):
