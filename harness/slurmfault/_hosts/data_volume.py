@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from docker.types import Mount
 
 from slurmfault._hosts import engine, images, inventory
-from slurmfault._site import releases
-from slurmfault._site.image import image_of
 from slurmfault._site.site import Site
 
 
@@ -17,7 +15,7 @@ def create(archive: Iterable[bytes], site: Site, slurm: str) -> str:
     It has a cluster's labels, so the next run removes it if this one dies.
     """
     client, name = engine.connect(), f"slurmfault-data-{secrets.token_hex(4)}"
-    image = images.ensure(client, image_of(site, releases.get(images.slurm_of(site, slurm))))
+    image = images.ensure(client, images.of_site(site, slurm))
     labels = inventory.labels(name, slurm=slurm, detached=False)
     try:
         with engine.explained("copy the data"):
