@@ -58,6 +58,10 @@ def copied(check):
         ("--exclusive -n 4 -c 32", "cpus", 128),
         ("--mem=1T", "memory_mb", 1 << 20),
         ("--mem-per-cpu=64g -c 4", "memory_mb", 256 << 10),
+        ("--account=....", "accounts", ("research",)),
+        ("--account=lab:cpu", "accounts", ("research", "lab:cpu")),
+        ("--mincpus=64", "cpus", 64),
+        ("--gpus=4 --ntasks-per-gpu=16", "cpus", 64),
         ("--partition=$QUEUE", "partitions", ("normal",)),
     ],
 )
@@ -128,6 +132,8 @@ def test_a_scripts_own_arguments_are_not_options():
         ),
         ("sbatch <<EOF\n#!/bin/csh -f\nEOF", "added the system package tcsh"),
         ("#SBATCH -N 64", "a job for 64 nodes runs on 2"),
+        ("#SBATCH -d afterok:8812345", "ignored -d afterok:8812345"),
+        ("nvcc --version", "nvcc is only asked for its version, so it may be missing"),
         ("source loadenvs", "an empty file stands in for loadenvs"),
     ],
 )
@@ -142,6 +148,9 @@ def test_what_a_script_expects_is_provided_and_listed(checked, body, adaptation)
         "curl https://example.org/a/b",
         'echo "${SCRATCH:-.}"',
         "module load python",
+        "gmx --version\nsrun gmx mdrun",
+        "#SBATCH --dependency=singleton",
+        "ls $DATA/train",
         "#SBATCH --partiton=gpu --mail-type END",
     ],
 )
@@ -171,6 +180,34 @@ def test_a_path_with_the_folders_own_name_is_the_folder(checked, tmp_path):
 
     link = f"made /lustre/me/{tmp_path.name} a link to the copy of the folder"
     assert link in check._checker.fit.adaptations
+
+
+def test_of_two_namesakes_the_one_that_is_copied_from_is_the_folder(checked, tmp_path):
+    check = checked(f"rsync -a ~/src/{tmp_path.name} $SCRATCH\ncd $SCRATCH/{tmp_path.name}")
+
+    links = check._checker.fit.stand_ins.links
+    assert [path for path in links if links[path] == "/shared/work"] == [
+        f"/shared/home/src/{tmp_path.name}"
+    ]
+
+
+def test_after_a_failure_a_variable_that_starts_a_path_and_is_never_set_gets_a_folder(checked):
+    script = "read DIR; ls $DIR/a ${OPTIONAL}/b ${OPTIONAL:-.} $SLURM_SUBMIT_DIR/c > $LAB/out/d"
+    fitter = checked(script)._checker._inference
+
+    fitter.learn([], "job: line 2: /out/d: No such file or directory")
+
+    stand_ins = fitter.fit().stand_ins
+    assert stand_ins.variables == {"LAB": "/shared/home/lab"}
+    assert "/shared/home/lab/out" in stand_ins.folders
+
+
+def test_a_common_tool_that_a_failed_run_missed_is_installed(checked):
+    fitter = checked("true")._checker._inference
+
+    fitter.learn([], "line 2: g++: command not found\nline 3: ssh: command not found\nx: not found")
+
+    assert (fitter.fit().site.apt, fitter.fit().site.ssh) == (("g++",), True)
 
 
 def test_paths_are_found_in_programs_that_the_script_leads_to(checked):
@@ -256,6 +293,8 @@ def test_only_a_large_array_is_throttled(array, size):
         ("cp: cannot stat '/data/a.bin': No such file or directory", "--map /data/a.bin=in/a.bin"),
         ("job: line 3: ./a.out: No such file or directory", "--stand-in ./a.out=COMMAND"),
         ("execve(): /opt/qe/pw: No such file or directory", "--stand-in /opt/qe/pw=COMMAND"),
+        ('rsync: link_stat "/data/b" failed: No such file or directory', "--map /data=inputs"),
+        ("job: line 3: ./run.sh: Permission denied", "chmod +x ./run.sh"),
         ("job: line 3: g++: command not found", "--apt g++"),
         ("job: line 3: cd: run1: No such file or directory", "--folder"),
         ("job: line 3: ../runs.txt: Permission denied", "--folder .. --"),
@@ -306,3 +345,9 @@ def test_the_stand_in_for_a_container_runtime_refuses_an_image_without_a_verb(wo
     done = subprocess.run(["bash", "-c", text, "runtime-stand-in", *words.split()])
 
     assert done.returncode == status
+
+
+def test_a_script_that_tests_the_hosts_name_is_told_how_to_give_one():
+    (advice,) = for_submission("case $(hostname) in cedar*) ;; esac", ["sbatch", "job.sh"])
+
+    assert "--stand-in hostname=" in advice

@@ -77,3 +77,32 @@ def test_an_old_result_in_the_folder_does_not_pass_verify(tmp_path):
 
     with Check(tmp_path / "job.sh", verify="grep -qx 55 answer.txt") as check:
         assert check.trial("stripped-env").verdict == "wrong-result"
+
+
+def test_a_strict_script_with_its_sites_habits_runs_even_without_its_environment():
+    with Check(JOBS / "shell/site_habits.sbatch", verify="grep -qx '2 GPUs' answer.txt") as check:
+        assert check.trial("stripped-env").verdict == "survived"
+
+
+def test_tolerance_and_ignore_accept_rounding_and_a_date_but_not_a_wrong_sum(tmp_path):
+    (tmp_path / "job.sh").write_text(
+        "#!/bin/bash\nfor n in 1 2 3 4; do echo step $n; sleep .2; done\n"
+        'echo "made on $(date +%F.%N)" > answer.txt\n'
+        'echo "${WEIGHT:-1}.000000$((${SLURM_RESTART_COUNT:-0} + 1))" >> answer.txt\n'
+    )
+    (tmp_path / "submit.sh").write_text("WEIGHT=2 sbatch job.sh\n")
+    options = {"folder": tmp_path, "tolerance": 1e-6, "ignore": ["^made on"], **STEPS}
+
+    with Check(["bash", "submit.sh"], **options) as check:
+        verdicts = [check.trial(fault).verdict for fault in ("preempt", "stripped-env")]
+
+    assert verdicts == ["restarted", "wrong-result"]
+
+
+def test_a_very_wide_job_runs_on_two_nodes(tmp_path):
+    script = "#!/bin/bash\n#SBATCH -N 64 -n 128\nsrun hostname > answer.txt\n"
+    (tmp_path / "job.sh").write_text(script)
+    verify = 'test "$(wc -l < answer.txt) $(sort -u answer.txt | xargs)" = "4 c1 c2"'
+
+    with Check(tmp_path / "job.sh", verify=verify) as check:
+        assert check.trial("stripped-env").verdict == "failed"

@@ -24,10 +24,12 @@ _NO_FOLDER = re.compile(r"cd: (?!/|\.\./)(.+): No such file")
 _NO_PATH = re.compile(
     r"""(?:^|[\s'"\u2018])(/[\w.+@/-]+)['"\u2019]?: No such file"""
     r"|No such file or directory: '(/.+?)'"
+    r'|"(/[^"]+)" failed: No such file'
 )
 _NO_VARIABLE = re.compile(
     r"\b([A-Za-z_]\w*): (?:unbound variable|parameter (?:null or )?not set)|KeyError: '([A-Z_]\w+)'"
 )
+_TESTS_HOST_NAME = re.compile(r"\b(if|elif|case)\b.{0,80}[(`]hostname")
 _CONDA_PACKAGES = {
     **{"Rscript": "r-base", "R": "r-base", "julia": "julia", "java": "openjdk", "lmp": "lammps"},
     **{"gmx": "gromacs", "gmx_mpi": "gromacs", "pw.x": "qe", "cp2k.psmp": "cp2k", "node": "nodejs"},
@@ -39,7 +41,7 @@ _PIP_PACKAGES = {
 }
 _PIP_COMMANDS = {"torchrun": "torch", "papermill": "papermill", "dask": "dask"}
 _PIP_COMMANDS |= {name: name for name in ("accelerate", "jupyter", "snakemake", "wandb")}
-_APT_PACKAGES = {name: name for name in ("g++", "cmake", "numactl", "gnuplot")}
+_APT_PACKAGES = {name: name for name in ("g++", "cmake", "tree", "gnuplot")}
 
 
 def missing_commands(log: str) -> list[str]:
@@ -79,6 +81,8 @@ def _remedies(log: str, names: Collection[str]) -> Iterator[str]:
         yield f"The library {name} is missing. Bring its package with --conda or --apt."
     for path in _NO_FOLDER.findall(log):
         yield f"There is no folder {path}. Make it, or name the one to submit from with --folder."
+    for path in re.findall(r"line \d+: (\./\S+): Permission denied", log):
+        yield f"{path} may not be run. If it is a program, do: chmod +x {shlex.quote(path)}"
     if outside := _OUTSIDE.search(log):
         yield (
             f"{outside[1]} is outside the folder that was copied. Copy its parent: "
@@ -111,6 +115,10 @@ def for_submission(script: str, command: Sequence[str]) -> list[str]:
     if len(rest) == 1 and re.search(r"(?m)^(?!\s)[^'\n]*\$(1\b|\{1[}:?])", code):
         words = shlex.join(command)
         found.append(f"The script takes arguments. Check it with: -- {words} ARGUMENT...")
+    if _TESTS_HOST_NAME.search(code):
+        found.append(
+            "The script tests the host's name. Give it your site's: --stand-in hostname='echo NAME'"
+        )
     return found
 
 

@@ -163,13 +163,21 @@ class Folder:
 
     def _portable(self, line: str) -> str:
         options = sbatch.directive(line)
-        self.adaptations += [ignoring(each) for each in options if portable(each) != each.words]
-        return portable_line(line)
+        self.adaptations += [ignoring(each) for each in options if _kept(each) != each.words]
+        return portable_line(line, _kept)
+
+
+def _kept(option: sbatch.Option) -> Sequence[str]:
+    """A job id that is written out in a file is that of a job at the script's own site."""
+    is_foreign = option.name == "dependency" and re.fullmatch(
+        r"(after\w*:)?\d[\d:_]*", option.value
+    )
+    return [] if is_foreign else portable(option)
 
 
 def ignoring(option: sbatch.Option) -> str:
     """How the list of adaptations words an option that is not portable."""
-    kept = portable(option)
+    kept = _kept(option)
     return f"ignored {' '.join(option.words)}" + (f", except for {kept[0]}" if kept else "")
 
 

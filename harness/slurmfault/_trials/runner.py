@@ -159,7 +159,7 @@ class Runner:
             hosts.call(hosts.names[1:], Unpack("/", archives.of_texts(kept), "root"))
         hosts.call(hosts.names[1:], Unpack("/", _wrapper_archive(), "root"))
         tops = (target for link, target in stand_ins.links.items() if target.endswith(link))
-        shared = f"{stand_ins.script(shared=True)}\nmkdir -p {shlex.join([WORK, *tops])}"
+        shared = f"mkdir -p {shlex.join([WORK, *tops])}\n{stand_ins.script(shared=True)}"
         own = RunProgram(["sh", "-c", stand_ins.script(shared=False)], Deadline().seconds)
         printed = [Finished.of(each).stderr for each in hosts.call(hosts.names[1:], own).values()]
         printed.append(hosts.controller.run(["sh", "-c", shared], user=USER).stderr)

@@ -15,7 +15,7 @@ import shlex
 import signal
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 #: Where the cluster has its copy of the one module that this program imports.
 LIBRARY = "/usr/local/lib/slurmfault-check"
@@ -58,7 +58,8 @@ def portable(option: Option) -> Sequence[str]:
 
 def is_placeholder(name: str, value: str) -> bool:
     """Whether a script that is handed round leaves it to its user, as in --account=<yours>."""
-    return name in ("account", "partition", "qos") and bool(re.match(r"[<\[{]|$", value))
+    is_a_name = re.fullmatch(r"\w[\w.+@:, -]*|.*\$.*", value, re.ASCII)
+    return name in ("account", "partition", "qos") and not is_a_name
 
 
 def _count(options: Mapping[str, str], name: str) -> int:
@@ -84,11 +85,11 @@ def fewer_nodes(options: Mapping[str, str]) -> dict[str, str]:
     return totals
 
 
-def portable_line(line: str) -> str:
+def portable_line(line: str, kept: Callable[[Option], Sequence[str]] = portable) -> str:
     options = directive(line)
-    if all(portable(option) == option.words for option in options):
+    if all(kept(option) == option.words for option in options):
         return line
-    words = [word for option in options for word in portable(option)]
+    words = [word for option in options for word in kept(option)]
     return f"#SBATCH {shlex.join(words)}\n" if words else f"#{line}"
 
 

@@ -10,8 +10,8 @@ CONDAS = ("conda", "mamba", "micromamba")
 RUNNERS = ("uv", "poetry", "pixi", "pipenv")
 
 _IDLE = (
-    *("activate", "deactivate", "mail", "mailx", "sendmail", "spack", "lfs", "nvidia-smi"),
-    *("rocm-smi", "seff", "jobstats", "jobinfo", "my_job_header"),
+    *("activate", "deactivate", "mail", "mailx", "sendmail", "spack", "lfs", "quota", "newgrp"),
+    *("rocm-smi", "seff", "jobstats", "jobinfo", "my_job_header", "pyenv", "workon"),
 )
 NOTHING = "#!/bin/sh\n"
 _CONDA = """#!/bin/sh
@@ -46,6 +46,7 @@ _LAUNCHER = """
 options=()
 while :; do
     case $1 in
+        -V | -version | --version) exit ;;
         -n | -np | --np | --n) options+=(--ntasks="$2"); shift ;;
         -x) [[ $2 != *=* ]] || export "$2"; shift ;;
         -genv | -env) export "$2=$3"; shift 2 ;;
@@ -132,12 +133,45 @@ exec srun --overlap --export=ALL -N "$nodes" -n "$nodes" --ntasks-per-node=1 \\
     sh -c 'cat > "$0.$$" && chmod "$1" "$0.$$" && mv "$0.$$" "$0"' \\
     "$to" "$(stat -Lc %a "$from")" < "$from"
 """
+_NUMACTL = """
+while [[ $1 == -* ]]; do
+    case $1 in -[imNCp] | --interleave | --membind | --cpunodebind | --physcpubind) shift ;; esac
+    shift
+done
+exec "$@"
+"""
+# Scripts count its lines to learn how many processes to start, or keep it running as a monitor.
+_NVIDIA_SMI = """
+case " $* " in
+    *" -l "* | *" -lms "* | *" --loop"* | *" dmon "*) exec sleep infinity ;;
+    *" -L "* | *" --list-gpus "*) line='GPU %s: stand-in' ;;
+    *" --query-gpu"*) line=%s; [[ $* == *noheader* ]] || echo index ;;
+    *) exit 0 ;;
+esac
+for index in ${CUDA_VISIBLE_DEVICES//,/ }; do printf "$line\\n" "$index"; done
+"""
+_WORKSPACE = """
+while [[ $1 == -* ]]; do
+    case $1 in -[Fmru]) shift ;; esac
+    shift
+done
+mkdir -p "/shared/home/workspaces/$1" && echo "/shared/home/workspaces/$1"
+"""
+_SERVICE_CLIENT = f"""
+case $1 in login | auth | whoami | offline | online | enabled | disabled | sync) exit 0 ;; esac
+{_PREFER_THE_REAL_ONE}
+echo "The stand-in for $0 cannot do '$1'. Bring the real one with --pip, or add --stand-in." >&2
+exit 127
+"""
+#: A container may not raise its hard limits, which `ulimit -l unlimited` does at most sites.
+ULIMIT = '() { builtin ulimit "$@" 2> /dev/null || :; }'
 
 PYTHON = f'#!/bin/sh\nexec {PYTHON_FOLDER}/python "$@"\n'
 OTHER_PYTHON = BASH + _PREFER_THE_REAL_ONE + PYTHON
 VIRTUALENV = BASH + _VIRTUALENV
 VENV = "import os, sys\nos.execv('/usr/local/bin/virtualenv', sys.argv)\n"
 SRUN = BASH + _SRUN
+OPTIONAL = BASH + _PREFER_THE_REAL_ONE
 
 
 class Program(NamedTuple):
@@ -160,6 +194,15 @@ _PROGRAMS = {
         RUNNERS, Program(BASH + _RUNNER, "runs commands, but installs nothing; --pip does")
     ),
     "sbcast": Program(BASH + _SBCAST, "copies with srun, into the job's own /tmp"),
+    "numactl": Program(BASH + _NUMACTL, "runs the command without binding it"),
+    "nvidia-smi": Program(BASH + _NVIDIA_SMI, "only lists the job's GPUs"),
+    **dict.fromkeys(
+        ("ws_allocate", "ws_find"), Program(BASH + _WORKSPACE, "gives a shared folder")
+    ),
+    **dict.fromkeys(
+        ("wandb", "huggingface-cli"),
+        Program(BASH + _SERVICE_CLIENT, "skips logging in and syncing"),
+    ),
 }
 
 

@@ -12,7 +12,7 @@ from slurmfault._trials.sbatch_wrapper import fewer_nodes, is_placeholder, node_
 Submission = Mapping[str, str]
 """sbatch's options, by their long names."""
 
-_NAME = re.compile(r"\w[\w.+@-]*", re.ASCII)
+_NAME = re.compile(r"\w[\w.+@:-]*", re.ASCII)
 _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1 << 10, "T": 1 << 20}
 _DEFAULT_MB_PER_CPU = 1000
 _STOCK_ARRAY_SIZE = 10_001
@@ -66,6 +66,8 @@ def adaptations(before: Site, after: Site) -> list[str]:
         for field, text in _AMOUNTS.items()
         if getattr(after, field) != getattr(before, field)
     ]
+    if after.ssh and not before.ssh:
+        lines.append("let ssh reach the cluster's own hosts")
     if (size := after.config.get("MaxArraySize")) != before.config.get("MaxArraySize"):
         lines.append(f"allowed array indices below {size}")
     return lines
@@ -93,7 +95,9 @@ def _grown(site: Site, asked: Submission) -> Site:
     nodes = node_count(asked)
     tasks_per_node = count("ntasks-per-node") or math.ceil(count("ntasks") / nodes) or 1
     gpu_types, gpus = _gpus(asked, nodes, tasks_per_node)
+    tasks_per_node = max(tasks_per_node, gpus * count("ntasks-per-gpu"))
     cpus = max(tasks_per_node * (count("cpus-per-task") or 1), gpus * count("cpus-per-gpu"))
+    cpus = max(cpus, count("mincpus"))
     memory = max(megabytes("mem"), megabytes("mem-per-cpu") * cpus, megabytes("mem-per-gpu") * gpus)
     config = dict(site.config)
     last_index = max(map(int, re.findall(r"\d+", asked.get("array", ""))), default=0)
@@ -110,7 +114,7 @@ def _grown(site: Site, asked: Submission) -> Site:
         partitions=more(site.partitions, asked.get("partition", "")),
         accounts=more(site.accounts, asked.get("account", "").lower()),
         qos=more(site.qos, asked.get("qos", "").lower()),
-        features=more(site.features, re.sub(r"\*\d+", "", asked.get("constraint", ""))),
+        features=more(site.features, re.sub(r"\*\d+|:", " ", asked.get("constraint", ""))),
         config=config,
     )
 

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from slurmfault._protocol.paths import USER, WORK
@@ -47,6 +47,10 @@ _NOT_LOADING = (
     "spider",
     "show",
 )
+_VERSION_OPTIONS = (["--version"], ["-version"], ["-V"], ["-v"])
+_USES_GIT = r"(?m)^git$|\bgit\W{1,4}(rev-parse|describe|log|status|diff|branch|Repo)\b"
+_PATH_ROOT = re.compile(r"(?m)(?:^|(?<==))\$\{?([A-Z][A-Z0-9_]+)\}?/")
+_SET_ANYWHERE = re.compile(r"SLURM_.*|TMPDIR|OLDPWD|BASH_.*|LMOD_.*|MODULESHOME")
 _MISSING_MODULES = re.compile(r"module\(s\) are unknown:((?:\s+\"[^\"]+\")+)")
 _MISSING_PATH = re.compile(r"No such file or directory|Permission denied|Directory nonexistent")
 
@@ -71,10 +75,27 @@ class ScriptScan:
     shells: set[str] = field(default_factory=set)
     makes_venv: bool = False
     has_site_srun_options: bool = False
-    copied: set[str] = field(default_factory=set)
-    """The absolute paths in commands that copy or move files."""
+    copied_from: set[str] = field(default_factory=set)
+    copied_to: set[str] = field(default_factory=set)
+    collections: set[str] = field(default_factory=set)
+    """The saved sets of modules that a script restores."""
+    only_versions: set[str] = field(default_factory=set)
+    """Programs that are asked for their versions, and for nothing else."""
+    uses_git: bool = False
+    unset_roots: set[str] = field(default_factory=set)
+    """Variables with which paths begin, and that nothing is seen to set."""
+    not_found: set[str] = field(default_factory=set)
+    """The commands that a failed run missed."""
 
-    def read_sources(self, sources: Mapping[str, str], env: Mapping[str, str]) -> None:
+    @property
+    def copied(self) -> set[str]:
+        """The absolute paths in commands that copy or move files."""
+        return self.copied_from | self.copied_to
+
+    def read_sources(
+        self, sources: Mapping[str, str], env: Mapping[str, str], roots: Collection[str] = ()
+    ) -> None:
+        """`roots` are more variables that are to name shared folders."""
         scripts: list[shell.Script] = []
         programs = []
         for name, text in sources.items():
@@ -95,6 +116,7 @@ class ScriptScan:
             for name, value in (dict.fromkeys(scratch, f"/scratch/{USER}") | SITE_VARIABLES).items()
             if _is_used(name, everything) and name not in dict(assignments) and name not in env
         }
+        self.variables |= {name: f"{HOME}/{name.lower()}" for name in sorted(roots)}
         values = {"HOME": HOME, "USER": USER, "SLURM_SUBMIT_DIR": WORK, "PWD": WORK}
         values |= {**self.variables, **env}
         for name, value in assignments:
@@ -113,6 +135,14 @@ class ScriptScan:
             for command in script.commands:
                 self._read_command([_expanded(word, values) for word in command.argv])
         self.entered -= self.made
+        self.only_versions = _only_asked_for_versions(scripts)
+        self.uses_git = bool(re.search(_USES_GIT, "\n".join([words, *programs])))
+        self.unset_roots = {
+            name
+            for name in _PATH_ROOT.findall("\n".join(texts))
+            if name not in values and not _SET_ANYWHERE.fullmatch(name)
+            if not re.search(rf"(?<![$\w{{]){name}\b|\{{{name}:?[-=+]", everything)
+        }
 
     def _read_command(self, argv: Sequence[str]) -> None:
         program, *arguments = argv
@@ -125,6 +155,8 @@ class ScriptScan:
             self.shells.add(program)
         if program in ("module", "ml") and first in _LOADING:
             self.modules.update(" ".join(operands[1:]).split())
+        elif program in ("module", "ml") and first in ("restore", "r"):
+            self.collections.update(operands[1:2])
         elif program == "ml" and first not in _NOT_LOADING:
             self.modules.update(" ".join(operands).split())
         elif program in ("source", "."):
@@ -136,7 +168,8 @@ class ScriptScan:
             if first.startswith("/") and "$" not in first:
                 self.entered.add(absolute(first))
         elif {"cp", "rsync", "mv"} & set(argv):  # also under srun or time
-            self.copied.update(paths)
+            self.copied_from.update(map(absolute, _ABSOLUTE.findall(" ".join(operands[:-1]))))
+            self.copied_to.update(map(absolute, _ABSOLUTE.findall(" ".join(operands[-1:]))))
         elif "mkdir" in argv:
             self.made.update(paths)
 
@@ -150,6 +183,7 @@ class ScriptScan:
             self.logs.add(_fixed_folder(absolute(path)))
 
     def read_failure(self, log: str) -> None:
+        self.not_found.update(re.findall(r"(?m)([\w.+-]+): (?:command )?not found$", log))
         for names in _MISSING_MODULES.findall(log):
             self.modules.update(re.findall(r"\"([^\"]+)\"", names))
         for line in filter(_MISSING_PATH.search, log.splitlines()):
@@ -178,6 +212,14 @@ def submissions_in(sources: Mapping[str, str]) -> list[dict[str, str]]:
     texts += [body for text in shells for body in shell.parse(text).embedded]
     found = ({option.name: option.value for option in sbatch.options_of(text)} for text in texts)
     return list(filter(None, found))
+
+
+def _only_asked_for_versions(scripts: Sequence[shell.Script]) -> set[str]:
+    calls = [command.argv for script in scripts for command in script.commands]
+    asked = {argv[0] for argv in calls if argv[1:] in _VERSION_OPTIONS and argv[0].isidentifier()}
+    others = (argv for argv in calls if argv[1:] not in _VERSION_OPTIONS)
+    used = {w for argv in others if argv[0] not in ("which", "module", "ml", "echo") for w in argv}
+    return asked - used - {value for script in scripts for _, value in script.assignments}
 
 
 def _is_used(variable: str, text: str) -> bool:

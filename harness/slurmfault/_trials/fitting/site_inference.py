@@ -1,6 +1,7 @@
 """A site to suit a job, first from its scripts and then from what its clean runs show."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from slurmfault._script import sbatch
@@ -8,11 +9,12 @@ from slurmfault._site import defaults
 from slurmfault._site.site import Site
 from slurmfault._trials.fitting import resources, software
 from slurmfault._trials.fitting.script_scan import ScriptScan, submissions_in
-from slurmfault._trials.fitting.site_paths import TASK_PROLOG, add_site_paths
+from slurmfault._trials.fitting.site_paths import add_site_paths
 from slurmfault._trials.fitting.stand_ins import StandIns
 from slurmfault._trials.folder import Folder, ignoring
 from slurmfault._trials.request import Request
 from slurmfault._trials.sbatch_wrapper import (
+    LIBRARY,
     MOST_TASKS_AT_ONCE,
     fewer_nodes,
     node_count,
@@ -22,6 +24,8 @@ from slurmfault._trials.sbatch_wrapper import (
 
 #: Given to a job that asks for no limit, so that there is one to reach.
 DEFAULT_TIME_LIMIT = "2-00:00:00"
+_TASK_PROLOG = f"{LIBRARY}/task-prolog"
+_EMPTY_ROOT = re.compile("No such file|Permission denied|unbound variable")
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,7 @@ class SiteInference:
             apt=[*site.apt, *request.apt],
             base_image=request.base_image or site.base_image,
         )
-        self._scan = ScriptScan()
-        self._scan.read_sources({**folder.sources, "": " ".join(request.command)}, request.env)
+        self.scan = self._scanned(roots=())
         self._notes: list[str] = []
         self._submissions = submissions_in(folder.sources)
         if request.command[0] == "sbatch":
@@ -68,21 +71,33 @@ class SiteInference:
             self._submissions.append({option.name: option.value for option in options})
             if "time" not in self._submissions[-1]:
                 self._notes.append(f"a job without --time gets a limit of {DEFAULT_TIME_LIMIT}")
-        self._scan.read_failure(failure)
+        # Until a run has failed, an empty variable may be what the script means.
+        if self.scan.unset_roots and _EMPTY_ROOT.search(failure):
+            self.scan = self._scanned(self.scan.unset_roots)
+        else:
+            self.scan.read_failure(failure)
+
+    def _scanned(self, roots: Collection[str]) -> ScriptScan:
+        scan, request = ScriptScan(), self._request
+        sources = {**self._folder.sources, "": " ".join(request.command)}
+        scan.read_sources(sources, request.env, roots)
+        return scan
 
     def fit(self) -> FittedSite:
         site = resources.fitted(self._base, self._submissions)
         for submission in self._submissions:
-            self._scan.read_submission(submission)
+            self.scan.read_submission(submission)
         # Slurm opens a log before the job could make its folder in an empty /tmp.
-        site = replace(site, private_tmp=not any(p.startswith("/tmp/") for p in self._scan.logs))
-        site = replace(site, apt=[*site.apt, *software.shell_packages(self._scan)])
+        site = replace(site, private_tmp=not any(p.startswith("/tmp/") for p in self.scan.logs))
+        site = replace(site, apt=[*site.apt, *software.system_packages(self.scan)])
+        site = replace(site, ssh=site.ssh or bool(self.scan.not_found & {"ssh", "scp"}))
         stand_ins, own = StandIns(), self._request.stand_ins
-        software.add_software(stand_ins, self._scan, site, own)
-        add_site_paths(stand_ins, self._scan, self._folder.names, self._request)
+        software.add_software(stand_ins, self.scan, site, own)
+        add_site_paths(stand_ins, self.scan, self._folder.names, self._request)
         software.add_own_stand_ins(stand_ins, own, self._folder.names)
-        if TASK_PROLOG in stand_ins.files and "taskprolog" not in map(str.lower, site.config):
-            site = replace(site, config={**site.config, "TaskProlog": TASK_PROLOG})
+        if stand_ins.task_prolog and "taskprolog" not in map(str.lower, site.config):
+            stand_ins.files[_TASK_PROLOG] = "\n".join(["#!/bin/sh", *stand_ins.task_prolog, ""])
+            site = replace(site, config={**site.config, "TaskProlog": _TASK_PROLOG})
         lines = [*resources.adaptations(self._base, site), *stand_ins.adaptations]
         lines += [*self._folder.adaptations, *self.size_notes(), *self._notes]
         return FittedSite(site, stand_ins, [*dict.fromkeys(lines)])

@@ -9,9 +9,6 @@ from slurmfault._trials import data
 from slurmfault._trials.fitting.script_scan import HOME, ScriptScan, absolute
 from slurmfault._trials.fitting.stand_ins import NODE_LOCAL, StandIns, shown
 from slurmfault._trials.request import Request
-from slurmfault._trials.sbatch_wrapper import LIBRARY
-
-TASK_PROLOG = f"{LIBRARY}/task-prolog"
 
 
 def add_site_paths(made: StandIns, scan: ScriptScan, names: set[str], request: Request) -> None:
@@ -73,7 +70,7 @@ def _add_local_folders(made: StandIns) -> None:
     if "/tmp" in made.links.values():
         folders = shlex.join(sorted(p for p in {"/tmp", *made.folders} if p.startswith("/tmp")))
         own = f"/tmp/{USER} /tmp/$SLURM_JOB_ID /tmp/{USER}/$SLURM_JOB_ID"
-        made.files[TASK_PROLOG] = f"#!/bin/sh\n/bin/mkdir -p {folders} {own}\n"
+        made.task_prolog.append(f"/bin/mkdir -p {folders} {own}")
 
 
 def _homes_of_the_folder(scan: ScriptScan, names: set[str], request: Request) -> list[str]:
@@ -90,7 +87,9 @@ def _homes_of_the_folder(scan: ScriptScan, names: set[str], request: Request) ->
             homes.add(path.removesuffix(f"/{tail}"))
     own_name = re.compile(rf".*?/{re.escape(request.folder.name)}(?=/|$)")
     namesakes = {found[0] for found in map(own_name.match, scan.paths | scan.entered) if found}
-    if len(namesakes) == 1 and not is_staged:
+    if originals := namesakes & scan.copied_from - scan.copied_to:
+        homes = (homes - namesakes) | originals  # the job makes the others
+    elif len(namesakes) == 1 and not is_staged:
         homes |= namesakes - scan.copied
     homes = {
         p

@@ -4,9 +4,10 @@ import posixpath
 import re
 from collections.abc import Collection, Mapping
 
+from slurmfault._protocol.paths import WORK
 from slurmfault._site.site import Site, environments
 from slurmfault._trials.fitting import programs
-from slurmfault._trials.fitting.script_scan import ScriptScan, absolute
+from slurmfault._trials.fitting.script_scan import HOME, ScriptScan, absolute
 from slurmfault._trials.fitting.stand_ins import StandIns, shown
 from slurmfault._trials.sbatch_wrapper import LIBRARY
 
@@ -14,12 +15,31 @@ _BIN = "/usr/local/bin"
 _PYTHON_MODULES = f"{LIBRARY}/python"
 _MODULE = re.compile(r"\w[\w.+@-]*(/\w[\w.+@-]*)*", re.ASCII)
 _SHELL_PACKAGES = {"csh": "tcsh", "tcsh": "tcsh", "zsh": "zsh", "ksh": "ksh"}
+# What most sites have installed, and what is too large or too rare to be in every image.
+_TOOL_PACKAGES = {
+    **{name: name for name in ("g++", "gfortran", "cmake", "parallel", "tree")},
+    **{"netstat": "net-tools", "uuidgen": "uuid-runtime"},
+    **{"nc": "netcat-openbsd", "nodeset": "clustershell", "lstopo": "hwloc"},
+}
+_EMPTY_COLLECTION = """_ModuleTable_ = {
+  MTversion = 3, family = {}, mT = {},
+  mpathA = {"/opt/modulefiles"}, systemBaseMPATH = "/opt/modulefiles",
+}
+"""
+# With a fixed date the commit has the same id in each run. It is its own upstream, for `git pull`.
+_REPOSITORY = f"""cd {WORK} && export GIT_AUTHOR_DATE='@0 +0000' GIT_COMMITTER_DATE='@0 +0000' &&
+git init -q -b main --template= && git config remote.origin.url . &&
+git config branch.main.remote origin && git config branch.main.merge refs/heads/main &&
+git -c user.name=user -c user.email=user@login commit -q --allow-empty -m 'A stand-in'"""
 _PYTHON = re.compile(r"python[\d.]*")
 
 
-def shell_packages(scan: ScriptScan) -> list[str]:
-    """The system packages of the shells that the scripts need and that no image has."""
-    return sorted({_SHELL_PACKAGES[name] for name in scan.shells & _SHELL_PACKAGES.keys()})
+def system_packages(scan: ScriptScan) -> list[str]:
+    """Those of the shells that the scripts name, and of the common tools that a run missed."""
+    shells = {_SHELL_PACKAGES[name] for name in scan.shells & _SHELL_PACKAGES.keys()}
+    return sorted(
+        shells | {_TOOL_PACKAGES[name] for name in scan.not_found & _TOOL_PACKAGES.keys()}
+    )
 
 
 def add_software(made: StandIns, scan: ScriptScan, site: Site, own: Collection[str]) -> None:
@@ -29,7 +49,7 @@ def add_software(made: StandIns, scan: ScriptScan, site: Site, own: Collection[s
     paths = [p for p in sorted(scan.paths - scan.sourced) if re.search("/(conda)?bin/[^/]+$", p)]
     words = (scan.words | set(map(posixpath.basename, paths))) - set(own)
     texts = programs.idle_programs_for(words)
-    if shell_packages(scan):  # only bash hands its functions on
+    if scan.shells & _SHELL_PACKAGES.keys():  # only bash hands its functions on
         texts |= {name: programs.NOTHING for name in ("module", "ml") if name in words}
     if texts:
         made.adaptations.append(f"these commands do nothing: {', '.join(texts)}")
@@ -40,6 +60,15 @@ def add_software(made: StandIns, scan: ScriptScan, site: Site, own: Collection[s
         texts["srun"] = programs.SRUN
         made.adaptations.append("srun ignores the options for its own site's containers and MPI")
     _add_python(made, scan, texts, has_modules)
+    for name in sorted(scan.only_versions - texts.keys() - set(own)):
+        texts[name] = programs.OPTIONAL
+        made.adaptations.append(f"{name} is only asked for its version, so it may be missing")
+    if "ulimit" in words:
+        made.task_prolog.append(f"echo 'export BASH_FUNC_ulimit%%={programs.ULIMIT}'")
+        made.adaptations.append("ulimit does not fail on a limit that it may not raise")
+    if scan.uses_git:
+        made.commands.append(_REPOSITORY)
+        made.adaptations.append("the folder's copy is a git repository with one empty commit")
     if "sh" in scan.shells and not site.base_image:
         made.links["/bin/sh"] = "bash"
         made.replaced.add("/bin/sh")
@@ -64,6 +93,9 @@ def _add_modules(made: StandIns, scan: ScriptScan, site: Site) -> bool:
             text = f'prepend_path("PATH", "{programs.PYTHON_FOLDER}")\n'
             made.files[f"/opt/modulefiles/{name}.lua"] = text
             made.adaptations.append(f"a stand-in for the module {name} gives only python")
+    for name in sorted(filter(_MODULE.fullmatch, scan.collections)):
+        made.files[f"{HOME}/.lmod.d/{name}"] = _EMPTY_COLLECTION
+        made.adaptations.append(f"the collection of modules {name} is empty")
     return bool(modules)
 
 

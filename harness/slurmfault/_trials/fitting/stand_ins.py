@@ -31,6 +31,10 @@ class StandIns:
     replaced: set[str] = field(default_factory=set)
     """The files and links that are made even where there is one already."""
     variables: dict[str, str] = field(default_factory=dict)
+    commands: list[str] = field(default_factory=list)
+    """For the shared filesystem, once the rest is there."""
+    task_prolog: list[str] = field(default_factory=list)
+    """Commands that Slurm runs before each task, whatever the job exports."""
     adaptations: list[str] = field(default_factory=list, compare=False)
 
     def script(self, *, shared: bool) -> str:
@@ -52,7 +56,7 @@ class StandIns:
                 lines.append(unless + shlex.join([name, path, entries[path]]))
         mode = "" if shared else "-m 777 "
         lines += [f"mkdir -p {mode}{shlex.quote(path)}" for path in here(self.folders)]
-        return "\n".join(lines)
+        return "\n".join(lines + self.commands * shared)
 
     def place(self, path: str) -> str | None:
         """Where a site's path is kept, after mapping its top. None for the system's own paths."""
