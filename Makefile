@@ -10,6 +10,8 @@ ENGINE_TESTS := tests/cluster/test_command_line.py tests/cluster/test_interrupti
     tests/cluster/test_unlimited_engine.py tests/software/test_volumes.py -k "not git_url"
 PYTEST := $(ENGINE) $(BIN)/pytest -n $(WORKERS) --dist worksteal
 export PYTHON
+# Without its caches, pytest takes seconds to rewrite its plugins in each process.
+unexport PYTHONDONTWRITEBYTECODE
 ifdef SLURM
 export SLURMFAULT_SLURM := $(SLURM)
 endif

@@ -51,7 +51,7 @@ for _ in range(ROUNDS):
 
 def daemon():
     for process in Path("/proc").glob("[0-9]*"):
-        if b"\\0agent.sharedfs\\0" in (process / "cmdline").read_bytes():
+        if (process / "comm").read_text().strip() == "sharedfs":
             return process
 
 def megabytes():

@@ -31,6 +31,7 @@ def _serve(asked: wire.Asked) -> None:
 
 
 def main() -> None:
+    mount.fork()
     for asked in wire.decode(sys.stdin.buffer):
         assert isinstance(asked, wire.Asked)
         if asked.number:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -26,8 +28,15 @@ def _is_listening(address: int | str) -> bool:
     if isinstance(address, str):
         rows = (line.split() for line in Path("/proc/net/unix").read_text().splitlines())
         return any(row[-1] == address and row[3] == "00010000" for row in rows)
-    rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
-    return any(row[1].endswith(f":{address:04X}") and row[3] == "0A" for row in rows)
+    # Reading /proc/net/tcp takes 6 ms. With this option, only a listener refuses the port, and
+    # the daemons, which set it too, can take the port meanwhile.
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("", address))
+        except OSError as error:
+            return error.errno == errno.EADDRINUSE
+    return False
 
 
 def _last_lines(name: str) -> str:

@@ -10,10 +10,10 @@ import itertools
 import json
 import os
 import queue
-import subprocess
 import sys
 import threading
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 from agent import channel, paths, processes
 from slurmfault._protocol.events import HeldFileCall
@@ -23,22 +23,53 @@ _numbers = itertools.count(1)
 _replies: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
 _started: queue.SimpleQueue[bool] = queue.SimpleQueue()
 _writing = threading.Lock()
-_daemon: subprocess.Popen[bytes]
+_LOG = paths.LOGS / "sharedfs.log"
+
+
+class _Daemon(NamedTuple):
+    pid: int
+    stdin: BinaryIO
+    stdout: BinaryIO
+
+
+_daemon: _Daemon
+
+
+def fork() -> None:
+    """Call this while there is one thread. A new interpreter would take a tenth of a second."""
+    global _daemon
+    (its_stdin, stdin), (stdout, its_stdout) = os.pipe(), os.pipe()
+    if pid := os.fork():
+        os.close(its_stdin)
+        os.close(its_stdout)
+        _daemon = _Daemon(pid, os.fdopen(stdin, "wb"), os.fdopen(stdout, "rb"))
+        return
+    os.dup2(its_stdin, 0)
+    os.dup2(its_stdout, 1)
+    for descriptor in (its_stdin, stdin, stdout, its_stdout):
+        os.close(descriptor)
+    Path("/proc/self/comm").write_text("sharedfs")
+    from agent.sharedfs.daemon import serve
+
+    if not (settings := sys.stdin.buffer.readline()):
+        sys.exit()
+    with open(_LOG, "ab") as log:
+        os.dup2(log.fileno(), 2)
+    serve(**json.loads(settings))
 
 
 def start(capacity: int, attribute_cache: float) -> None:
-    global _daemon
-    host, state = os.uname().nodename, paths.VOLUME / "filesystem"
+    state = paths.VOLUME / "filesystem"
     state.mkdir(exist_ok=True)
-    command = [sys.executable, "-S", "-m", "agent.sharedfs", str(paths.BACKING), str(paths.MOUNT)]
-    command += ["--attribute-cache", str(attribute_cache)]
-    with open(paths.LOGS / "sharedfs.log", "ab") as log:
-        _daemon = subprocess.Popen(
-            [*command, "--host", host, "--state", str(state), "--capacity", str(capacity)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-        )
+    _LOG.touch()
+    _write(
+        backing=str(paths.BACKING),
+        mountpoint=str(paths.MOUNT),
+        host=os.uname().nodename,
+        state=str(state),
+        capacity=capacity,
+        attribute_cache=attribute_cache,
+    )
     threading.Thread(target=_relay, daemon=True).start()
 
 
@@ -52,11 +83,10 @@ def pid() -> int:
 
 
 def _failure() -> str:
-    return f"the shared filesystem stopped: {(paths.LOGS / 'sharedfs.log').read_text()[-2000:]}"
+    return f"the shared filesystem stopped: {_LOG.read_text()[-2000:]}"
 
 
 def _relay() -> None:
-    assert _daemon.stdout
     for line in _daemon.stdout:
         message = json.loads(line)
         if "reply" in message:
@@ -89,7 +119,6 @@ def _held_call(event: dict[str, Any]) -> HeldFileCall:
 
 
 def _write(**request: object) -> None:
-    assert _daemon.stdin
     with _writing:
         _daemon.stdin.write(json.dumps(request).encode() + b"\n")
         _daemon.stdin.flush()
