@@ -26,6 +26,9 @@ whatis("Python, with a BLAS library of its own")
 prepend_path("PATH", "/opt/apps/python/bin")
 prepend_path("LD_LIBRARY_PATH", "/opt/apps/python/lib")
 MODULE
+# Through BASH_ENV every shell would start Lua, for 25 ms, to set a variable that it has inherited.
+# shellcheck disable=SC2016
+sed -i '/^export FPATH=/s/^/[ -n "${FPATH-}" ] || /' /usr/share/lmod/lmod/init/bash
 echo /opt/modulefiles > /etc/lmod/modulespath
 [ ! -e /etc/slurmfault/modulespath ] || cat /etc/slurmfault/modulespath >> /etc/lmod/modulespath
 echo /opt/slurmfault/lib > "$(python3 -c 'import site; print(site.getsitepackages()[0])')/slurmfault.pth"

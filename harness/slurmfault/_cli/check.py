@@ -102,7 +102,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="longest time that a clean run may take (default: 600)",
     )
     trials.add_argument(
-        "--jobs", type=int, metavar="N", help="trials to run at once (default: one for each core)"
+        "--jobs", type=int, metavar="N", help="trials to run at once (default: as fit, up to 5)"
     )
     trials.add_argument(
         "--explore",
@@ -133,18 +133,20 @@ def run(args: argparse.Namespace) -> int:
     names = [name.strip() for given in args.faults for name in given.split(",")] or list(KINDS)
     for name in names:
         require_one_of("fault", name, KINDS)
-    width = min(os.cpu_count() or 1, _MOST_AT_ONCE) if args.jobs is None else args.jobs
-    require_count("--jobs", width)
+    if args.jobs is not None:
+        require_count("--jobs", args.jobs)
     require_count("--budget", args.budget)
     if args.html:
         page.require_writable(args.html)
     report = Report(_check_for(args))
     wanted_fix = fix.prepare(report.check, args.fix) if args.fix else None
-    pool = ThreadPoolExecutor(width)
+    pool = None
     try:
         with contextlib.ExitStack() as stack:
             with progress.task("running the job twice without a fault"):
                 stack.enter_context(report.check)
+            width = args.jobs or _trials_at_once(report.check.baseline.run.busy_share)
+            pool = ThreadPoolExecutor(width)
             _run_trials(report, list(dict.fromkeys(names)), pool)
             if args.explore:
                 _explore(report, Exploration(args.budget, args.seed), pool, width)
@@ -154,7 +156,8 @@ def run(args: argparse.Namespace) -> int:
     except BaselineFailed as problem:
         report.problem = problem
     finally:
-        pool.shutdown(cancel_futures=True)
+        if pool:
+            pool.shutdown(cancel_futures=True)
     if args.json:
         print_json(**report.as_json())
     else:
@@ -163,6 +166,12 @@ def run(args: argparse.Namespace) -> int:
     if args.html:
         page.write(report.as_page(), args.html)
     return int(report.has_failed)
+
+
+def _trials_at_once(busy_share: float) -> int:
+    """One for each core, or as many as fit if the job mostly waits."""
+    fitting = int(1 / max(busy_share, 1 / _MOST_AT_ONCE))
+    return min(max(os.cpu_count() or 1, fitting), _MOST_AT_ONCE)
 
 
 def _check_for(args: argparse.Namespace) -> Checker:

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from operator import sub
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import DeadlineExceeded, SlurmfaultError
@@ -103,6 +104,7 @@ class Runner:
             cluster.timeline.note_saves()
             if arm:
                 arm(trial)
+            ticks = _processor_ticks(cluster.session.hosts.controller)
             began, run = cluster.session.journal.now(), Run(setup_problems=problems)
             try:
                 self._submit_and_wait(trial, run, _RenewedDeadline(seconds, jobs))
@@ -111,6 +113,8 @@ class Runner:
                     timer.cancel()
                     timer.join()
             run.seconds = cluster.session.journal.now() - began
+            busy, idle = map(sub, _processor_ticks(cluster.session.hosts.controller), ticks)
+            run.busy_share = busy / max(1, busy + idle)
             _describe(trial, run)
             if not run.hang:
                 if self.old_outputs or self._request.verify:
@@ -208,6 +212,12 @@ def _heal(trial: TrialContext) -> None:
     for injection in trial.injections:
         if trial.timeline.lifecycle_of(injection).takes_calls:
             injection.heal()
+
+
+def _processor_ticks(host: Host) -> tuple[int, int]:
+    """The busy and the idle time of the engine's whole machine."""
+    ticks = [int(word) for word in _require(host, "head -n 1 /proc/stat").split()[1:9]]
+    return sum(ticks) - ticks[3], ticks[3]
 
 
 def _require(host: Host, command: str) -> str:
