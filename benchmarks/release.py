@@ -3,6 +3,7 @@
 That commit is unpacked in the cache, where it gets an environment and an image of its own.
 """
 
+import os
 import statistics
 import subprocess
 import sys
@@ -74,6 +75,7 @@ def check(checkout, job):
 
 
 def main():
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # which only one side's Makefile unsets
     both = (release(), CHECKOUT)
     for checkout in both:
         timed(["make", "image"], checkout)

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from slurmfault._cli import main
+from slurmfault._cli.check import _trials_at_once
 from slurmfault._hosts import data_volume, engine
 from slurmfault._trials.folder import MOST_BYTES
 
@@ -215,3 +216,12 @@ def test_a_fix_is_tried_and_written_as_a_patch(check, tmp_path, script, result, 
     assert (tmp_path / name).read_text() == (JOBS / script).read_text()
     subprocess.run(["git", "apply", "fix.patch"], check=True)
     assert (tmp_path / name).read_text() != (JOBS / script).read_text()
+
+
+@pytest.mark.parametrize(
+    ("cores", "busy_share", "trials"), [(2, 0.9, 2), (2, 0.3, 3), (2, 0, 5), (64, 1, 5)]
+)
+def test_more_trials_run_at_once_if_the_job_mostly_waits(cores, busy_share, trials, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: cores)
+
+    assert _trials_at_once(busy_share) == trials

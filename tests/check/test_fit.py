@@ -132,6 +132,9 @@ def test_a_scripts_own_arguments_are_not_options():
         ),
         ("sbatch <<EOF\n#!/bin/csh -f\nEOF", "added the system package tcsh"),
         ("#SBATCH -N 64", "a job for 64 nodes runs on 2"),
+        ("#SBATCH --nodes=  # yours", "ignored --nodes="),
+        ("#SBATCH --mem=<size>", "ignored --mem=<size>"),
+        ("#SBATCH --gres=gpu:", "ignored --gres=gpu:, except for --gres=gpu"),
         ("#SBATCH -d afterok:8812345", "ignored -d afterok:8812345"),
         ("nvcc --version", "nvcc is only asked for its version, so it may be missing"),
         ("source loadenvs", "an empty file stands in for loadenvs"),
@@ -351,3 +354,22 @@ def test_a_script_that_tests_the_hosts_name_is_told_how_to_give_one():
     (advice,) = for_submission("case $(hostname) in cedar*) ;; esac", ["sbatch", "job.sh"])
 
     assert "--stand-in hostname=" in advice
+
+
+@pytest.mark.parametrize(
+    ("words", "started"),
+    [
+        ("--with-ft ulfm -np 2 true 1", "--ntasks=2 true 1"),
+        ("--timeout 60 true", "true"),
+        ("--tag-output true false", "true false"),
+        ("--tag-output ./absent -i input", "./absent -i input"),
+    ],
+)
+def test_the_stand_in_for_mpirun_finds_the_program_behind_unknown_options(words, started, tmp_path):
+    (tmp_path / "srun").symlink_to("/bin/echo")
+    text = programs_for({"mpirun"}, [])["mpirun"].text
+
+    command = ["/bin/bash", "-c", text, "mpirun", *words.split()]
+    printed = subprocess.check_output(command, env={"PATH": str(tmp_path)}, text=True)
+
+    assert printed.partition("--overcommit ")[2].strip() == started

@@ -17,6 +17,11 @@ OPTIONS = {
         "results": ["md.gro"],
         "env": {"STEPS": "3000"},
     },
+    "torchrun_node_loss": {
+        "conda": TORCH,
+        "results": ["weights.txt"],
+        "progress": r"step (\d+) done",
+    },
     "hdf5_flush": {"conda": ["python=3.12", "h5py=3.16"], "results": ["range.txt"]},
 }
 # GROMACS saves by the clock, so on a machine whose speed varies its saves may prove nothing.
@@ -27,6 +32,14 @@ JOBS = {
         "preempt": ("restarted unverified", "-cpi"),
         "time-limit": ("failed", "-maxh"),
     },
+    "gromacs_time_limit chained.sbatch": {
+        "preempt": ("survived", ""),
+        "time-limit": ("survived", ""),
+    },
+    "torchrun_node_loss train.sbatch in-place": {
+        "kill-mid-write": ("failed", "overwrites model.pt")
+    },
+    "torchrun_node_loss train.sbatch atomic": {"kill-mid-write": ("survived", "")},
     "hdf5_flush simulate.sbatch flush": {
         "kill-mid-write": ("wrong-result", "overwrites state.h5 in place")
     },

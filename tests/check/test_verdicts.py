@@ -106,3 +106,11 @@ def test_a_very_wide_job_runs_on_two_nodes(tmp_path):
 
     with Check(tmp_path / "job.sh", verify=verify) as check:
         assert check.trial("stripped-env").verdict == "failed"
+
+
+def test_a_job_from_a_site_of_whole_nodes_gets_them(tmp_path):
+    script = "#!/bin/bash\n#SBATCH -N 1\nsrun -n 2 -c 32 /bin/hostname > answer.txt\ndate\n"
+    (tmp_path / "job.sh").write_text(script)
+
+    with Check(tmp_path / "job.sh", verify='test "$(wc -l < answer.txt)" = 2') as check:
+        assert check.trial("stripped-env").verdict == "survived"

@@ -23,6 +23,7 @@ from slurmfault._slurm.job import last_lines
 from slurmfault._timeline import schedule as schedules
 from slurmfault._timeline.schedule import Step
 from slurmfault._trials.comparison import Leeway
+from slurmfault._trials.fitting.script_scan import STEP_TOO_LARGE
 from slurmfault._trials.fitting.site_inference import SiteInference
 from slurmfault._trials.fitting.stand_ins import shown
 from slurmfault._trials.folder import Folder
@@ -112,10 +113,9 @@ class Checker:
             progress.say(note)
         for _ in range(_MOST_FITTINGS):
             first = self._runner.run(self.fit, self.request.timeout)
-            has_failed = _problem_of(first) and not first.hang
-            self._inference.learn(
-                first.submitted, "\n".join(first.logs().values()) * bool(has_failed)
-            )
+            log = "\n".join(first.logs().values())
+            has_failed = (_problem_of(first) and not first.hang) or STEP_TOO_LARGE in log
+            self._inference.learn(first.submitted, log * bool(has_failed))
             before, self.fit = self.fit, self._inference.fit()
             if self.fit == before or first.hang:
                 break

@@ -49,17 +49,21 @@ def portable(option: Option) -> Sequence[str]:
     """The option's words, without what only its own site has."""
     if option.name == "gres":
         kinds = option.value.split(",")
-        gpus = [kind for kind in kinds if re.match(r"(gres[:/])?gpu(:|$)|\$", kind)]
+        gpus = [kind.rstrip(":") for kind in kinds if re.match(r"(gres[:/])?gpu(:|$)|\$", kind)]
         if gpus != kinds:
             return [f"--gres={','.join(gpus)}"] if gpus else []
     is_foreign = option.name in SITE_SPECIFIC or is_of_a_plugin(option)
-    return [] if is_foreign or is_placeholder(option.name, option.value) else option.words
+    is_blank = not option.value and option.words[-1].endswith("=")
+    return (
+        [] if is_foreign or is_blank or is_placeholder(option.name, option.value) else option.words
+    )
 
 
 def is_placeholder(name: str, value: str) -> bool:
     """Whether a script that is handed round leaves it to its user, as in --account=<yours>."""
-    is_a_name = re.fullmatch(r"\w[\w.+@:, -]*|.*\$.*", value, re.ASCII)
-    return name in ("account", "partition", "qos") and not is_a_name
+    if name in ("account", "partition", "qos"):
+        return not re.fullmatch(r"\w[\w.+@:, -]*|.*\$.*", value, re.ASCII)
+    return name != "wrap" and value.startswith("<")
 
 
 def _count(options: Mapping[str, str], name: str) -> int:

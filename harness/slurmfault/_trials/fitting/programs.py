@@ -54,7 +54,9 @@ while :; do
         -N | -ppn | --ppn | -perhost | *-npernode | *-npersocket | *-map-by | *-bind-to \\
             | *-rank-by | *-hostfile | *-machinefile | *-host | *-hosts | -H | -f | -o | -d \\
             | *-depth | *-cpu-bind | *-wdir | *-prefix | -bootstrap | -launcher | -iface) shift ;;
-        -*) ;;
+        # Any other option has a value if the next word is no program, and the one after it goes on.
+        -*) [[ $2 == -* ]] || type -- "$2" &> /dev/null ||
+            if [[ $3 == -* && $2 != */* ]] || type -- "$3" &> /dev/null; then shift; fi ;;
         *) break ;;
     esac
     shift

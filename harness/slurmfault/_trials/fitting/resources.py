@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from slurmfault._site.keys import Tables
@@ -41,9 +41,7 @@ _AMOUNTS = {
 
 def fitted(site: Site, submissions: Iterable[Submission]) -> Site:
     site = replace(site, config={**_CONFIG, **site.config})
-    is_described = site.node_groups or any(
-        isinstance(each, Tables) for each in (site.partitions, site.qos)
-    )
+    is_described = _is_described(site)
     for submission in submissions:
         asked = {
             name: text
@@ -52,6 +50,21 @@ def fitted(site: Site, submissions: Iterable[Submission]) -> Site:
         }
         site = _with_names(site, asked) if is_described else _grown(site, asked)
     return site
+
+
+def with_whole_nodes(
+    site: Site, submissions: Sequence[Submission], steps: Sequence[Submission]
+) -> Site:
+    """Each job gets all of its nodes, which are large enough for its steps."""
+    if _is_described(site):
+        return site
+    site = fitted(site, ({**job, **step} for job in submissions for step in steps))
+    return replace(site, partitions={n: {"OverSubscribe": "EXCLUSIVE"} for n in site.partitions})
+
+
+def _is_described(site: Site) -> bool:
+    tables = (isinstance(each, Tables) for each in (site.partitions, site.qos))
+    return bool(site.node_groups) or any(tables)
 
 
 def adaptations(before: Site, after: Site) -> list[str]:
@@ -66,6 +79,8 @@ def adaptations(before: Site, after: Site) -> list[str]:
         for field, text in _AMOUNTS.items()
         if getattr(after, field) != getattr(before, field)
     ]
+    if _is_described(after) and not _is_described(before):
+        lines.append("a job gets whole nodes, since its srun asks for more than the job does")
     if after.ssh and not before.ssh:
         lines.append("let ssh reach the cluster's own hosts")
     if (size := after.config.get("MaxArraySize")) != before.config.get("MaxArraySize"):

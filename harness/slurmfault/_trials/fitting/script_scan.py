@@ -27,6 +27,9 @@ SITE_VARIABLES = {
     **dict.fromkeys(_LOCAL_VARIABLES, "/tmp"),
 }
 
+#: What srun says to a script from a site that gives each job whole nodes, whatever it asks for.
+STEP_TOO_LARGE = "More processors requested than permitted"
+
 _LONGEST_VALUE = 4096
 _NOT_SHELL = re.compile(r"\.(py|r|jl|pl|ya?ml|toml|json)$", re.I)
 _COMMENT = re.compile(r"(?m)(^|\s)#(?!SBATCH).*")
@@ -47,6 +50,7 @@ _NOT_LOADING = (
     "spider",
     "show",
 )
+_STEP_SIZES = ("nodes", "ntasks", "ntasks-per-node", "cpus-per-task")
 _VERSION_OPTIONS = (["--version"], ["-version"], ["-V"], ["-v"])
 _USES_GIT = r"(?m)^git$|\bgit\W{1,4}(rev-parse|describe|log|status|diff|branch|Repo)\b"
 _PATH_ROOT = re.compile(r"(?m)(?:^|(?<==))\$\{?([A-Z][A-Z0-9_]+)\}?/")
@@ -86,6 +90,9 @@ class ScriptScan:
     """Variables with which paths begin, and that nothing is seen to set."""
     not_found: set[str] = field(default_factory=set)
     """The commands that a failed run missed."""
+    steps: list[dict[str, str]] = field(default_factory=list)
+    """The options of each call of srun."""
+    needs_whole_nodes: bool = False
 
     @property
     def copied(self) -> set[str]:
@@ -151,6 +158,9 @@ class ScriptScan:
         paths = map(absolute, _ABSOLUTE.findall(" ".join(arguments)))
         if re.search(r" -m ?(venv|virtualenv) ", " ".join(argv)):
             self.makes_venv = True
+        if "srun" in argv:
+            options = sbatch.parse(argv[argv.index("srun") + 1 :])[0]
+            self.steps.append({o.name: o.value for o in options if o.name in _STEP_SIZES})
         if program == "sh" and "-c" not in arguments:
             self.shells.add(program)
         if program in ("module", "ml") and first in _LOADING:
@@ -183,6 +193,7 @@ class ScriptScan:
             self.logs.add(_fixed_folder(absolute(path)))
 
     def read_failure(self, log: str) -> None:
+        self.needs_whole_nodes |= STEP_TOO_LARGE in log
         self.not_found.update(re.findall(r"(?m)([\w.+-]+): (?:command )?not found$", log))
         for names in _MISSING_MODULES.findall(log):
             self.modules.update(re.findall(r"\"([^\"]+)\"", names))

@@ -85,6 +85,8 @@ class SiteInference:
 
     def fit(self) -> FittedSite:
         site = resources.fitted(self._base, self._submissions)
+        if self.scan.needs_whole_nodes:
+            site = resources.with_whole_nodes(site, self._submissions, self.scan.steps)
         for submission in self._submissions:
             self.scan.read_submission(submission)
         # Slurm opens a log before the job could make its folder in an empty /tmp.
