@@ -137,6 +137,7 @@ def test_a_scripts_own_arguments_are_not_options():
         ("#SBATCH --gres=gpu:", "ignored --gres=gpu:, except for --gres=gpu"),
         ("#SBATCH -d afterok:8812345", "ignored -d afterok:8812345"),
         ("nvcc --version", "nvcc is only asked for its version, so it may be missing"),
+        ("clear; date", "set TERM=xterm, as if the job were submitted from a terminal"),
         ("source loadenvs", "an empty file stands in for loadenvs"),
     ],
 )
@@ -211,6 +212,29 @@ def test_a_common_tool_that_a_failed_run_missed_is_installed(checked):
     fitter.learn([], "line 2: g++: command not found\nline 3: ssh: command not found\nx: not found")
 
     assert (fitter.fit().site.apt, fitter.fit().site.ssh) == (("g++",), True)
+
+
+@pytest.mark.parametrize(
+    ("script", "is_whole"),
+    [
+        ("#SBATCH -N 2 --ntasks-per-node=4\nsrun -c 32 ./a", True),
+        ("#SBATCH -n 8\nsrun -n 1 -c 8 ./a", False),
+        ("#SBATCH -c 8\nsrun -c $SLURM_CPUS_PER_TASK ./a", False),
+    ],
+)
+def test_nodes_are_whole_only_if_a_step_has_more_cpus_than_its_job(checked, script, is_whole):
+    adaptations = checked(script)._checker.fit.adaptations
+
+    assert any("whole nodes" in line for line in adaptations) == is_whole
+
+
+def test_sh_becomes_bash_once_a_makefile_has_failed_under_dash(checked):
+    fitter = checked("make run")._checker._inference
+    assert "/bin/sh" not in fitter.fit().stand_ins.links
+
+    fitter.learn([], "/bin/sh: 1: source: not found")
+
+    assert fitter.fit().stand_ins.links["/bin/sh"] == "bash"
 
 
 def test_paths_are_found_in_programs_that_the_script_leads_to(checked):

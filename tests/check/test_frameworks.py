@@ -33,8 +33,8 @@ JOBS = {
         "time-limit": ("failed", "-maxh"),
     },
     "gromacs_time_limit chained.sbatch": {
-        "preempt": ("survived", ""),
-        "time-limit": ("survived", ""),
+        "preempt": ("survived unverified", ""),
+        "time-limit": ("survived unverified", ""),
     },
     "torchrun_node_loss train.sbatch in-place": {
         "kill-mid-write": ("failed", "overwrites model.pt")

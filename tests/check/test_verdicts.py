@@ -108,9 +108,11 @@ def test_a_very_wide_job_runs_on_two_nodes(tmp_path):
         assert check.trial("stripped-env").verdict == "failed"
 
 
-def test_a_job_from_a_site_of_whole_nodes_gets_them(tmp_path):
-    script = "#!/bin/bash\n#SBATCH -N 1\nsrun -n 2 -c 32 /bin/hostname > answer.txt\ndate\n"
+@pytest.mark.parametrize("size", ["-n 2", "-n 2 -c 32"])
+def test_a_job_from_a_site_of_whole_nodes_gets_them(size, tmp_path):
+    script = f"#!/bin/bash\n#SBATCH -N 1\nsrun {size} /bin/hostname > answer.txt\ndate\n"
     (tmp_path / "job.sh").write_text(script)
+    verify = 'test "$(wc -l < answer.txt)" = 2'
 
-    with Check(tmp_path / "job.sh", verify='test "$(wc -l < answer.txt)" = 2') as check:
+    with Check(tmp_path / "job.sh", verify=verify, timeout=60) as check:
         assert check.trial("stripped-env").verdict == "survived"

@@ -66,14 +66,14 @@ def is_placeholder(name: str, value: str) -> bool:
     return name != "wrap" and value.startswith("<")
 
 
-def _count(options: Mapping[str, str], name: str) -> int:
+def count_of(options: Mapping[str, str], name: str) -> int:
     found = re.match(r"\d+", options.get(name, ""))
     return int(found[0]) if found else 0
 
 
 def node_count(options: Mapping[str, str]) -> int:
-    per_node = _count(options, "ntasks-per-node") or _TASKS_ON_A_LARGE_NODE
-    return _count(options, "nodes") or math.ceil(_count(options, "ntasks") / per_node) or 1
+    per_node = count_of(options, "ntasks-per-node") or _TASKS_ON_A_LARGE_NODE
+    return count_of(options, "nodes") or math.ceil(count_of(options, "ntasks") / per_node) or 1
 
 
 def fewer_nodes(options: Mapping[str, str]) -> dict[str, str]:

@@ -4,10 +4,11 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from slurmfault._site.keys import Tables
 from slurmfault._site.site import Site
-from slurmfault._trials.sbatch_wrapper import fewer_nodes, is_placeholder, node_count
+from slurmfault._trials.sbatch_wrapper import count_of, fewer_nodes, is_placeholder, node_count
 
 Submission = Mapping[str, str]
 """sbatch's options, by their long names."""
@@ -50,6 +51,19 @@ def fitted(site: Site, submissions: Iterable[Submission]) -> Site:
         }
         site = _with_names(site, asked) if is_described else _grown(site, asked)
     return site
+
+
+def is_too_large(step: Submission, submissions: Sequence[Submission]) -> bool:
+    """Whether no job has the CPUs for each task of a step. Such an srun waits, and never fails."""
+
+    def cpus(asked: Submission) -> int:
+        tasks = count_of(asked, "ntasks")
+        tasks = tasks or node_count(asked) * (count_of(asked, "ntasks-per-node") or 1)
+        return tasks * (count_of(asked, "cpus-per-task") or 1)
+
+    return count_of(step, "cpus-per-task") > 1 and all(
+        job.get("ntasks") != "" and cpus({**job, **step}) > cpus(job) for job in submissions
+    )
 
 
 def with_whole_nodes(
@@ -96,9 +110,7 @@ def _with_names(site: Site, asked: Submission) -> Site:
 
 
 def _grown(site: Site, asked: Submission) -> Site:
-    def count(name: str) -> int:
-        found = re.match(r"\d+", asked.get(name, ""))
-        return int(found[0]) if found else 0
+    count = partial(count_of, asked)
 
     def megabytes(name: str) -> int:
         found = re.match(r"(\d+)([KMGT]?)", asked.get(name, "").upper())

@@ -56,6 +56,7 @@ _USES_GIT = r"(?m)^git$|\bgit\W{1,4}(rev-parse|describe|log|status|diff|branch|R
 _PATH_ROOT = re.compile(r"(?m)(?:^|(?<==))\$\{?([A-Z][A-Z0-9_]+)\}?/")
 _SET_ANYWHERE = re.compile(r"SLURM_.*|TMPDIR|OLDPWD|BASH_.*|LMOD_.*|MODULESHOME")
 _MISSING_MODULES = re.compile(r"module\(s\) are unknown:((?:\s+\"[^\"]+\")+)")
+_WRITTEN_FOR_BASH = re.compile(r"sh: \d+: ((source|\[\[): not found|Bad substitution|Syntax error)")
 _MISSING_PATH = re.compile(r"No such file or directory|Permission denied|Directory nonexistent")
 
 
@@ -194,6 +195,8 @@ class ScriptScan:
 
     def read_failure(self, log: str) -> None:
         self.needs_whole_nodes |= STEP_TOO_LARGE in log
+        if _WRITTEN_FOR_BASH.search(log):  # by make or Python, which call /bin/sh themselves
+            self.shells.add("sh")
         self.not_found.update(re.findall(r"(?m)([\w.+-]+): (?:command )?not found$", log))
         for names in _MISSING_MODULES.findall(log):
             self.modules.update(re.findall(r"\"([^\"]+)\"", names))

@@ -85,7 +85,8 @@ class SiteInference:
 
     def fit(self) -> FittedSite:
         site = resources.fitted(self._base, self._submissions)
-        if self.scan.needs_whole_nodes:
+        too_large = (resources.is_too_large(step, self._submissions) for step in self.scan.steps)
+        if self.scan.needs_whole_nodes or (self._submissions and any(too_large)):
             site = resources.with_whole_nodes(site, self._submissions, self.scan.steps)
         for submission in self._submissions:
             self.scan.read_submission(submission)

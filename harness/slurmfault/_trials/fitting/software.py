@@ -12,6 +12,7 @@ from slurmfault._trials.fitting.stand_ins import StandIns, shown
 from slurmfault._trials.sbatch_wrapper import LIBRARY
 
 _BIN = "/usr/local/bin"
+_CONDA_PROFILE = "etc/profile.d/conda.sh"
 _PYTHON_MODULES = f"{LIBRARY}/python"
 _MODULE = re.compile(r"\w[\w.+@-]*(/\w[\w.+@-]*)*", re.ASCII)
 _SHELL_PACKAGES = {"csh": "tcsh", "tcsh": "tcsh", "zsh": "zsh", "ksh": "ksh"}
@@ -66,6 +67,9 @@ def add_software(made: StandIns, scan: ScriptScan, site: Site, own: Collection[s
     if "ulimit" in words:
         made.task_prolog.append(f"echo 'export BASH_FUNC_ulimit%%={programs.ULIMIT}'")
         made.adaptations.append("ulimit does not fail on a limit that it may not raise")
+    if words & {"clear", "tput"}:
+        made.variables["TERM"] = "xterm"
+        made.adaptations.append("set TERM=xterm, as if the job were submitted from a terminal")
     if scan.uses_git:
         made.commands.append(_REPOSITORY)
         made.adaptations.append("the folder's copy is a git repository with one empty commit")
@@ -111,8 +115,9 @@ def _add_python(made: StandIns, scan: ScriptScan, texts: dict[str, str], has_mod
     if scan.makes_venv or "uv" in texts:
         texts["virtualenv"] = programs.VIRTUALENV
     if texts.keys() & programs.CONDAS:
-        # The second is where "$PREFIX/etc/profile.d/conda.sh" leads if nothing sets the prefix.
-        made.files |= {f"{prefix}/etc/profile.d/conda.sh": "" for prefix in ("/opt/conda", "")}
+        prefix = made.place("/opt/conda")
+        made.files |= {f"{prefix}/{name}": "" for name in ("bin/activate", _CONDA_PROFILE)}
+        made.files[f"/{_CONDA_PROFILE}"] = ""  # where a script looks if nothing sets its prefix
     # Where only a module gives python, a job that loses its environment must lose python too.
     if texts.keys() & {"activate", "virtualenv", "module", *programs.CONDAS, *programs.RUNNERS} or (
         "python" in scan.words and not has_modules

@@ -5,6 +5,8 @@
 set -euo pipefail
 ulimit -l unlimited
 module restore chemistry
+source "$(conda info --base)/bin/activate" lab
+source /opt/conda/etc/profile.d/conda.sh
 nvcc --version
 wandb offline
 cd "$(git rev-parse --show-toplevel)"
