@@ -190,6 +190,18 @@ def test_a_job_gets_the_programs_and_data_that_its_site_supplies(check, tmp_path
             ["pass the warning on, and requeue at the time limit"],
         ),
         (
+            "python/never_warned_step.sbatch",
+            "answer.txt",
+            {"time-limit": ("failed", "survived")},
+            ["pass the warning on, and requeue at the time limit"],
+        ),
+        (
+            "python/would_requeue.sbatch",
+            "answer.txt",
+            {"time-limit": ("failed", "survived")},
+            ["ask for a warning of the time limit"],
+        ),
+        (
             "shell/result_in_log.sbatch",
             "steps.txt",
             {"preempt": ("failed", "survived")},
