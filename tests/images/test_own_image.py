@@ -1,10 +1,12 @@
 """A site's own system packages, and its own base image."""
 
+import json
 import secrets
 
 import pytest
 
 from slurmfault import Cluster, Site, UsageError
+from slurmfault._cli import main
 from slurmfault._hosts import images
 from slurmfault._site import releases
 from slurmfault._site.image import Image
@@ -86,7 +88,7 @@ def test_a_base_that_is_nowhere_is_refused(registry):
 @pytest.mark.heavy
 @pytest.mark.parametrize("slurm_script", [WITH_SLURM, ""], ids=["with-slurm", "without"])
 def test_a_cluster_runs_the_release_and_software_of_its_base(
-    debian, derive, built_here, slurm_script
+    debian, derive, built_here, slurm_script, tmp_path, capsys
 ):
     site = Site(base_image=derive(debian, slurm_script + OWN_SOFTWARE, *OWN_SETTINGS))
     release = releases.choose(None)
@@ -100,3 +102,9 @@ def test_a_cluster_runs_the_release_and_software_of_its_base(
         job = cluster.sbatch("job.sh", "--nodes=2").wait(timeout=60)
 
     assert job.output == "solver 27000@server 1\n" * 2
+
+    (tmp_path / "job.sh").write_text("#!/bin/sh\nsrun solver\n")
+    options = [f"--base-image={site.base_image}", f"--slurm={another}", "--faults=stripped-env"]
+    main(["check", str(tmp_path / "job.sh"), *options, "--json"])
+    report = json.loads(capsys.readouterr().out)
+    assert (report["baseline"]["passed"], report["slurm"]) == (True, release)

@@ -16,6 +16,7 @@ from slurmfault._base.futures import as_done
 from slurmfault._base.settings import slowdown
 from slurmfault._base.validate import require_one_of, require_seconds
 from slurmfault._cluster.instance import Instance
+from slurmfault._hosts import images
 from slurmfault._protocol.paths import WORK
 from slurmfault._site import defaults, releases
 from slurmfault._site.keys import Settings
@@ -59,6 +60,7 @@ class Auditor:
         One run is enough only for a client whose results and jobs are known never to vary.
         """
         self._is_closed = False
+        self.slurm = images.slurm_of(self._site, self.slurm)
         runs = list(as_done([pool.submit(self._clean_run) for _ in range(times)]))
         self._baseline = Baseline(
             runs[0], runs[-1], Leeway(self.request.tolerance, self.request.ignore)

@@ -17,6 +17,7 @@ from slurmfault._check.aiming.injection_points import BaselineProfile
 from slurmfault._check.kinds import KINDS, Kind
 from slurmfault._check.restart_detection import steps_in
 from slurmfault._check.verdicts import TrialRecord
+from slurmfault._hosts import images
 from slurmfault._protocol.paths import WORK
 from slurmfault._site import releases
 from slurmfault._slurm.job import last_lines
@@ -111,6 +112,7 @@ class Checker:
     def _run_baseline(self) -> None:
         for note in self._inference.size_notes():  # now, and not only after the long wait
             progress.say(note)
+        self.slurm = images.slurm_of(self.fit.site, self.slurm)
         for _ in range(_MOST_FITTINGS):
             first = self._runner.run(self.fit, self.request.timeout)
             log = "\n".join(first.logs().values())
