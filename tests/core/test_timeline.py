@@ -9,6 +9,7 @@ import pytest
 
 from slurmfault import FaultNeverFired, UsageError, faults, when
 from slurmfault._protocol import requests
+from slurmfault._timeline.lifecycle import Lifecycle
 from slurmfault._timeline.schedule import inject_in_turn
 
 DATA = "/shared/work/data"
@@ -174,6 +175,18 @@ def test_running_fires_before_the_jobs_first_instruction(fake):
 
     fake.await_no_pause()
     assert errnos(fake, 1) == [errno.EIO]
+
+
+def test_the_launch_is_held_also_if_a_poll_saw_the_start_and_is_slow_to_tell(fake, monkeypatch):
+    monkeypatch.setattr(Lifecycle, "_follow_states", lambda *_: None)
+    applied = []
+    fake.inject(Doing(applied.append), when.job_state("RUNNING"))
+    job = fake.start(fake.submit())
+    fake.tracker.refresh()
+
+    fake.file_call("open", "/shared/work/log", job, writing=True, program="slurmstepd").wait()
+
+    assert len(applied) == 1
 
 
 def test_until_sees_a_state_that_the_fault_itself_brings_about(fake):

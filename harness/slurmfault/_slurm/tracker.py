@@ -96,8 +96,8 @@ class Tracker:
             self._announce()
             return self.record_of(number, self._ended[number])
 
-    def launching(self, number: int) -> Transition | None:
-        """Slurm is launching a task. Returns the job's start, if this is the first news of it."""
+    def launching(self, number: int) -> Transition:
+        """Slurm is launching a task. Returns the job's start, which a poll may have seen first."""
         with self._changed:
             return self.transitions.enter(number, self._ended[number], "RUNNING")
 

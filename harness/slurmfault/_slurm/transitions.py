@@ -20,7 +20,7 @@ class Transitions:
 
     def __init__(self) -> None:
         self.all: list[Transition] = []
-        self._entered: defaultdict[tuple[int, int], set[str]] = defaultdict(set)
+        self._entered: defaultdict[tuple[int, int], dict[str, Transition]] = defaultdict(dict)
         self._submissions: set[str] = set()
 
     def saw(self, record: Record, attempt: int) -> None:
@@ -28,16 +28,15 @@ class Transitions:
         if record.submission not in self._submissions:
             self._submissions.add(record.submission)
             self.enter(record.number, attempt, "PENDING")
-        if record.nodes and not self._entered[record.number, attempt] & _UNDONE_BY.keys():
+        if record.nodes and not self._entered[record.number, attempt].keys() & _UNDONE_BY:
             self.enter(record.number, attempt, "RUNNING")
         self.enter(record.number, attempt, record.state)
 
-    def enter(self, number: int, attempt: int, state: str) -> Transition | None:
-        """Returns the transition if it is news."""
+    def enter(self, number: int, attempt: int, state: str) -> Transition:
+        """Returns the transition, which may have been listed before."""
         entered = self._entered[number, attempt]
-        if state in entered:
-            return None
-        entered.add(state)
-        entered.discard(_UNDONE_BY.get(state, ""))
-        self.all.append(Transition(len(self.all), number, state))
-        return self.all[-1]
+        if state not in entered:
+            entered[state] = Transition(len(self.all), number, state)
+            entered.pop(_UNDONE_BY.get(state, ""), None)
+            self.all.append(entered[state])
+        return entered[state]

@@ -230,8 +230,8 @@ class Timeline:
             if event.job and event.opens_log:
                 event.record = tracker.log_opened(event.job, event.host.name, event.held.path)
                 # While this call is held, the job has not run its first instruction.
-                if event.launches_task and (start := tracker.launching(event.job)):
-                    events.append(StateEvent(start))
+                if event.launches_task:
+                    events.append(StateEvent(tracker.launching(event.job)))
         for watch, observer in self._observers:
             if watch.select(event):
                 observer(event)
