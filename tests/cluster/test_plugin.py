@@ -101,6 +101,12 @@ def test_a_list_of_versions_runs_one_after_the_other(pytester):
     assert names == ["test_a[22.05]", "test_b[22.05]", "test_a[24.11]", "test_b[24.11]"]
 
 
+def test_a_cluster_that_a_test_makes_itself_gets_the_first_version(pytester):
+    pytester.makepyfile("from slurmfault import *\ndef test_a(): assert Cluster().slurm == '22.05'")
+
+    pytester.runpytest_subprocess("--slurmfault-slurm=22.05,24.11").assert_outcomes(passed=1)
+
+
 def test_an_unknown_version_or_site_field_is_named(pytester):
     pytester.makepyfile(
         "import pytest\n@pytest.mark.slurmfault_site(node=3)\ndef test_a(fault_cluster): pass"

@@ -62,6 +62,8 @@ def pytest_configure(config: pytest.Config) -> None:
     patch.setattr(settings, "pytest_root", config.rootpath)
     site = config.getoption("slurmfault_site")
     patch.setattr(settings, "site_file", site and config.invocation_params.dir / site)
+    if versions := config.getoption("slurmfault_slurm"):
+        patch.setenv("SLURMFAULT_SLURM", versions)  # for a test's own Cluster, Check or Audit
     config.add_cleanup(patch.undo)
     has_options = any(
         config.getoption(f"slurmfault_{name}") for name in ("slurm", "site", "artifacts")

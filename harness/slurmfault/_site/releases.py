@@ -98,6 +98,7 @@ def get(name: str) -> Release:
 
 def choose(asked: str | None) -> str:
     """The name of the release to use: the one asked for, the environment's, or the project's."""
-    name = asked or os.environ.get("SLURMFAULT_SLURM") or [*defaults.slurm(), DEFAULT][0]
+    of_environment = os.environ.get("SLURMFAULT_SLURM", "").partition(",")[0].strip()
+    name = asked or of_environment or [*defaults.slurm(), DEFAULT][0]
     require_one_of("Slurm version", name, RELEASES)
     return name
