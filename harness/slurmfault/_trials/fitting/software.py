@@ -22,11 +22,6 @@ _TOOL_PACKAGES = {
     **{"netstat": "net-tools", "uuidgen": "uuid-runtime"},
     **{"nc": "netcat-openbsd", "nodeset": "clustershell", "lstopo": "hwloc"},
 }
-_EMPTY_COLLECTION = """_ModuleTable_ = {
-  MTversion = 3, family = {}, mT = {},
-  mpathA = {"/opt/modulefiles"}, systemBaseMPATH = "/opt/modulefiles",
-}
-"""
 # With a fixed date the commit has the same id in each run. It is its own upstream, for `git pull`.
 _REPOSITORY = f"""cd {WORK} && export GIT_AUTHOR_DATE='@0 +0000' GIT_COMMITTER_DATE='@0 +0000' &&
 git init -q -b main --template= && git config remote.origin.url . &&
@@ -98,8 +93,9 @@ def _add_modules(made: StandIns, scan: ScriptScan, site: Site) -> bool:
             made.files[f"/opt/modulefiles/{name}.lua"] = text
             made.adaptations.append(f"a stand-in for the module {name} gives only python")
     for name in sorted(filter(_MODULE.fullmatch, scan.collections)):
-        made.files[f"{HOME}/.lmod.d/{name}"] = _EMPTY_COLLECTION
-        made.adaptations.append(f"the collection of modules {name} is empty")
+        save = f"module load python && module save {name}"
+        made.commands.append(f"HOME={HOME} bash -lc '{save}' 2> /dev/null")
+        made.adaptations.append(f"the collection of modules {name} gives only python")
     return bool(modules)
 
 

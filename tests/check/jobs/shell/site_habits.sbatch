@@ -5,6 +5,7 @@
 set -euo pipefail
 ulimit -l unlimited
 module restore chemistry
+module list 2>&1 | grep python/3
 source "$(conda info --base)/bin/activate" lab
 source /opt/conda/etc/profile.d/conda.sh
 nvcc --version
