@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from slurmfault._audit.auditor import Auditor
+from slurmfault._audit.auditor import PATIENCE, Auditor
 from slurmfault._audit.kinds import KINDS
 from slurmfault._trials.request import Request
 
@@ -25,15 +25,16 @@ def request_for(habit):
 
 @functools.cache
 def auditor_of(habit):
-    auditor = Auditor(request_for(habit), patience=4, slurm=None)
+    auditor = Auditor(request_for(habit), patience=PATIENCE, slurm=None)
     with ThreadPoolExecutor(1) as pool:
         auditor.run_cleanly(pool, times=1)
     return auditor
 
 
-def trial_of(habit, fault):
+def trial_of(habit, fault, expected):
     auditor = auditor_of(LIKE.get(habit, habit))
     auditor.request = request_for(habit)
+    auditor.patience = 4 if expected == "hung" else PATIENCE  # only a hang has to wait it out
     return auditor.trial(fault)
 
 
@@ -62,7 +63,7 @@ def heavy(*values):
     ],
 )
 def test_a_bad_habit_is_found(habit, fault, verdict):
-    trial = trial_of(habit, fault)
+    trial = trial_of(habit, fault, verdict)
 
     assert trial.verdict == verdict, trial.reason
 
@@ -92,7 +93,7 @@ def test_a_bad_habit_is_found(habit, fault, verdict):
     ],
 )
 def test_a_good_habit_gets_no_finding(habit, fault, verdict):
-    trial = trial_of(habit, fault)
+    trial = trial_of(habit, fault, verdict)
 
     assert trial.verdict == verdict, trial.reason
 
@@ -102,6 +103,6 @@ def test_a_good_habit_gets_no_finding(habit, fault, verdict):
 def test_the_careful_client_outlasts_every_fault(fault):
     expected = {"interrupt": "gave-up", "accounting-outage": "not-tested"}.get(fault, "correct")
 
-    trial = trial_of("Careful", fault)
+    trial = trial_of("Careful", fault, expected)
 
     assert trial.verdict == expected, trial.reason

@@ -15,7 +15,7 @@ OPTIONS = {
     "gromacs_time_limit": {
         "conda": ["gromacs=2026.3=nompi_h*"],
         "results": ["md.gro"],
-        "env": {"STEPS": "3000"},
+        "env": {"STEPS": "10000"},
     },
     "torchrun_node_loss": {
         "conda": TORCH,
