@@ -1,14 +1,17 @@
-"""Read a small file that the user named, which may turn out to be a device or a pipe."""
+"""Read and write the files that the user named. Nothing of the user's is ever replaced."""
 
 import errno
 import itertools
 import os
+import re
 import select
+from dataclasses import dataclass
 from pathlib import Path
 
 from slurmfault._base.errors import UsageError
 
 _PATIENCE = 10
+_MARKED_WITHIN = 200
 
 
 def read_whole(path: str | os.PathLike[str], *, most_bytes: int) -> bytes:
@@ -44,3 +47,43 @@ def write_new(wanted: Path, text: str) -> Path:
             raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
         break
     return path
+
+
+@dataclass(frozen=True)
+class OwnKind:
+    """A kind of file that slurmfault writes, and may write again under the same name."""
+
+    name: str
+    start: bytes
+    """Matches the first bytes of each such file, and of no other."""
+
+    def require_writable(self, path: Path) -> None:
+        """Refuse now what would fail only after the run, or would replace something else."""
+        existing = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
+        if existing.is_dir() == (existing == path) or not os.access(existing, os.W_OK):
+            raise UsageError(
+                f"Cannot write the {self.name} to {path}. Name a file in a writable folder."
+            )
+        if existing == path and not self._is_replaceable(path):
+            raise UsageError(
+                f"{path} exists, and is no {self.name} of slurmfault's. "
+                f"Give the {self.name} another name, or remove that file."
+            )
+
+    def write(self, path: Path, content: bytes) -> None:
+        self.require_writable(path)  # the user may have made the file since the run began
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        except OSError as error:
+            raise UsageError(f"Cannot write the {self.name} to {path}: {error.strerror}.") from None
+
+    def _is_replaceable(self, path: Path) -> bool:
+        if path.is_fifo() or path.is_char_device():
+            return True
+        try:
+            with path.open("rb") as file:
+                head = file.read(_MARKED_WITHIN)
+        except OSError:
+            return False
+        return not head or bool(re.match(self.start, head))

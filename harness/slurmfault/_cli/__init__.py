@@ -2,13 +2,13 @@
 
 import argparse
 import logging
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from slurmfault._base import settings
-from slurmfault._base.errors import SlurmfaultError, exit_status
+from slurmfault._base.errors import SlurmfaultError, UsageError, exit_status
+from slurmfault._cli import _streams
 
 _log = logging.getLogger("slurmfault")
 
@@ -60,6 +60,16 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand and return its exit status."""
     words = [*(sys.argv[1:] if argv is None else argv)]  # `list` here may be the submodule
+    with _streams.forgiving() as output:
+        status = _status_of(words)
+        output.flush()
+        if output.error:
+            print(f"slurmfault: Cannot write the output: {output.error.strerror}.", file=sys.stderr)
+            return status or exit_status(UsageError)
+    return status
+
+
+def _status_of(words: Sequence[str]) -> int:
     try:
         arguments = _parser(words[0] if words else None).parse_args(words)
         arguments.words = words
@@ -68,17 +78,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
             _log.setLevel(logging.DEBUG)
         status: int = arguments.run(arguments)
-        sys.stdout.flush()
     except SlurmfaultError as error:
         _log.debug("the command failed", exc_info=True)
         print(f"slurmfault: {error}", file=sys.stderr)
         return exit_status(error)
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        # The reader left, as `head` does. Python flushes once more at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except Exception:
         import traceback
 

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sys
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -63,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
         require_one_of("fault", name, KINDS)
     require_count("--jobs", args.jobs)
     if args.html:
-        page.require_writable(args.html)
+        page.FILE.require_writable(args.html)
     if args.tests:
         _make_folder(args.tests)
     auditor = Auditor(_request(args), args.patience, args.slurm)
@@ -82,8 +81,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(**report.as_json())
     else:
-        encoding = sys.stdout.encoding or "ascii"
-        print(report.as_text().encode(encoding, "replace").decode(encoding))
+        print(report.as_text())
     if args.html:
         page.write(report.as_page(), args.html)
     return int(bool(report.findings()))

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import os
-import sys
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -137,7 +136,7 @@ def run(args: argparse.Namespace) -> int:
         require_count("--jobs", args.jobs)
     require_count("--budget", args.budget)
     if args.html:
-        page.require_writable(args.html)
+        page.FILE.require_writable(args.html)
     report = Report(_check_for(args))
     wanted_fix = fix.prepare(report.check, args.fix) if args.fix else None
     pool = None
@@ -161,8 +160,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(**report.as_json())
     else:
-        encoding = sys.stdout.encoding or "ascii"
-        print(report.as_text().encode(encoding, "replace").decode(encoding))
+        print(report.as_text())
     if args.html:
         page.write(report.as_page(), args.html)
     return int(report.has_failed)

@@ -47,8 +47,7 @@ def run(args: argparse.Namespace) -> int:
     for file, reason in diagnosis.unreadable.items():
         print(printable(f"slurmfault: cannot read {file}: {reason}."), file=sys.stderr)
     if report := _as_json(diagnosis) if args.json else _as_text(diagnosis, args):
-        encoding = sys.stdout.encoding or "ascii"
-        print(report.encode(encoding, "replace").decode(encoding))
+        print(report)
     return exit_status(UsageError) if diagnosis.unreadable else 0
 
 

@@ -79,10 +79,13 @@ def save(session: Session, evidence: Evidence, folder: Path) -> None:
         for task in (job.tasks or [job])[:_MOST_TASKS]:
             for number, attempt in enumerate(task.attempts, 1):
                 files[f"job-{task.id}-attempt-{number}.log"] = attempt.output
+    daemons = set[str]()
     for host, reply in hosts.call(hosts.names, ReadDaemonLogs()).items():
         files |= {f"{host}-{name}.log": text for name, text in reply.logs.items() if text}
+        daemons.update(reply.logs)
     folder.mkdir(parents=True, exist_ok=True)
     for earlier in folder.glob("*.log"):
-        earlier.unlink()
+        if earlier.match("job-*-attempt-*.log") or earlier.stem.partition("-")[2] in daemons:
+            earlier.unlink()
     for name, text in files.items():
         (folder / Path(name).name).write_text(text, encoding="utf-8", errors="replace")

@@ -21,7 +21,7 @@ class PageWriter:
         self._cases: dict[str, page.Case] = {}
         self._farewell = ""
         try:
-            page.require_writable(path)
+            page.FILE.require_writable(path)
         except UsageError as error:
             raise pytest.UsageError(f"--slurmfault-html: {error}") from None
 

@@ -1,6 +1,5 @@
 """The evidence page: one file, with no script and nothing to fetch."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from slurmfault._base.errors import UsageError
+from slurmfault._base.files import OwnKind
 from slurmfault._cluster.evidence import Evidence
 from slurmfault._report import commands
 from slurmfault._report.chart import chart
@@ -17,6 +16,10 @@ from slurmfault._report.markup import tag
 from slurmfault._signatures import findings_in
 from slurmfault._signatures.findings import Finding
 from slurmfault._slurm.journal import Entry
+
+FILE = OwnKind(
+    "page", rb'(?s)<!doctype html>.*\n<meta name="generator" content="slurmfault evidence,'
+)
 
 _HEAD = """<meta charset="utf-8">
 <meta name="generator" content="slurmfault evidence, schema 1">
@@ -57,19 +60,8 @@ class Page:
     adaptations: Sequence[str] = ()
 
 
-def require_writable(path: Path) -> None:
-    """Refuse now what would fail only after the run."""
-    existing = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
-    if existing.is_dir() == (existing == path) or not os.access(existing, os.W_OK):
-        raise UsageError(f"Cannot write the page to {path}. Name a file in a writable folder.")
-
-
 def write(page: Page, path: Path) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(render(page), encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"Cannot write the page to {path}: {error.strerror}.") from None
+    FILE.write(path, render(page).encode(errors="replace"))
 
 
 def render(page: Page) -> str:

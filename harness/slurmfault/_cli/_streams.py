@@ -1,0 +1,56 @@
+"""Standard streams on which a failed write does not end the command.
+
+A reader may leave early, as `head` does. The command must still write its files, and exit with the
+status that it earned.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, cast
+
+
+class Stream:
+    """Text is dropped from the first failed write on. `buffer` still raises, as the real one."""
+
+    def __init__(self, real: TextIO) -> None:
+        self._real = real
+        self.error: OSError | None = None
+        """Why output was lost, unless its reader had left."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def write(self, text: str) -> int:
+        encoding = self._real.encoding or "ascii"
+        self._try(lambda: self._real.write(text.encode(encoding, "replace").decode(encoding)))
+        return len(text)
+
+    def flush(self) -> None:
+        self._try(self._real.flush)
+
+    def _try(self, write: Callable[[], object]) -> None:
+        try:
+            write()
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):
+                self.error = error
+            # Python flushes once more at exit, and would then change the status to 120.
+            with open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), self._real.fileno())
+
+
+@contextmanager
+def forgiving() -> Iterator[Stream]:
+    """Replace standard output and standard error, and give the first."""
+    with ExitStack() as stack:
+        # Python has None for a stream that was closed at its start.
+        output, errors = (
+            Stream(real or stack.enter_context(open(os.devnull, "w")))
+            for real in (sys.stdout, sys.stderr)
+        )
+        stack.enter_context(redirect_stdout(cast(TextIO, output)))
+        stack.enter_context(redirect_stderr(cast(TextIO, errors)))
+        stack.callback(output.flush)
+        yield output
