@@ -1,5 +1,6 @@
 """The errors that users see. Each says what was expected, what was seen and what to do."""
 
+from slurmfault._base.secrets import without_credentials
 from slurmfault._base.text import for_terminal
 
 
@@ -10,7 +11,7 @@ class SlurmfaultError(Exception):
 
     def __str__(self) -> str:
         # Messages quote what jobs printed, which must not drive the reader's terminal.
-        return for_terminal(super().__str__())
+        return without_credentials(for_terminal(super().__str__()))
 
 
 class UsageError(SlurmfaultError, ValueError):

@@ -18,6 +18,7 @@ from typing import IO, Any, cast
 
 from tqdm import tqdm
 
+from slurmfault._base.secrets import without_credentials
 from slurmfault._base.text import printable, without_escapes
 
 _log = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ _Bar.set_lock(threading.RLock())
 
 def say(message: str) -> None:
     """Print one line, above any bars."""
-    _Bar.write(f"slurmfault: {message}", file=sys.stderr)
+    _Bar.write(f"slurmfault: {without_credentials(message)}", file=sys.stderr)
     sys.stderr.flush()
 
 
@@ -73,7 +74,7 @@ class Task:
                     to_program.write(stdin)
                 for line in process.stdout or process.stderr or ():
                     lines.append(without_escapes(line).rstrip())
-                    self._show(lines[-1])
+                    self._show(without_credentials(lines[-1]))
             except BaseException:
                 process.kill()
                 raise
