@@ -6,6 +6,7 @@ import itertools
 import mmap
 import os
 import pickle
+import shutil
 import stat
 import subprocess
 import sys
@@ -282,6 +283,7 @@ def test_without_scratch_an_error_with_no_errno_is_retried(tmp_path):
 
 
 def test_a_temporary_folder_on_the_same_filesystem_is_passed_over(tmp_path, monkeypatch):
+    monkeypatch.setattr(atomic_save, "_filesystem_of", lambda folder: "ext4")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
 
     atomic_save.save_path(tmp_path / "model", lambda path: path.write_text(str(path.parents[1])))
@@ -402,3 +404,126 @@ def test_a_folder_is_wholly_old_or_wholly_new_after_a_kill_at_any_operation(tmp_
             break
 
     assert [text for text, _ in itertools.groupby(seen)] == ["old", "new"]
+
+
+@pytest.mark.parametrize("result", [b"new", "new", bytearray(b"new"), memoryview(b"new")], ids=type)
+def test_what_a_function_returns_in_place_of_writing_is_saved(tmp_path, result):
+    atomic_save.save(tmp_path / "model", lambda file: result)
+
+    assert (tmp_path / "model").read_text() == "new"
+
+
+def a_generator(file):
+    yield b"new"
+
+
+@pytest.mark.parametrize("write", [a_generator, lambda _: {"step": 1}, lambda _: io.BytesIO(b"1")])
+def test_a_result_that_cannot_be_saved_leaves_the_old_file(tmp_path, write):
+    (tmp_path / "model").write_text("old")
+
+    with pytest.raises(TypeError, match="wrote nothing, and returned a"):
+        atomic_save.save(tmp_path / "model", write)
+
+    assert (tmp_path / "model").read_text() == "old"
+
+
+def test_a_result_beside_what_was_written_is_ignored(tmp_path):
+    atomic_save.save(tmp_path / "full", lambda file: (file.write(b"new"), file.seek(0)) and "done")
+    atomic_save.save(tmp_path / "empty", lambda file: shutil.copy(os.devnull, file.name))
+
+    assert [(tmp_path / name).read_text() for name in ("full", "empty")] == ["new", ""]
+
+
+@pytest.mark.parametrize("scratch", [None, False])
+def test_every_link_of_a_checkpoint_leads_where_it_did(tmp_path, scratch):
+    home, vocabulary = tmp_path / "checkpoints", tmp_path / "vocabulary"
+    vocabulary.write_text("words")
+    first = atomic_save.save_folder(home, shards("frozen"))
+
+    def write(folder):
+        (folder / "sub").mkdir()
+        (folder / "weights").write_text("new")
+        for name, target in {
+            "sub/absolute": folder / "weights",
+            "chain": folder / "sub/absolute",
+            "round": f"../{folder.name}/weights",
+            "outside": vocabulary,
+            "computed": os.path.relpath(vocabulary, folder),
+            "literal": "../../vocabulary",
+            "earlier": first / "model",
+            "earlier_folder": f"../{first.name}/optimizer",
+        }.items():
+            (folder / name).symlink_to(target)
+
+    saved = atomic_save.save_folder(home, write, scratch=scratch, keep=1)
+
+    def texts(*names):
+        return {(saved / name).read_text() for name in names}
+
+    assert not first.exists()
+    assert texts("sub/absolute", "chain", "round") == {"new"}
+    assert texts("outside", "computed", "literal") == {"words"}
+    assert texts("earlier", "earlier_folder/state") == {"frozen"}
+    assert os.readlink(saved / "sub/absolute") == "../weights"
+
+
+def test_a_folder_of_the_first_release_is_found_and_followed(tmp_path):
+    (tmp_path / "saved.v1.00000007").mkdir()
+
+    assert atomic_save.latest(tmp_path).name == "saved.v1.00000007"
+    assert atomic_save.save_folder(tmp_path, shards("new")).name == "saved.v1.00000008"
+
+
+def send_twice(monkeypatch, name):
+    """As an NFS client does when the reply is lost. The second request gets a real error."""
+    real = getattr(os, name)
+
+    def twice(*arguments):
+        real(*arguments)
+        real(*arguments)
+
+    monkeypatch.setattr(os, name, twice)
+
+
+def test_a_request_that_nfs_sends_twice_is_no_failure(tmp_path, monkeypatch, caplog):
+    for name in "rename", "replace":
+        send_twice(monkeypatch, name)
+
+    atomic_save.save(tmp_path / "a", "new", attempts=1)
+    atomic_save.save_path(tmp_path / "b", lambda path: path.write_text("new"), attempts=1)
+    for text in "old", "new":
+        saved = atomic_save.save_folder(tmp_path / "c", shards(text), keep=1, attempts=1)
+
+    assert {(tmp_path / name).read_text() for name in "ab"} | shards_in(saved) == {"new"}
+    assert os.listdir(tmp_path / "c") == ["saved.v1.00000002"]
+    assert "older save" not in caplog.text
+
+
+def test_a_save_whose_file_has_vanished_is_made_again(tmp_path):
+    (tmp_path / "model").write_text("old")
+    vanish = [lambda name: None, os.unlink]
+
+    def write(file):
+        file.write(b"new")
+        vanish.pop()(file.name)
+
+    atomic_save.save(tmp_path / "model", write, delay=0)
+
+    assert (tmp_path / "model").read_text() == "new"
+
+
+def test_a_rename_that_was_not_done_is_a_failure(fault_fs):
+    Path("model").write_text("old")
+    fault_fs.inject(faults.FileError("ENOENT", op="rename"))
+
+    with pytest.raises(FileNotFoundError):
+        atomic_save.save("model", "new")
+
+
+def test_a_temporary_folder_in_memory_is_passed_over(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", "/dev/shm")
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "1")
+
+    atomic_save.save_path(tmp_path / "model", lambda path: path.write_text(str(path)))
+
+    assert not (tmp_path / "model").read_text().startswith("/dev/shm")

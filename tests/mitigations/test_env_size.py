@@ -89,3 +89,46 @@ def test_a_spilled_value_fits_and_comes_back_unchanged(tmp_path, monkeypatch):
 def test_spilling_does_not_overwrite_another_variable(tmp_path):
     with pytest.raises(ValueError, match="BIG_FILE is already set"):
         env_size.spill({"BIG": "12", "BIG_FILE": "x"}, tmp_path, larger_than=1)
+
+
+def folders(count):
+    return ":".join(f"/opt/software/package-{number:05}/lib" for number in range(count))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("PATH", folders(2000)),
+        ("LD_PRELOAD", folders(2000).replace(":", " ")),
+        ("PERL5LIB", folders(2000)),
+        ("CPPFLAGS", "-I/opt/include " * 4000),
+        ("LOADEDMODULES", "gcc/12:" * 9000),
+        ("_ModuleTable001_", "X01vZHVs" * 9000),
+        ("BASH_FUNC_module%%", "() { :; }" * 9000),
+        ("SLURM_JOB_NODELIST", "node0001," * 9000),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_other_programs_read_stays_in_the_environment(tmp_path, name, value):
+    smaller = env_size.spill({name: value, "CONFIG": "x" * 200_000}, tmp_path)
+
+    assert smaller.keys() == {name, "CONFIG_FILE"}
+    assert smaller[name] == value
+
+
+def test_the_users_own_list_of_files_is_spilled_when_it_cannot_stay(tmp_path):
+    assert list(env_size.spill({"INPUT_PATH": folders(9000)}, tmp_path)) == ["INPUT_PATH_FILE"]
+
+
+def test_a_path_that_can_neither_stay_nor_move_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"PATH takes \d+ bytes.*Shorten it"):
+        env_size.spill({"CONFIG": "x" * 200_000, "PATH": folders(90_000)}, tmp_path)
+
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_file_that_the_first_release_spilled_is_read(tmp_path, monkeypatch):
+    (tmp_path / "tmpk2j4.value").write_bytes(b"/a:/b\n")
+    monkeypatch.setenv("OLD_FILE", str(tmp_path / "tmpk2j4.value"))
+
+    assert env_size.getenv("OLD") == "/a:/b\n"

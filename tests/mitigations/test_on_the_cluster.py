@@ -232,3 +232,34 @@ def test_saves_where_chmod_is_refused(fault_cluster, form):
     fault_cluster.run(f"mkdir out; python3 save.py {form} a && python3 save.py {form} b")
 
     assert saved_by_the_tool(fault_cluster) == "b\n" * 50000
+
+
+@pytest.mark.slurmfault_needs("memory")
+def test_a_save_larger_than_the_jobs_memory_is_not_staged_in_it(fault_cluster):
+    fault_cluster.write_text(
+        "save.py",
+        "import subprocess\n"
+        "from slurmfault.mitigations import atomic_save\n"
+        "dd = ['dd', 'if=/dev/zero', 'bs=1M', 'count=100', 'oflag=dsync', 'status=none']\n"
+        "atomic_save.save('a', 'small')\n"
+        "atomic_save.save('a', lambda file: subprocess.run(dd, stdout=file, check=True))\n"
+        "atomic_save.save_path('b', lambda path: subprocess.check_call([*dd, f'of={path}']))\n",
+    )
+
+    result = fault_cluster.run("srun --mem=64M python3 save.py && stat -c %s a b")
+
+    assert result.stdout.split() == [str(100 << 20)] * 2, result.stderr
+
+
+def test_a_step_may_remove_its_folder_while_another_node_comes_to_wait(fault_cluster):
+    fault_cluster.upload(run_once.__file__)
+    fault_cluster.write_text("once.sh", '#!/bin/sh\nexec python3 run_once.py data/once sh -ec "$1"')
+    fault_cluster.run("mkdir data")
+    step = "rm -r data; mkdir data; echo cleared; until ls | grep -q go; do sleep 0.1; done"
+    owner = fault_cluster.sbatch("once.sh", "-wc1", args=[step]).wait_for(output="cleared")
+    late = fault_cluster.sbatch("once.sh", "-wc2", args=["echo again"]).wait_for(output="waiting")
+
+    fault_cluster.write_text("go", "")
+
+    assert (owner.wait().state, late.wait().state) == ("COMPLETED", "COMPLETED"), late.output
+    assert "again" not in late.output

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -246,3 +248,68 @@ def test_a_loader_that_fails_reaches_the_safe_point_first():
         events.extend(requeue.iterate(loader(), lambda: events.append("safe point")))
 
     assert events == [1, "safe point"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM])
+def test_without_scontrol_it_saves_and_names_the_way(scontrol, monkeypatch, caplog, number):
+    monkeypatch.setenv("PATH", "/nowhere")
+    saved = []
+
+    with requeue.on_signal(lambda: saved.append(1)) as safe_point:
+        assert "will not be able to requeue itself" in caplog.text
+        signal.raise_signal(number)
+        with pytest.raises(SystemExit) as stopped:
+            safe_point()
+
+    assert (saved, stopped.value.code) == ([1], 128 + number)
+    assert "exec python3 requeue.py COMMAND" in caplog.records[-1].getMessage()
+    with pytest.raises(RuntimeError, match="no scontrol on PATH"):
+        requeue.requeue()
+
+
+WITHOUT_SLURM = """
+import os, sys, time
+from slurmfault.mitigations import requeue
+
+os.environ["PATH"] = "/nowhere"
+del os.environ["SLURM_JOB_ID"]
+with requeue.on_signal(lambda: None, progress=lambda: 5, max_stalled=0) as safe_point:
+    print("ready", flush=True)
+    while True:
+        time.sleep(0.01)
+        safe_point()
+"""
+OUTSIDE = [sys.executable, requeue.__file__]
+
+
+def test_the_process_outside_passes_the_warning_on_and_keeps_the_bound(scontrol, monkeypatch):
+    calls = scontrol()
+    for restarts in "0", "1":
+        monkeypatch.setenv("SLURM_RESTART_COUNT", restarts)
+        command = [*OUTSIDE, sys.executable, "-c", WITHOUT_SLURM]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
+            assert job.stdout.readline() == b"ready\n"
+            job.send_signal(signal.SIGUSR1)
+            errors = job.stderr.read()
+        assert job.returncode == 128 + signal.SIGUSR1
+
+    assert calls.read_text().count("requeue Incomplete 7") == 1
+    assert b"made no progress" in errors
+    assert sorted(os.listdir()) == [".requeue-7.json", "calls", "scontrol"]
+
+
+@pytest.mark.parametrize(("script", "status"), [("true", 0), ("exit 3", 3), ("kill -USR1 $$", 138)])
+def test_a_command_that_did_not_ask_is_not_requeued(scontrol, script, status):
+    calls = scontrol()
+
+    assert subprocess.run([*OUTSIDE, "sh", "-c", script]).returncode == status
+    assert not calls.exists()
+
+
+def test_a_job_that_inherits_the_mailbox_does_not_requeue_its_parent(scontrol):
+    calls = scontrol()
+    code = "from slurmfault.mitigations import requeue; requeue.requeue()"
+
+    subprocess.run([*OUTSIDE, "env", "SLURM_JOB_ID=8", sys.executable, "-c", code], check=True)
+
+    assert calls.read_text() == "requeue Incomplete 8\n"

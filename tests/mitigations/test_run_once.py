@@ -1,7 +1,9 @@
 import errno
 import os
+import shutil
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -78,3 +80,62 @@ def test_a_marker_of_the_first_format_is_honoured(tmp_path):
     (tmp_path / "once").write_bytes(b"run_once 1: done\n")
 
     assert not run_once.run(tmp_path / "once", pytest.fail)
+
+
+@pytest.mark.parametrize(
+    "clear", ["rm -r data", "rm -r data; mkdir data", "rm data/once", "mv data old; mkdir data"]
+)
+@pytest.mark.parametrize("is_killed", [False, True], ids=["succeeds", "is killed"])
+def test_a_latecomer_waits_for_a_step_that_has_cleared_its_folder(tmp_path, clear, is_killed):
+    (tmp_path / "data").mkdir()
+    pipes = {"cwd": tmp_path, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    first = [*SCRIPT, "data/once", "sh", "-c", f"{clear}; echo cleared; exec cat"]
+    with subprocess.Popen(first, **pipes) as owner:
+        assert owner.stdout.readline() == "cleared\n"
+        second = [*SCRIPT, "data/once", "echo", "ran again"]
+        with subprocess.Popen(second, stderr=subprocess.PIPE, **pipes) as late:
+            try:
+                assert "waiting for data/once" in late.stderr.readline()
+                if is_killed:
+                    owner.kill()
+            finally:
+                owner.stdin.close()
+
+            assert late.stdout.read() == ("ran again\n" if is_killed else "")
+
+    assert late.returncode == 0
+    assert not run_once.run(tmp_path / "data/once", pytest.fail)
+    assert set(os.listdir(tmp_path)) <= {"data", "old"}
+
+
+def test_a_step_that_clears_a_higher_folder_and_moves_away_is_recorded(tmp_path, monkeypatch):
+    (tmp_path / "data/state").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path)
+
+    assert run_once.run("data/state/once", lambda: (shutil.rmtree("data"), os.chdir("/")))
+    assert not run_once.run(tmp_path / "data/state/once", pytest.fail)
+
+
+def test_removing_the_marker_repeats_the_step_also_after_a_killed_owner(tmp_path, owner):
+    owner.kill()
+    owner.wait()
+    (tmp_path / "once").unlink()
+
+    assert [run_once.run(tmp_path / "once", list) for _ in range(2)] == [True, False]
+    (tmp_path / "once").unlink()
+    assert run_once.run(tmp_path / "once", list)
+
+
+def test_a_second_thread_waits(tmp_path):
+    errors = []
+
+    def second():
+        try:
+            run_once.run(tmp_path / "once", list, timeout=0)
+        except TimeoutError as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=second)
+    run_once.run(tmp_path / "once", lambda: (thread.start(), thread.join()))
+
+    assert len(errors) == 1

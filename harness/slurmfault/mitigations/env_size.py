@@ -27,6 +27,15 @@ _SHEBANG_BYTES = 255
 _MOST_INTERPRETERS = 5
 _SHEBANG = re.compile(rb"#![ \t]*([^ \t\n\0]+)[ \t]*([^\n\0]*)")
 
+# What the loader, the shell, compilers, Slurm, MPI and modules read. None of them knows NAME_FILE.
+_READ_BY_THE_SYSTEM = re.compile(
+    r"PATH|(MAN|INFO|PYTHON|CLASS|MODULE|C|F|CD|GO|NLS)PATH|\w*(LIBRARY|INCLUDE|PREFIX)_PATH"
+    r"|PKG_CONFIG_PATH|(C|CXX|CPP|F|FC|LD|MAKE|RUST|NVCC)FLAGS|(LD)?LIBS|LS_COLORS"
+    r"|LOADEDMODULES|_LMFILES_\w*|_ModuleTable\w*|_*(LMOD|MODULES)_\w*|\w*_modshare|BASH_FUNC_.*"
+    r"|(LD|SLURM|SBATCH|SRUN|SALLOC|PMIX?|OMPI|I_MPI|MPICH|UCX|NCCL|CUDA|OMP|XDG|SPACK|CONDA)_\w*"
+    r"|(APPTAINER|SINGULARITY)_\w*|\w*JAVA_(TOOL_)?OPTIONS"
+)
+
 
 @dataclass(frozen=True)
 class ExecSize:
@@ -74,9 +83,13 @@ def measure(
         total=strings + pointers + _added_by_interpreters(program, arguments[0]),
         total_limit=_total_limit(stack_limit),
         longest=longest,
-        longest_limit=_PAGES_PER_STRING * resource.getpagesize(),
+        longest_limit=_string_limit(),
         longest_name=longest_name,
     )
+
+
+def _string_limit() -> int:
+    return _PAGES_PER_STRING * resource.getpagesize()
 
 
 def _total_limit(stack_limit: int) -> int:
@@ -111,8 +124,15 @@ def spill(
 
     That names a new file in `directory`, which only its owner can read and which holds the value.
     Jobs must be able to reach `directory`, and removing it afterwards is left to the caller.
+
+    PATH, LD_LIBRARY_PATH and the others that the system reads stay, and so does any search path
+    that `execve` accepts. If one of the former is too long for it, `ValueError` is raised.
     """
-    large = [name for name, value in env.items() if len(os.fsencode(value)) > larger_than]
+    large = [
+        name
+        for name, value in env.items()
+        if len(os.fsencode(value)) > larger_than and not _must_stay(name, value)
+    ]
     for name in large:
         if f"{name}_FILE" in env:
             raise ValueError(f"Cannot spill {name}: {name}_FILE is already set. Unset one of them.")
@@ -125,6 +145,24 @@ def spill(
             file.write(os.fsencode(smaller.pop(name)))
         smaller[f"{name}_FILE"] = path
     return smaller
+
+
+def _must_stay(name: str, value: str) -> bool:
+    size = len(os.fsencode(f"{name}={value}")) + 1
+    if not _READ_BY_THE_SYSTEM.fullmatch(name):
+        return size <= _string_limit() and _is_search_path(value)
+    if size > _string_limit():
+        raise ValueError(
+            f"{name} takes {size} bytes, and Linux allows {_string_limit()}. It cannot move to a "
+            "file, where the programs that read it would not look. Shorten it, or unset it."
+        )
+    return True
+
+
+def _is_search_path(value: str) -> bool:
+    """Recognise the likes of PERL5LIB and TEXINPUTS, whatever their names."""
+    entries = [entry for entry in re.split("[:;]", value) if entry]
+    return len(entries) > 1 and 2 * sum(entry[0] == "/" for entry in entries) > len(entries)
 
 
 def getenv(name: str, default: str | None = None) -> str | None:

@@ -8,24 +8,30 @@
 The signal has to reach Python: use `#SBATCH --signal=B:USR1@120` with `exec python3 ...`, or
 `#SBATCH --signal=USR1@120` with `srun python3 ...`. Add `#SBATCH --requeue` to either.
 
+A program in a container has no `scontrol`. Start the container through this file, which then talks
+to Slurm for it: `exec python3 requeue.py apptainer exec image.sif python3 train.py`.
+
 From slurmfault (MIT licence). This file needs only Python 3.9, so it can be copied alone.
 """
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import json
 import logging
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 __all__ = ["iterate", "on_signal", "requeue"]
 
@@ -54,6 +60,15 @@ _SIGNAL_VALUE = re.compile(r"[RB]*:?(?:SIG)?(\w+)(?:@(\d+))?", re.IGNORECASE)
 _SIGNAL_OPTION = re.compile(r"--sig(?:n|na|nal)?[= \t]+[\"']?([\w:@]+)")
 _DEFAULT_WARNING_SECONDS = _EARLY_WARNING_SECONDS = 60
 _LONGEST_GUESSED_WARNING_SECONDS = 3600
+
+# Names the folder in which a program leaves its request for the `requeue.py COMMAND` outside.
+_MAILBOX = "REQUEUE_MAILBOX"
+_MAILBOX_INTERVAL = 1.0
+_PASSED_ON = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "URG", "XCPU", "ALRM", "WINCH")
+_NO_SCONTROL = (
+    "there is no scontrol on PATH. If the program runs in a container, start that from the batch "
+    "script with `exec python3 requeue.py COMMAND...`. Otherwise add Slurm's folder to PATH."
+)
 
 _T = TypeVar("_T")
 
@@ -88,6 +103,8 @@ def on_signal(
     if max_stalled < 0:
         raise ValueError(f"max_stalled must be 0 or more, not {max_stalled!r}.")
     has_worked = False
+    if "SLURM_JOB_ID" in os.environ and not _mailbox() and not shutil.which("scontrol"):
+        _log.warning("This job will not be able to requeue itself: %s", _NO_SCONTROL)
 
     def safe_point() -> None:
         nonlocal has_worked
@@ -101,14 +118,14 @@ def on_signal(
         checkpoint()
         if max_over_tasks is not None:
             max_over_tasks(0)
-        if "SLURM_JOB_ID" in os.environ:
-            refusal = _why_not_to_requeue(number) or _bound_reached(
-                None if progress is None else float(progress()), has_worked, max_stalled
-            )
-            if refusal:
-                _log.warning("Saved the checkpoint, and not requeueing: %s", refusal)
-            else:
-                requeue(attempts=_ATTEMPTS_ON_SIGNAL)
+        if "SLURM_JOB_ID" in os.environ or _MAILBOX in os.environ:
+            measured = None if progress is None else float(progress())
+            request = _Request(number, measured, has_worked, max_stalled)
+            try:
+                if not _post(request):
+                    _serve(request)
+            except RuntimeError as error:
+                _log.error("Saved the checkpoint, but cannot requeue: %s", error)
         # Not 0: the rest of the batch script and dependent jobs must not take the work as done.
         raise SystemExit(128 + number)
 
@@ -135,9 +152,77 @@ def requeue(*, attempts: int = 5, delay: float = 1.0) -> None:
     A job that Slurm has already requeued, cancelled or timed out is left as it is. A controller
     that does not answer is asked again after `delay` seconds, doubled each time. A refusal
     raises `RuntimeError` with Slurm's words. Expect SIGTERM at any moment after the call.
+
+    Under `requeue.py COMMAND`, this leaves the request to that process, and returns.
     """
     if attempts < 1:
         raise ValueError(f"attempts must be 1 or more, not {attempts!r}.")
+    if not _post(_Request()):
+        _ask_slurm(attempts, delay)
+
+
+class _Request(NamedTuple):
+    """What the decision to requeue needs to know of the program. With no signal, it is an order."""
+
+    signal: int = 0
+    progress: float | None = None
+    has_worked: bool = False
+    max_stalled: int = 0
+
+
+def _serve(request: _Request) -> bool:
+    """Requeue the job if it should be, and say whether it was."""
+    refusal = request.signal and (
+        _why_not_to_requeue(request.signal)
+        or _bound_reached(request.progress, request.has_worked, request.max_stalled)
+    )
+    if refusal:
+        _log.warning("Saved the checkpoint, and not requeueing: %s", refusal)
+    else:
+        _ask_slurm(_ATTEMPTS_ON_SIGNAL, delay=1.0)
+    return not refusal
+
+
+def _mailbox() -> Path | None:
+    job, _, folder = os.environ.get(_MAILBOX, "").partition(":")
+    # A job that this one submits inherits the variable. A container may hide SLURM_JOB_ID.
+    jobs = job.split(",")
+    return Path(folder) if folder and os.environ.get("SLURM_JOB_ID", jobs[0]) in jobs else None
+
+
+def _post(request: _Request) -> bool:
+    """Leave the request for `requeue.py COMMAND`, if that started this program."""
+    mailbox = _mailbox()
+    if mailbox is None:
+        return False
+    for attempt in range(_ATTEMPTS_ON_SIGNAL):
+        draft = mailbox / f"{os.urandom(8).hex()}.tmp"
+        try:
+            draft.write_text(json.dumps({"schema": 1, **request._asdict()}))
+            _replace(draft, draft.with_suffix(".json"))
+            return True
+        except OSError as error:
+            failure = error
+        if isinstance(failure, (FileNotFoundError, PermissionError)):
+            break
+        time.sleep(attempt / 10)
+    if shutil.which("scontrol") and "SLURM_JOB_ID" in os.environ:
+        return False
+    raise RuntimeError(
+        f"there is no scontrol on PATH, and {mailbox} cannot be written: {failure.strerror}. "
+        f"Let the container write there, as with `--bind {mailbox.parent}`."
+    )
+
+
+def _replace(old: Path, new: Path) -> None:
+    try:
+        os.replace(old, new)
+    except FileNotFoundError:  # NFS repeats a request whose reply was lost
+        if new.name not in os.listdir(new.parent):
+            raise
+
+
+def _ask_slurm(attempts: int, delay: float) -> None:
     # Without "Incomplete", the SIGTERM from scancel would bring a cancelled job back to life,
     # and a job that preemption has already requeued would get an error.
     command = ["scontrol", "requeue", "Incomplete"]
@@ -171,6 +256,10 @@ def _run(command: list[str], attempts: int = _ATTEMPTS_ON_SIGNAL, delay: float =
         except subprocess.TimeoutExpired:
             reason = f"no answer in {_COMMAND_TIMEOUT:g} seconds"
             continue
+        except OSError as error:
+            is_missing = command[0] == "scontrol" and not shutil.which("scontrol")
+            reason = _NO_SCONTROL if is_missing else f"it cannot be started: {error.strerror}"
+            break
         if result.returncode == 0:
             return result.stdout
         reason = result.stderr.strip() or f"exit status {result.returncode}"
@@ -231,7 +320,7 @@ def _signal_asked_for() -> str | None:
     def output_of(*command: str) -> str:
         try:
             return _run(list(command), attempts=1).strip()
-        except (OSError, RuntimeError):
+        except RuntimeError:
             return ""
 
     # Only accounting keeps the command line, and only since Slurm 21.08.
@@ -295,7 +384,7 @@ def _count_stalled(progress: float | None, restarts: int) -> int:
             record = {**last, "stalled": last["stalled"] + 1}
         temporary = path.with_suffix(f".{os.urandom(8).hex()}.tmp")
         temporary.write_text(json.dumps({**record, "restarts": restarts}))
-        os.replace(temporary, path)
+        _replace(temporary, path)
     except OSError as error:
         # One error must not end a long run, nor a read-only folder allow an endless one.
         _log.warning("Cannot record the job's progress: %s", error)
@@ -417,3 +506,90 @@ def _filter_sigterm(parent: int) -> None:
 os.register_at_fork(
     before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
 )
+
+
+def _supervise(command: list[str]) -> int:
+    """Run `command`, pass signals on to it, and serve its requests. Give the job's exit status."""
+    process: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
+
+    def pass_on(number: int, _frame: object) -> None:
+        if process is None:
+            early.append(number)
+        elif number == signal.SIGTERM and os.path.basename(command[0]) == "srun":
+            # srun would answer with SIGKILL. This reaches its tasks, and does not cancel the job.
+            with contextlib.suppress(RuntimeError):
+                _run(["scancel", "--signal=TERM", _job_id()], attempts=1)
+        else:
+            process.send_signal(number)
+
+    for name in _PASSED_ON:
+        signal.signal(getattr(signal, f"SIG{name}"), pass_on)
+    mailbox = Path(tempfile.mkdtemp(prefix=f".requeue-{_job_id()}.", dir=os.getcwd()))
+    try:
+        # These prefixes get a variable past --cleanenv and --containall.
+        names = [prefix + _MAILBOX for prefix in ("", "APPTAINERENV_", "SINGULARITYENV_")]
+        parts = [v for k, v in os.environ.items() if k.startswith("SLURM_JOB_ID_HET_GROUP_")]
+        address = f"{','.join([os.environ['SLURM_JOB_ID'], *parts])}:{mailbox}"
+        env = os.environ | dict.fromkeys(names, address)
+        process = subprocess.Popen(command, env=env, close_fds=False)
+        for number in early:
+            process.send_signal(number)
+        return _watch(process, mailbox)
+    finally:
+        shutil.rmtree(mailbox, ignore_errors=True)
+
+
+def _watch(process: subprocess.Popen[bytes], mailbox: Path) -> int:
+    read: set[str] = set()
+    is_settled, last_looks = False, _ATTEMPTS_ON_SIGNAL
+    while True:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_MAILBOX_INTERVAL)
+        try:
+            for name in sorted(set(os.listdir(mailbox)) - read):
+                if name.endswith(".json") and not is_settled:
+                    fields = json.loads((mailbox / name).read_text())
+                    read.add(name)
+                    is_settled = _serve(_Request(*(fields[each] for each in _Request._fields)))
+        except RuntimeError as error:
+            _log.error("Cannot requeue: %s", error)
+            is_settled = True
+        except OSError as error:
+            # A program may clear its working directory.
+            with contextlib.suppress(OSError):
+                mailbox.mkdir(0o700)
+            if process.returncode is not None:
+                if not (last_looks := last_looks - 1):
+                    raise OSError(
+                        error.errno, f"{error.strerror}, so a request may be lost"
+                    ) from None
+                time.sleep(_MAILBOX_INTERVAL)
+            continue
+        if process.returncode is not None:
+            status = process.returncode if process.returncode >= 0 else 128 - process.returncode
+            return status or int(bool(read))  # the work is not done, whatever the command says
+
+
+def _main() -> int:
+    parser = argparse.ArgumentParser(
+        description="Run a command, such as a container, and requeue the job when it asks."
+    )
+    parser.add_argument("command", nargs=argparse.REMAINDER)
+    command = parser.parse_args().command
+    command = command[1:] if command[:1] == ["--"] else command
+    if not command:
+        parser.error("give a command, such as: apptainer exec image.sif python3 train.py")
+    try:
+        if "SLURM_JOB_ID" not in os.environ:
+            os.execvp(command[0], command)
+        if not shutil.which("scontrol"):
+            parser.error("there is no scontrol on PATH. Run this outside the container.")
+        return _supervise(command)
+    except OSError as error:
+        print(f"requeue: {error}", file=sys.stderr)
+        return 127 if error.filename == command[0] else 1
+
+
+if __name__ == "__main__":
+    sys.exit(_main())
