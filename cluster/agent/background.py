@@ -8,7 +8,14 @@ import selectors
 import threading
 
 from agent import commands, files
-from slurmfault._protocol.requests import Collect, Collected, SignalGroup, Start, StartArchive
+from slurmfault._protocol.requests import (
+    Collect,
+    Collected,
+    SignalGroup,
+    Start,
+    StartArchive,
+    StopReading,
+)
 
 _CHUNK = 1 << 20
 
@@ -36,6 +43,11 @@ class _Program:
     def _await_exit(self, pipe: int) -> None:
         self.process.wait()
         os.close(pipe)
+
+    def stop_reading(self, stream: str) -> None:
+        for key in [key for key in self._selector.get_map().values() if key.data == stream]:
+            self._selector.unregister(key.fd)
+            os.close(key.fd)
 
     def collect(self) -> Collected:
         read: dict[str, bytes] = {}
@@ -74,6 +86,11 @@ def collect(request: Collect) -> Collected:
     if collected.is_last:
         del _programs[request.key]
     return collected
+
+
+@StopReading.handler
+def stop_reading(request: StopReading) -> None:
+    _programs[request.key].stop_reading(request.stream)
 
 
 @SignalGroup.handler

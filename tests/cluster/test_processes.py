@@ -50,6 +50,30 @@ def test_files_come_back_whole_and_links_lead_nowhere_else(fault_cluster, tmp_pa
             fault_cluster.download(path, tmp_path)
 
 
+def test_a_download_keeps_what_was_edited_since_the_upload(fault_cluster, tmp_path):
+    (folder := tmp_path / "results").mkdir()
+    for name in "mine", "theirs", "both":
+        (folder / name).write_text("old\n")
+        (folder / name).chmod(0o640)
+    fault_cluster.upload(folder)
+    fault_cluster.run("cd results; echo job | tee theirs both; umask 077; touch key")
+    for name in "mine", "both":
+        (folder / name).write_text("edit\n")
+
+    with pytest.raises(UsageError, match=r"both: the cluster's is both\.cluster"):
+        fault_cluster.download("results", tmp_path)
+
+    texts = {path.name: path.read_text().strip() for path in folder.iterdir()}
+    assert texts == {
+        "mine": "edit",
+        "theirs": "job",
+        "both": "edit",
+        "both.cluster": "job",
+        "key": "",
+    }
+    assert [(folder / name).stat().st_mode & 0o777 for name in ("theirs", "key")] == [0o640, 0o600]
+
+
 def test_a_large_file_passes_in_flat_memory(fault_cluster, tmp_path):
     digest = fault_cluster.run("head -c 200M /dev/zero | tr '\\0' x | tee big | md5sum").stdout
 

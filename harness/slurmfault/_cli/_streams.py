@@ -12,12 +12,13 @@ from typing import Any, TextIO, cast
 
 
 class Stream:
-    """Text is dropped from the first failed write on. `buffer` still raises, as the real one."""
+    """Text is dropped from the first failed write on."""
 
     def __init__(self, real: TextIO) -> None:
         self._real = real
         self.error: OSError | None = None
         """Why output was lost, unless its reader had left."""
+        self.is_lost = False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
@@ -27,6 +28,10 @@ class Stream:
         self._try(lambda: self._real.write(text.encode(encoding, "replace").decode(encoding)))
         return len(text)
 
+    def write_bytes(self, data: bytes) -> None:
+        self._try(lambda: self._real.buffer.write(data))
+        self.flush()
+
     def flush(self) -> None:
         self._try(self._real.flush)
 
@@ -34,6 +39,7 @@ class Stream:
         try:
             write()
         except OSError as error:
+            self.is_lost = True
             if not isinstance(error, BrokenPipeError):
                 self.error = error
             # Python flushes once more at exit, and would then change the status to 120.

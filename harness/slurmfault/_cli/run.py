@@ -4,17 +4,21 @@ import argparse
 import dataclasses
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from shlex import join
+from typing import cast
 
 from slurmfault._base import progress
 from slurmfault._base.errors import UsageError
 from slurmfault._cli._common import add_cluster_options, assignments
+from slurmfault._cli._downloads import Downloads
+from slurmfault._cli._streams import Stream
 from slurmfault._cluster import archives
-from slurmfault._cluster.cluster import cluster_of, shared_path
+from slurmfault._cluster.cluster import shared_path
 from slurmfault._cluster.instance import Instance
 from slurmfault._hosts.program import Program
 from slurmfault._protocol.paths import MOUNT, USER, WORK
@@ -24,6 +28,8 @@ from slurmfault._slurm.shell import Shell
 
 # Jobs run on other hosts, which cannot see the login host's /tmp.
 _VARIABLES = {"PYTEST_DEBUG_TEMPROOT": f"{MOUNT}/home", "PYTHONUNBUFFERED": "1"}
+# Once the reader has left, a command gets this much room to finish before it meets SIGPIPE.
+_GRACE_BYTES, _GRACE_SECONDS = 32 << 20, 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ("--conda", "PACKAGE", "install this from conda-forge"),
         ("--env", "NAME=VALUE", "a variable for the command"),
         ("--exclude", "GLOB", "leave this out of the folder's copy"),
-        ("--download", "PATH", "bring this file or folder back, also after a failure"),
+        ("--download", "PATH", "bring back what the command wrote there, also after a failure"),
     ):
         parser.add_argument(flag, action="append", default=[], metavar=metavar, help=summary)
     add_cluster_options(parser)
@@ -45,42 +51,53 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     env = _VARIABLES | assignments("--env", args.env)
     shell = Shell(command=f"exec {join(args.command)}", env=env, user=USER)
-    downloads = {path: _local_folder(path) for path in args.download}
     site = defaults.site()
     site = dataclasses.replace(site, pip=[*site.pip, *args.pip], conda=[*site.conda, *args.conda])
-    archive = archives.of_project(Path(), args.exclude)
+    if WORK in map(shared_path, args.download):
+        raise UsageError("--download takes a file or a folder inside this one, not all of it.")
+    started = time.time()
+    project = archives.of_project(Path(), args.exclude)
+    downloads = Downloads(args.download, project, started)
     instance = Instance(site, releases.choose(args.slurm))
     instance.start()
     try:
-        instance.unpack(WORK, archive)
+        instance.unpack(WORK, project.archive)
         status = _relay(shell.start(instance.session.hosts[LOGIN], merged=False), instance)
-        for path, folder in downloads.items():
-            try:
-                cluster_of(instance).download(path, folder)
-            except (OSError, UsageError) as error:
-                progress.say(f"--download: {error}")
-                status = status or 1
+        if not downloads.bring_back(instance):
+            status = status or 1
     finally:
         instance.stop()
     return status
 
 
-def _local_folder(path: str) -> Path:
-    """A file comes back to the place that it has in the copy."""
-    shared = Path(shared_path(path))
-    if shared == Path(WORK):
-        raise UsageError("--download takes a file or a folder inside this one, not all of it.")
-    return shared.parent.relative_to(WORK) if shared.is_relative_to(WORK) else Path()
+class _Outlet:
+    """Where one of the command's streams goes. Its reader may leave, as `head` does."""
+
+    def __init__(self, program: Program, name: str) -> None:
+        self._program, self._name = program, name
+        self._stream = cast(Stream, getattr(sys, name))
+        self._dropped, self._lost_at = 0, 0.0
+
+    def write(self, data: bytes, *, is_last: bool) -> None:
+        if not data:
+            return
+        if not self._stream.is_lost:
+            self._stream.write_bytes(data)
+        if self._stream.is_lost and not is_last:
+            self._dropped += len(data)
+            self._lost_at = self._lost_at or time.monotonic()
+            if self._dropped > _GRACE_BYTES or time.monotonic() > self._lost_at + _GRACE_SECONDS:
+                self._program.stop_reading(self._name)
 
 
 def _relay(program: Program, instance: Instance) -> int:
     """Print the command's output as it comes, and return its status as a shell would."""
     errors = instance.session.errors
+    outlets = [_Outlet(program, name) for name in ("stdout", "stderr")]
     with _passing_on_signals(program):
         for piece in program.output():
-            for data, stream in ((piece.stdout, sys.stdout), (piece.stderr, sys.stderr)):
-                stream.buffer.write(data)
-                stream.buffer.flush()
+            for outlet, data in zip(outlets, (piece.stdout, piece.stderr), strict=True):
+                outlet.write(data, is_last=piece.returncode is not None)
             while errors:  # such as a job that needs more than the real nodes
                 progress.say(str(errors.pop(0)))
             if piece.returncode is not None:

@@ -1,6 +1,7 @@
 """The object that a test drives."""
 
 import contextlib
+import functools
 import os
 import posixpath
 import shlex
@@ -13,8 +14,10 @@ from slurmfault._base.errors import SubmissionRefused, UsageError
 from slurmfault._base.validate import require_one_of, require_seconds
 from slurmfault._cluster import archives
 from slurmfault._cluster.access import Rest, Ssh
+from slurmfault._cluster.copies import Copies
 from slurmfault._cluster.download import download
 from slurmfault._cluster.instance import Instance
+from slurmfault._cluster.landing import Landing
 from slurmfault._hosts.host import AgentError
 from slurmfault._protocol.paths import USER, WORK
 from slurmfault._protocol.requests import Read
@@ -46,6 +49,10 @@ class Cluster:
 
     def __repr__(self) -> str:
         return f"<Cluster of {self.site.nodes} nodes, Slurm {self.slurm}>"
+
+    @functools.cached_property
+    def _copies(self) -> Copies:
+        return Copies()
 
     @property
     def site(self) -> Site:
@@ -94,8 +101,13 @@ class Cluster:
         A relative path starts at the test file's folder, or without pytest at the current one.
         """
         __tracebackhide__ = True
-        start = self._instance.uploads_from
-        self._instance.unpack(WORK, archives.of_paths(start / path for path in paths))
+        sources = [self._instance.uploads_from / path for path in paths]
+        archive = archives.of_paths(sources)
+        self._instance.unpack(WORK, archive)
+        tops = {Path(os.path.abspath(path)).name: path.resolve() for path in sources}
+        self._copies.note_upload(
+            archive, lambda name: tops.get(name.split("/")[0], Path()) / name.partition("/")[2]
+        )
 
     def write_text(self, path: StrPath, text: str) -> None:
         """Write a shared file, with its folders. One that starts with #! is executable."""
@@ -111,19 +123,22 @@ class Cluster:
     def read_bytes(self, path: StrPath) -> bytes:
         """Read a shared file of up to 256 MB. `download` takes any size."""
         __tracebackhide__ = True
-        with _as_os_error(path):
+        with as_os_error(path):
             return self._instance.session.hosts.controller.call(Read(shared_path(path), False))
 
     def download(self, path: StrPath, folder: StrPath) -> Path:
         """Copy a shared file or folder into a local `folder`, under its own name, and return that.
 
-        Special files, and links that lead out of the copy, are left out.
+        Special files, and links that lead out of the copy, are left out. A local file that has
+        changed since it was uploaded or downloaded stays. If the cluster's has changed too, that
+        is saved as NAME.cluster, and `UsageError` is raised.
         """
         __tracebackhide__ = True
-        with _as_os_error(path):
-            return download(
-                self._instance.session.hosts.controller, shared_path(path), Path(folder)
-            )
+        shared = shared_path(path)
+        landing = Landing(shared, Path(folder), Path(posixpath.basename(shared)), self._copies)
+        with as_os_error(path):
+            download(self._instance.session.hosts.controller, landing)
+        return landing.folder / landing.name
 
     def run(
         self,
@@ -229,7 +244,7 @@ def shared_path(path: StrPath) -> str:
 
 
 @contextlib.contextmanager
-def _as_os_error(path: StrPath) -> Iterator[None]:
+def as_os_error(path: StrPath) -> Iterator[None]:
     try:
         yield
     except AgentError as error:

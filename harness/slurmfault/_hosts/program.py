@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from slurmfault._base.futures import as_done
 from slurmfault._hosts.host import Host
-from slurmfault._protocol.requests import Collect, Collected, SignalGroup
+from slurmfault._protocol.requests import Collect, Collected, SignalGroup, StopReading
 from slurmfault._protocol.wire import Request
 
 
@@ -23,6 +23,10 @@ class Program:
             yield collected
             if collected.is_last:
                 return
+
+    def stop_reading(self, stream: str) -> None:
+        """Close "stdout" or "stderr", between two pieces of the output and before its end."""
+        self._host.call(StopReading(self._key, stream))
 
     def signal(self, number: int) -> None:
         self._host.call(SignalGroup(self._key, number))

@@ -157,6 +157,14 @@ class Collect(Request[Collected]):
 
 
 @dataclass
+class StopReading(Request[None]):
+    """Close "stdout" or "stderr", so that a write there gets SIGPIPE. Not during a `Collect`."""
+
+    key: str
+    stream: str
+
+
+@dataclass
 class SignalGroup(Request[None]):
     key: str
     number: int

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from slurmfault._base.errors import UsageError
 from slurmfault._protocol.requests import FilePattern
 from slurmfault._timeline.events import (
     LOG_OPENERS,
@@ -48,7 +49,20 @@ def glob_pattern(glob: str) -> str:
             pattern += f"[{'^' if part[1] == '!' else ''}{members}]"
         else:
             pattern += wildcards.get(part) or re.escape(part)
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise UsageError(
+            f"{glob!r} is not a valid pattern: {error.msg}. Write a range as [a-z], and a [ as [[]."
+        ) from None
     return f"(?s:{pattern})"
+
+
+def exclusion(globs: Sequence[str]) -> re.Pattern[str]:
+    """What `--exclude` means. It is matched against a slash and a path within the folder."""
+    if not all(glob.strip("/") for glob in globs):
+        raise UsageError("--exclude takes a pattern, such as data or '*.bin'.")
+    return re.compile("|".join(glob_pattern(glob.rstrip("/")) for glob in globs))
 
 
 def glob_matches(glob: str, path: str) -> bool:

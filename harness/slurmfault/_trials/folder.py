@@ -11,7 +11,7 @@ from pathlib import Path
 
 from slurmfault._base.errors import UsageError
 from slurmfault._script import sbatch
-from slurmfault._timeline.watches import glob_pattern
+from slurmfault._timeline.watches import exclusion, glob_pattern
 from slurmfault._trials.request import Request
 from slurmfault._trials.sbatch_wrapper import portable, portable_line
 
@@ -50,7 +50,7 @@ class Folder:
 
     def _measured(self, exclude: Sequence[str]) -> dict[str, Path]:
         entries, sizes, total = {}, Counter[str](), 0
-        unwanted = re.compile("|".join(glob_pattern(glob.rstrip("/")) for glob in exclude))
+        unwanted = exclusion(exclude)
         try:
             for name, path in self._walk(self._root, "", unwanted):
                 entries[name] = path
