@@ -14,7 +14,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent import processes
+from agent import processes, waiting
 from slurmfault._protocol.requests import Exited, Run
 
 SYSTEM_ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
@@ -27,7 +27,14 @@ def elision(count: int) -> bytes:
 
 def system(*argv: str, stdin: str = "") -> str:
     """Run a system tool, and raise its own words if it fails."""
-    done = subprocess.run(argv, input=stdin, capture_output=True, text=True, env=SYSTEM_ENVIRONMENT)
+    done = subprocess.run(
+        argv,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        env=SYSTEM_ENVIRONMENT,
+        timeout=waiting.PATIENCE,
+    )
     if done.returncode:
         raise RuntimeError(f"{' '.join(argv)}: {done.stderr.strip() or done.returncode}")
     return done.stdout

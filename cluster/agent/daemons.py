@@ -8,9 +8,10 @@ import signal
 import socket
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
-from agent import paths
+from agent import paths, waiting
 from agent.commands import SYSTEM_ENVIRONMENT, spawn, system
 from slurmfault._protocol.requests import (
     DaemonLogs,
@@ -71,7 +72,7 @@ def stop_daemon(request: StopDaemon) -> None:
         process.wait(request.timeout)
     except subprocess.TimeoutExpired:
         process.kill()
-        process.wait()
+        process.wait(waiting.PATIENCE)
 
 
 @StallDaemon.handler
@@ -80,7 +81,9 @@ def stall_daemon(request: StallDaemon) -> None:
     if process.poll() is None:
         process.send_signal(signal.SIGSTOP if request.stalled else signal.SIGCONT)
         if request.stalled:
-            os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            changes = os.WSTOPPED | os.WEXITED | os.WNOWAIT | os.WNOHANG
+            has_stopped = partial(os.waitid, os.P_PID, process.pid, changes)
+            waiting.poll(has_stopped, f"{request.name} to stop")
 
 
 def dead_daemons() -> list[str]:

@@ -9,7 +9,7 @@ import stat
 import subprocess
 from pathlib import Path
 
-from agent import paths
+from agent import paths, waiting
 from agent.commands import KEPT_AT_EACH_END, SYSTEM_ENVIRONMENT, elision, system
 from slurmfault._protocol.paths import OWNER
 from slurmfault._protocol.requests import NameOwner, Read, Run, Unpack, WipeShared
@@ -52,6 +52,7 @@ def unpack(request: Unpack) -> None:
         env=SYSTEM_ENVIRONMENT,
         user=account.pw_uid,
         group=account.pw_gid,
+        timeout=waiting.PATIENCE,
     )
     if done.returncode:
         raise RuntimeError(done.stderr.decode(errors="replace").strip())

@@ -10,6 +10,7 @@ import threading
 import time
 
 from agent import channel, processes
+from agent.sharedfs.callers import has_program
 from slurmfault._protocol.events import KilledForMemory
 
 # A process gains a few hundred megabytes in this time at most.
@@ -24,7 +25,9 @@ def start(limit: int, uid: int) -> None:
 
 
 def _sizes(file: str, fields: re.Pattern[str]) -> dict[int, int]:
-    texts = {pid: processes.read(pid, file) for pid in processes.everyone()}
+    # Reading smaps_rollup would wait for an execve that is behind a held write.
+    pids = (pid for pid in processes.everyone() if file == "status" or has_program(pid))
+    texts = {pid: processes.read(pid, file) for pid in pids}
     return {pid: sum(map(int, fields.findall(text))) << 10 for pid, text in texts.items()}
 
 

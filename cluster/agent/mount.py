@@ -13,11 +13,13 @@ import queue
 import sys
 import threading
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
-from agent import channel, paths, processes
+from agent import channel, paths, processes, waiting
 from slurmfault._protocol.events import HeldFileCall
 from slurmfault._protocol.requests import AnswerFileCall, DropCaches, StorePrefix, WatchFiles
+
+_T = TypeVar("_T")
 
 _numbers = itertools.count(1)
 _replies: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
@@ -74,8 +76,15 @@ def start(capacity: int, attribute_cache: float) -> None:
 
 
 def await_ready() -> None:
-    if not _started.get():
+    if not _take(_started, "the shared filesystem to start"):
         raise RuntimeError(_failure())
+
+
+def _take(source: queue.SimpleQueue[_T], what: str) -> _T:
+    try:
+        return source.get(timeout=waiting.PATIENCE)
+    except queue.Empty:
+        raise waiting.overdue(what) from None
 
 
 def pid() -> int:
@@ -90,8 +99,8 @@ def _relay() -> None:
     for line in _daemon.stdout:
         message = json.loads(line)
         if "reply" in message:
-            if waiting := _replies.pop(message["reply"], None):
-                waiting.put(message)
+            if asker := _replies.pop(message["reply"], None):
+                asker.put(message)
         elif message["event"] == "ready":
             _started.put(True)
         elif message["event"] == "file" and processes.is_unwatched(message["pid"]):
@@ -99,8 +108,8 @@ def _relay() -> None:
         elif message["event"] == "file":
             channel.send(_held_call(message))
     _started.put(False)
-    for waiting in list(_replies.values()):
-        waiting.put({"error": _failure()})
+    for asker in list(_replies.values()):
+        asker.put({"error": _failure()})
 
 
 def _held_call(event: dict[str, Any]) -> HeldFileCall:
@@ -127,12 +136,12 @@ def _write(**request: object) -> None:
 def _do(do: str, **arguments: object) -> None:
     """Pass a request to sharedfs/control.py, and return once it has taken effect."""
     number = next(_numbers)
-    waiting = _replies[number] = queue.SimpleQueue()
+    asker = _replies[number] = queue.SimpleQueue()
     try:
         _write(id=number, do=do, **arguments)
     except BrokenPipeError:
         raise RuntimeError(_failure()) from None
-    reply = waiting.get()
+    reply = _take(asker, f"the shared filesystem to do {do!r}")
     if "error" in reply:
         raise RuntimeError(reply["error"])
 

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
-from agent import paths, sockets, streams
+from agent import paths, sockets, streams, waiting
 from agent.commands import system
 from slurmfault._protocol.requests import CutNetwork, JoinNetwork
 
@@ -54,6 +54,7 @@ def serve_bridge() -> None:
 @JoinNetwork.handler
 def join_network(_: JoinNetwork) -> None:
     with socket.socket(socket.AF_UNIX) as client:
+        client.settimeout(waiting.PATIENCE)
         client.connect(str(_BRIDGE))
         (descriptor,) = socket.recv_fds(client, 1, 1)[1]
     # An interface's name has 15 characters at most, which a host's may exceed.

@@ -15,7 +15,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Callable
 
-from agent import mount, processes, ptrace, tasks
+from agent import mount, processes, ptrace, tasks, waiting
 from agent.sharedfs.callers import is_doomed
 from slurmfault._protocol.requests import (
     AwaitDeath,
@@ -30,31 +30,39 @@ from slurmfault._protocol.requests import (
 # These arrive in the ordinary course of things, or before the signal that matters.
 _ROUTINE = (signal.SIGCHLD, signal.SIGCONT, signal.SIGTSTP, signal.SIGALRM, signal.SIGURG)
 _SIGNIFICANT = ~sum(1 << (number - 1) for number in _ROUTINE)
+# Each process gets a tracer of its own, as one inside execve makes its tracer wait. Those of a
+# fork bomb must share, or the tracers would use up the host's threads.
+_MOST_TRACERS = 512
 
 
 class _Tracer:
-    """A thread that stops the processes that `find` gives, and holds them until `over` is set."""
+    """A thread that stops some processes, and holds them until `over` is set."""
 
-    def __init__(self, find: Callable[[], list[int]], over: threading.Event) -> None:
-        self.pids: set[int] = set()
-        stopped = threading.Event()
-        self.thread = threading.Thread(target=self._trace, args=(find, stopped, over), daemon=True)
-        self.thread.start()
-        stopped.wait()
+    def __init__(self, pids: list[int], over: threading.Event) -> None:
+        self._pids = pids
+        self._tried: set[int] = set()
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._trace, args=(over,), daemon=True)
+        self._thread.start()
 
-    def _trace(
-        self, find: Callable[[], list[int]], stopped: threading.Event, over: threading.Event
-    ) -> None:
-        tried: set[int] = set()
-        while True:  # until a pass finds no thread that was started during the last one
-            self.pids.update(find())
-            new = {tid for pid in self.pids for tid in processes.threads(pid)} - tried
-            if not new:
-                break
+    def await_stop(self) -> None:
+        ptrace.await_attached(self._thread, self._stopped)
+
+    def await_end(self) -> None:
+        """One that still waits for an execve holds nothing that could run, and ends after it."""
+        if self._stopped.is_set():
+            self._thread.join(waiting.PATIENCE)
+        else:
+            for thread in self._tried.difference(self._pids):
+                ptrace.reap(thread)
+
+    def _trace(self, over: threading.Event) -> None:
+        # Until a pass finds no thread that was started during the last one.
+        while new := {t for pid in self._pids for t in processes.threads(pid)} - self._tried:
+            self._tried = self._tried | new
             for thread in [thread for thread in new if not ptrace.stop(thread)]:
                 _stop_debugged(thread)
-            tried |= new
-        stopped.set()
+        self._stopped.set()
         over.wait()
 
 
@@ -73,9 +81,13 @@ class _Pause:
     over: threading.Event = field(default_factory=threading.Event)
 
     def stop(self, find: Callable[[], list[int]]) -> None:
-        if set(find()) - self.pids:
-            self.tracers.append(_Tracer(find, self.over))
-            self.pids |= self.tracers[-1].pids
+        while new := sorted(set(find()) - self.pids):
+            self.pids |= set(new)
+            shares = (new[first::_MOST_TRACERS] for first in range(min(len(new), _MOST_TRACERS)))
+            started = [_Tracer(share, self.over) for share in shares]
+            self.tracers += started
+            for tracer in started:
+                tracer.await_stop()
 
     def hold_task(self, pid: int) -> None:
         self.pids |= {pid}
@@ -84,7 +96,7 @@ class _Pause:
     def end(self) -> None:
         self.over.set()
         for tracer in self.tracers:
-            tracer.thread.join()
+            tracer.await_end()
 
 
 _lock = threading.Lock()

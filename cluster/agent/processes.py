@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from agent import paths
+from agent.sharedfs.callers import has_program
 from slurmfault._protocol.requests import JobProcesses, ListProcesses, Process, SignalProcess
 
 _JOB_CGROUP = re.compile(r"/job_(\d+)/")
@@ -151,6 +152,8 @@ def launching(job: int) -> list[int]:
 
 def _seconds(pid: int, fields: slice) -> float:
     """The sum of those times in /proc/PID/stat, counted from the field after the name."""
+    if not has_program(live_thread(pid)):
+        return 0  # reading would wait for its execve, which may be behind a held write
     ticks = read(pid, "stat").rpartition(") ")[2].split()[fields]
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 

@@ -8,6 +8,7 @@ import os
 import socket
 import threading
 
+from agent import waiting
 from slurmfault._protocol.requests import Dial, HangUp, Receive, Send
 
 _lock = threading.Lock()
@@ -32,7 +33,8 @@ def _stream(key: str) -> socket.socket:
 
 @Dial.handler
 def dial(request: Dial) -> None:
-    stream = socket.create_connection(("127.0.0.1", request.port))
+    stream = socket.create_connection(("127.0.0.1", request.port), waiting.PATIENCE)
+    stream.settimeout(None)  # from here on it is the test's own connection
     stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with _lock:
         if _cut_off.is_set():

@@ -31,8 +31,9 @@ def intercept(job: int, key: str, action: Callable[[int], object]) -> None:
         (paths.INTERCEPTED_JOBS / str(job)).touch()
     for pid in processes.launching(job):  # it may have passed the plugin already
         is_traced = threading.Event()
-        threading.Thread(target=_follow, args=(job, pid, is_traced.set), daemon=True).start()
-        is_traced.wait()
+        tracer = threading.Thread(target=_follow, args=(job, pid, is_traced.set), daemon=True)
+        tracer.start()
+        ptrace.await_attached(tracer, is_traced)
 
 
 def release(job: int, key: str) -> None:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from agent import processes
+from agent import processes, waiting
 from agent.restrictions.limit import Limit, impose
 from slurmfault._protocol.requests import KillForMemory, LimitMemory
 
@@ -101,6 +101,8 @@ def kill_for_memory(request: KillForMemory) -> bool:
     # The victim's score gains the limit, which must lift even a shell above the neighbour.
     cgroup.set_limit(min(own, cgroup.usage() + (32 << 20)))
     neighbour = [sys.executable, "-S", "-c", _NEIGHBOUR, str(leaf / "cgroup.procs"), str(thread)]
-    subprocess.run(neighbour, capture_output=True)
-    cgroup.set_limit(own)
+    try:
+        subprocess.run(neighbour, capture_output=True, timeout=waiting.PATIENCE)
+    finally:
+        cgroup.set_limit(own)
     return True

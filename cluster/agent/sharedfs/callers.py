@@ -96,9 +96,10 @@ def job(tid: int) -> bytes:
     return found[1] if found else b""
 
 
-def is_exiting(tid: int) -> bool:
-    """Tell whether the thread is past the point where a result or a signal could reach it."""
-    return not _field(_read(tid, "status"), b"VmSize")
+def has_program(tid: int) -> bool:
+    """Tell whether the thread has code mapped. It has none as exit or execve closes its files."""
+    status = _read(tid, "status")
+    return any(_field(status, name) not in (b"", b"0 kB") for name in (b"VmExe", b"VmLib"))
 
 
 def is_doomed(tid: int) -> bool:

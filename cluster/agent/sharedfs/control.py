@@ -6,9 +6,12 @@ import json
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent import futures
 from typing import Any, Optional
+
+from agent import waiting
 
 from .files import Files
 from .host import Host
@@ -68,9 +71,10 @@ class Control:
             work = command(message)
         # Work that is stuck behind a held call finishes when that call does. Until then, the
         # kernel keeps everyone else away from that directory or page too.
-        while work and futures.wait(work, timeout=0.1).not_done:
-            if self._host.holds.held:
-                break
+        deadline = time.monotonic() + waiting.PATIENCE
+        while work and futures.wait(work, timeout=0.1).not_done and not self._host.holds.held:
+            if time.monotonic() > deadline:
+                raise waiting.overdue("the kernel to drop its caches")
 
     def _watch(self, message: Message) -> None:
         self._host.holds.watches = Watches(message.get("watches", ()))

@@ -119,7 +119,7 @@ class Files:
         call = None
         if handle.written:
             call = host.holds.watched(request, "close", handle.node, handle=number)
-        if call is not None and callers.is_exiting(request.pid):
+        if call is not None and not callers.has_program(request.pid):
             call = None  # nobody would see an error, and not even SIGKILL could end a hold
 
         def close() -> bytes:

@@ -1,12 +1,16 @@
 """A container's standard streams, as the connection to its agent."""
 
 import io
+import math
+import socket
 import struct
 from typing import Any
 
+from slurmfault._base.deadline import PATIENCE, Deadline
 from slurmfault._hosts import engine
 
 _HEADER = struct.Struct(">BxxxL")
+_TIMEVAL = struct.Struct("ll")
 _STDERR = 2
 _KEPT_OF_ERRORS = 4000
 
@@ -19,12 +23,19 @@ class Attached(io.RawIOBase):
         self._attached: Any = client.api.attach_socket(container, params=streams)
         self._socket = getattr(self._attached, "_sock", self._attached)
         self._socket.settimeout(None)
+        # An agent may be silent for as long as it likes, but it must take what is sent.
+        self._patience = math.ceil(Deadline(2 * PATIENCE).seconds)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _TIMEVAL.pack(self._patience, 0))
         self._left_in_frame = 0
         self.incoming = io.BufferedReader(self, 1 << 16)
         self.errors = ""
 
     def send(self, data: bytes) -> None:
-        self._socket.sendall(data)
+        try:
+            self._socket.sendall(data)
+        except BlockingIOError:
+            self.errors += f"It took no request for {self._patience} s."
+            self._socket.shutdown(socket.SHUT_RDWR)  # half a message cannot be taken back
 
     def close(self) -> None:
         # The garbage collector calls this again, and from Python 3.13 prints any error.

@@ -7,6 +7,7 @@ from typing import Any
 
 from docker.types import LogConfig, Mount, Ulimit
 
+from slurmfault._base.deadline import PATIENCE, Deadline
 from slurmfault._hosts import engine, inventory
 from slurmfault._hosts.attached import Attached
 from slurmfault._hosts.host import Host
@@ -54,6 +55,7 @@ class Containers:
                 name=f"{self.name}-{name}",
                 hostname=name,
                 labels=labels,
+                environment={"SLURMFAULT_PATIENCE": Deadline(1.5 * PATIENCE).seconds},
                 # With this the SDK also sets StdinOnce: the agent reads EOF when we go away.
                 stdin_open=True,
                 use_config_proxy=False,

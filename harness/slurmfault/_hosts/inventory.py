@@ -159,7 +159,7 @@ def remove_container(client: docker.DockerClient, container: str) -> None:
         except APIError as error:
             if error.status_code != _CONFLICT:
                 raise
-            client.api.wait(container, condition="removed")
+            client.api.wait(container, timeout=client.api.timeout, condition="removed")
 
 
 def remove(client: docker.DockerClient, name: str) -> None:

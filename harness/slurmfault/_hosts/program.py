@@ -16,10 +16,14 @@ class Program:
         self._key = secrets.token_hex(8)
         host.call(start(self._key))
 
-    def output(self) -> Iterator[Collected]:
-        """Go on until it and all its children have closed both streams, however long that takes."""
+    def output(self, *, may_be_silent: bool = True) -> Iterator[Collected]:
+        """Go on until it and all its children have closed both streams.
+
+        A user's program `may_be_silent` for any time. One of the harness's own has a deadline.
+        """
         while True:
-            (collected,) = as_done([self._host.ask(Collect(self._key)).reply])
+            asked = self._host.ask(Collect(self._key))
+            collected = next(as_done([asked.reply])) if may_be_silent else asked.result()
             yield collected
             if collected.is_last:
                 return

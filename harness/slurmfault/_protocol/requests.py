@@ -371,7 +371,7 @@ class JobProcesses(Message):
 class ListProcesses(Request[JobProcesses]):
     job: int
     timed: bool
-    """Whether to measure `cpu_seconds`. That waits for a process whose execve is held."""
+    """Whether to measure `cpu_seconds`."""
 
 
 @dataclass
