@@ -6,6 +6,8 @@ from slurmfault._base.settings import slowdown
 
 # For the harness's own steps, none of which should take more than a few seconds.
 PATIENCE = 60.0
+# For a build, a download or an install, and for the wait for another run that makes one.
+SLOW_STEP = 3600.0
 # For a wait in the background, which the end of the test stops.
 FOR_EVER = 1e6
 

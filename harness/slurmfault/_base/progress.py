@@ -18,6 +18,7 @@ from typing import IO, Any, cast
 
 from tqdm import tqdm
 
+from slurmfault._base.deadline import SLOW_STEP, Deadline
 from slurmfault._base.secrets import without_credentials
 from slurmfault._base.text import printable, without_escapes
 
@@ -69,6 +70,10 @@ class Task:
         pipe, lines = subprocess.PIPE, []
         options |= {"stderr": pipe} if "stdout" in options else {"stdout": pipe, "stderr": STDOUT}
         with subprocess.Popen(command, stdin=pipe, errors="replace", **options) as process:
+            deadline = Deadline(SLOW_STEP)
+            killer = threading.Timer(deadline.seconds, process.kill)
+            killer.daemon = True
+            killer.start()
             try:
                 with suppress(BrokenPipeError), cast(IO[str], process.stdin) as to_program:
                     to_program.write(stdin)
@@ -78,6 +83,10 @@ class Task:
             except BaseException:
                 process.kill()
                 raise
+            finally:
+                killer.cancel()
+        if process.returncode and deadline.passed:
+            lines.append(f"It had not ended after {deadline.seconds:g} s, and was killed.")
         return process.returncode, lines
 
     def _show(self, line: str) -> None:

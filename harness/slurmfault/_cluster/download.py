@@ -17,7 +17,7 @@ class _Output(io.RawIOBase):
     """A program's standard output, as a file."""
 
     def __init__(self, program: Program) -> None:
-        self._pieces = program.output()
+        self._pieces = program.output(may_be_silent=False)
         self._unread = memoryview(b"")
         self.errors = b""
         self.returncode: int | None = None

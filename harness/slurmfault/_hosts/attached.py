@@ -25,7 +25,9 @@ class Attached(io.RawIOBase):
         self._socket.settimeout(None)
         # An agent may be silent for as long as it likes, but it must take what is sent.
         self._patience = math.ceil(Deadline(2 * PATIENCE).seconds)
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _TIMEVAL.pack(self._patience, 0))
+        self._socket.setsockopt(
+            socket.SOL_SOCKET, socket.SO_SNDTIMEO, _TIMEVAL.pack(self._patience, 0)
+        )
         self._left_in_frame = 0
         self.incoming = io.BufferedReader(self, 1 << 16)
         self.errors = ""

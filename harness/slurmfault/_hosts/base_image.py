@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import IO
 
 from docker.errors import APIError, ImageNotFound, NotFound
-from filelock import FileLock
 
 from slurmfault._base import progress, settings
 from slurmfault._base.errors import HostError, UsageError
 from slurmfault._base.text import printable
-from slurmfault._hosts import build_errors, engine, inventory
+from slurmfault._hosts import build_errors, engine, inventory, locks
 from slurmfault._site.releases import Release
 
 REPOSITORY = "slurmfault-base"
@@ -173,7 +172,7 @@ def _mmdebstrap() -> str:
             "or give the engine access to a registry."
         )
     folder = settings.cache_directory() / CACHE
-    with FileLock(f"{folder}.lock"):
+    with locks.exclusively(Path(f"{folder}.lock"), "fetching mmdebstrap"):
         if not (folder / "tool").exists():
             shutil.rmtree(folder, ignore_errors=True)
             _fetch_mmdebstrap(folder / "scratch").rename(folder / "tool")
@@ -185,7 +184,8 @@ def _fetch_mmdebstrap(scratch: Path) -> Path:
     (scratch / "lists/partial").mkdir(parents=True)
     apt = ["apt-get", "-o", f"Dir::State::Lists={scratch}/lists", "-o", "Dir::Cache::pkgcache="]
     # An unrelated source may be out of reach; the download says whether that matters.
-    subprocess.run([*apt, "update"], capture_output=True)
+    with progress.task("reading the lists of apt") as task:
+        task.run([*apt, "update"])
     _run("fetching mmdebstrap", [*apt, "download", "mmdebstrap"], scratch)
     (package,) = scratch.glob("mmdebstrap_*.deb")
     _run("unpacking mmdebstrap", ["dpkg", "-x", str(package), "tool"], scratch)

@@ -55,7 +55,7 @@ class Containers:
                 name=f"{self.name}-{name}",
                 hostname=name,
                 labels=labels,
-                environment={"SLURMFAULT_PATIENCE": Deadline(1.5 * PATIENCE).seconds},
+                environment={"SLURMFAULT_PATIENCE": str(Deadline(1.5 * PATIENCE).seconds)},
                 # With this the SDK also sets StdinOnce: the agent reads EOF when we go away.
                 stdin_open=True,
                 use_config_proxy=False,

@@ -15,8 +15,10 @@ import requests
 from docker.context import ContextAPI
 from docker.errors import APIError, DockerException
 from docker.utils import parse_repository_tag
+from urllib3.exceptions import ReadTimeoutError
 
 from slurmfault._base import progress, settings
+from slurmfault._base.deadline import SLOW_STEP, Deadline
 from slurmfault._base.errors import HostError, SlurmfaultError
 from slurmfault._base.text import for_terminal
 from slurmfault._hosts import podman, relay
@@ -153,7 +155,18 @@ def _connect(address: str, tls: relay.Tls | None) -> Client:
     except (DockerException, OSError, ValueError) as error:
         raise _unreachable(address, tls, (way and way.last_error) or str(error)) from None
     client.address = address
+    _bound_silence(client.api)
     return client
+
+
+def _bound_silence(api: Any) -> None:
+    """The SDK sets no timeout for a pull, a build or a wait for a container."""
+    send = api.send
+
+    def send_in_time(request: object, timeout: float | None = None, **options: Any) -> Any:
+        return send(request, timeout=timeout or Deadline(SLOW_STEP).seconds, **options)
+
+    api.send = send_in_time
 
 
 def _unreachable(address: str, tls: relay.Tls | None, reason: str) -> HostError:
@@ -242,5 +255,5 @@ def explained(doing: str) -> Iterator[None]:
                 "A Podman from conda has one in its etc/containers. Copy it to the first place."
             )
         raise HostError(f"The engine refused to {doing}: {error.explanation}\n  {remedy}") from None
-    except (DockerException, requests.RequestException) as error:
+    except (DockerException, requests.RequestException, ReadTimeoutError) as error:
         raise SlurmfaultError(f"Lost the engine while trying to {doing}: {error}") from None

@@ -6,14 +6,11 @@ packages, and the agent. A change rebuilds only its own layer and those above it
 
 import functools
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from slurmfault._base import progress, settings
-from slurmfault._hosts import base_image, engine, layers
+from slurmfault._base import settings
+from slurmfault._hosts import base_image, engine, layers, locks
 from slurmfault._hosts.layers import Layer
 from slurmfault._site import releases
 from slurmfault._site.image import Image, image_of
@@ -94,18 +91,8 @@ def _exists(client: engine.Client, name: str) -> bool:
     return bool(client.api.images(name, quiet=True))
 
 
-@contextmanager
-def _lock(layer: Layer) -> Iterator[None]:
-    lock = FileLock(settings.cache_directory() / f"image-{layer.digest}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        with progress.task(f"waiting for another run that is {layer.title}"):
-            lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+def _lock(layer: Layer) -> AbstractContextManager[None]:
+    return locks.exclusively(settings.cache_directory() / f"image-{layer.digest}.lock", layer.title)
 
 
 def _tag(slurm: str, layer: Layer) -> str:

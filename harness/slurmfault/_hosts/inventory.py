@@ -13,6 +13,7 @@ from pathlib import Path
 import docker
 from docker.errors import APIError, NotFound
 
+from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import HostError, UsageError
 from slurmfault._hosts import engine
 from slurmfault._hosts.engine import LABEL
@@ -159,7 +160,7 @@ def remove_container(client: docker.DockerClient, container: str) -> None:
         except APIError as error:
             if error.status_code != _CONFLICT:
                 raise
-            client.api.wait(container, timeout=client.api.timeout, condition="removed")
+            client.api.wait(container, timeout=round(Deadline().seconds), condition="removed")
 
 
 def remove(client: docker.DockerClient, name: str) -> None:

@@ -9,11 +9,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from filelock import FileLock
-
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import HostError
 from slurmfault._base.text import for_terminal
+from slurmfault._hosts import locks
 
 # Without a client, a service that we start ends after this long. Containers do not need it.
 _IDLE_SECONDS = 10
@@ -28,16 +27,20 @@ def address() -> str:
     """That of this user's service, which runs from now until this process has ended."""
     if not shutil.which("podman"):
         raise HostError("There is no `podman` on the PATH. Install it, or unset SLURMFAULT_ENGINE.")
-    asked = subprocess.run(
-        [*_PODMAN, "info", "--format={{.Host.RemoteSocket.Path}}"],
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
+    try:
+        asked = subprocess.run(
+            [*_PODMAN, "info", "--format={{.Host.RemoteSocket.Path}}"],
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=Deadline().seconds,
+        )
+    except subprocess.TimeoutExpired as late:
+        raise _failure("`podman info` hangs", f"It gave no answer in {late.timeout:g} s.") from None
     if asked.returncode:
         raise _failure("`podman info` fails", asked.stderr)
     path = Path(asked.stdout.strip().removeprefix("unix://"))
-    with FileLock(path.with_name("slurmfault.lock")):
+    with locks.exclusively(path.with_name("slurmfault.lock"), "starting Podman's service"):
         if not _hold(path):
             _start(path)
     return f"unix://{path}"

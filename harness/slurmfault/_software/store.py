@@ -7,9 +7,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from filelock import FileLock
-
 from slurmfault._base import settings
+from slurmfault._hosts import locks
 
 # Raise this when the same inputs must give a different tree, volume or record.
 _FORMAT = 1
@@ -33,7 +32,7 @@ def entry(kind: str, name: str) -> Iterator[Path]:
     """Give a cache entry's directory, which no other process uses meanwhile."""
     directory = settings.cache_directory() / "software" / f"v{_FORMAT}" / kind / name
     directory.mkdir(parents=True, exist_ok=True)
-    with FileLock(directory / "lock"):
+    with locks.exclusively(directory / "lock", "preparing the same software"):
         yield directory
 
 
