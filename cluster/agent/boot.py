@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent import channel, memory_watch, mount, network, paths, processes, shims, tasks
+from agent import channel, clock, memory_watch, mount, network, paths, processes, shims, tasks
 from agent.commands import system
 from slurmfault._protocol.events import Completions
 from slurmfault._protocol.requests import File, Prepare
@@ -99,15 +99,7 @@ def _prepare_volume(uid: int) -> None:
     for name in ("home", "work"):
         (paths.BACKING / name).mkdir(parents=True, exist_ok=True)
         os.chown(paths.BACKING / name, uid, uid)
-    # Programs map the clock as soon as it exists, so it must appear at its full size.
-    draft = paths.CLOCK.with_name(f"clock.{os.uname().nodename}")
-    draft.write_bytes(bytes(8))
-    try:
-        os.link(draft, paths.CLOCK)
-    except FileExistsError:
-        pass
-    finally:
-        draft.unlink()
+    clock.create()
 
 
 def _relay_completions() -> None:

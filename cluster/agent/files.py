@@ -14,6 +14,8 @@ from agent.commands import KEPT_AT_EACH_END, SYSTEM_ENVIRONMENT, elision, system
 from slurmfault._protocol.paths import OWNER
 from slurmfault._protocol.requests import NameOwner, Read, Run, Unpack, WipeShared
 
+# The dates in an archive are those of the test's machine, where time does not jump.
+_REAL_CLOCK = {"SLURMFAULT_REAL_CLOCK": "1"}
 _MOST_LINKS = 40
 _MOST_READ_WHOLE = 256 << 20
 
@@ -49,7 +51,7 @@ def unpack(request: Unpack) -> None:
         ["sh", "-c", 'mkdir -p "$0" && exec tar -x -C "$0"', _resolve(request.directory)],
         input=request.archive,
         capture_output=True,
-        env=SYSTEM_ENVIRONMENT,
+        env={**SYSTEM_ENVIRONMENT, **_REAL_CLOCK},
         user=account.pw_uid,
         group=account.pw_gid,
         timeout=waiting.PATIENCE,
@@ -81,7 +83,9 @@ def archiver(path: str, user: str) -> Run:
         raise OSError(errno.EXDEV, "It is a link that leads off the shared filesystem")
     resolved.stat()
     options = ["--create", "--hard-dereference", "--format=posix", f"--directory={resolved.parent}"]
-    return Run(["tar", *options, "--no-unquote", f"--add-file={resolved.name}"], 0, user)
+    return Run(
+        ["tar", *options, "--no-unquote", f"--add-file={resolved.name}"], 0, user, _REAL_CLOCK
+    )
 
 
 @NameOwner.handler

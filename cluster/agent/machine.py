@@ -1,10 +1,8 @@
-"""The host as a whole: its power and its clock."""
+"""The host as a whole: its power, and what a test leaves on it."""
 
 from __future__ import annotations
 
 import contextlib
-import ctypes
-import mmap
 import os
 import pwd
 import signal
@@ -14,10 +12,7 @@ from typing import Callable
 
 from agent import daemons, files, mount, paths, pausing, processes
 from agent.commands import system
-from slurmfault._protocol.requests import Crash, Freeze, MoveClock, Scrub, Thaw, WakeSuspended
-
-_BETWEEN_JUMPS = 2.9
-_last_jump = -_BETWEEN_JUMPS
+from slurmfault._protocol.requests import Crash, Freeze, Scrub, Thaw, WakeSuspended
 
 
 def _kill_all(find: Callable[[], list[int]], timeout: float) -> list[int]:
@@ -75,21 +70,3 @@ def scrub(request: Scrub) -> list[str]:
     problems = [f"process {pid} does not end" for pid in _kill_all(strays, request.timeout)]
     _empty_memory()
     return problems + [f"{name} is not running" for name in daemons.dead_daemons()]
-
-
-@MoveClock.handler
-def move_clock(request: MoveClock) -> int:
-    global _last_jump
-    # Each jump makes slurmctld ping the nodes, and it must have noted their last answers by then.
-    time.sleep(max(0, _last_jump + _BETWEEN_JUMPS - time.monotonic()))
-    # It starts its work on the full second, and a message in flight would time out.
-    if not 0.4 <= (fraction := time.time() % 1) <= 0.9:
-        time.sleep((0.4 - fraction) % 1)
-    with open(paths.CLOCK, "r+b") as file, mmap.mmap(file.fileno(), 8) as word:
-        offset = ctypes.c_int64.from_buffer(word)
-        before = int(time.time()) + offset.value
-        step = max(request.seconds, request.target - before)
-        offset.value += step
-        del offset
-    _last_jump = time.monotonic()
-    return step

@@ -2,7 +2,8 @@
  *
  * /etc/ld.so.preload loads this into every program, so a stripped environment cannot escape it.
  * libfaketime would have to read a file at every call to notice a jump; this reads one mapped
- * word, and changes nothing while that word is zero. Monotonic clocks never move. */
+ * word, and changes nothing while that word is zero. Monotonic clocks never move.
+ * timestamps.c makes the times of files agree. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -17,13 +18,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#define OFFSET_FILE "/srv/cluster/clock"
-/* A deadline above this is a date, and one below is an uptime. A condition variable does not
- * tell which clock it uses. */
-#define EARLIEST_DATE 1000000000
+#include "clock.h"
 
-static const int64_t unmoved;
-static const volatile int64_t *offset = &unmoved;
+#define OFFSET_FILE "/srv/cluster/clock"
+
+static struct cluster_clock unmoved;
+const volatile struct cluster_clock *cluster_clock = &unmoved;
 
 __attribute__((constructor)) static void map_offset(void)
 {
@@ -31,15 +31,15 @@ __attribute__((constructor)) static void map_offset(void)
     int fd = getenv("SLURMFAULT_REAL_CLOCK") ? -1 : open(OFFSET_FILE, O_RDONLY | O_CLOEXEC);
 
     if (fd >= 0) {
-        void *word = mmap(NULL, sizeof *offset, PROT_READ, MAP_SHARED, fd, 0);
+        void *word = mmap(NULL, sizeof *cluster_clock, PROT_READ, MAP_SHARED, fd, 0);
         if (word != MAP_FAILED)
-            offset = word;
+            cluster_clock = word;
         close(fd);
     }
     errno = saved;
 }
 
-static void *find_next(const char *name)
+void *find_next(const char *name)
 {
     /* On x86-64, dlsym alone may pick the obsolete pthread_cond_timedwait. */
     void *found = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
@@ -48,15 +48,11 @@ static void *find_next(const char *name)
     return found;
 }
 
-/* Looked up at first use: other libraries' constructors read the time before ours has run. */
-#define NEXT(name) \
-    ({ static __typeof__(name) *next; next ? next : (next = find_next(#name)); })
-
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
     int failed = NEXT(clock_gettime)(clock, now);
     if (!failed && (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE || clock == CLOCK_TAI))
-        now->tv_sec += *offset;
+        now->tv_sec += cluster_clock->offset;
     return failed;
 }
 
@@ -65,7 +61,7 @@ int gettimeofday(struct timeval *restrict now, void *restrict zone)
     struct timeval *volatile given = now; /* declared non-null, yet callers do pass NULL */
     int failed = NEXT(gettimeofday)(now, zone);
     if (!failed && given)
-        given->tv_sec += *offset;
+        given->tv_sec += cluster_clock->offset;
     return failed;
 }
 
@@ -73,23 +69,23 @@ int timespec_get(struct timespec *now, int base)
 {
     int used = NEXT(timespec_get)(now, base);
     if (used == TIME_UTC)
-        now->tv_sec += *offset;
+        now->tv_sec += cluster_clock->offset;
     return used;
 }
 
 time_t time(time_t *stored)
 {
-    time_t now = NEXT(time)(NULL) + *offset;
+    time_t now = NEXT(time)(NULL) + cluster_clock->offset;
     if (stored)
         *stored = now;
     return now;
 }
 
 /* The kernel keeps real time, so a deadline has to move back before it is waited for. */
-static struct timespec real(struct timespec deadline)
+struct timespec real(struct timespec deadline)
 {
     if (deadline.tv_sec > EARLIEST_DATE)
-        deadline.tv_sec -= *offset;
+        deadline.tv_sec -= cluster_clock->offset;
     return deadline;
 }
 

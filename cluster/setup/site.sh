@@ -8,7 +8,7 @@ plugins=$(dirname "$(find "$prefix"/lib* -name jobcomp_filetxt.so -print -quit)"
 $cc -o "$plugins/job_submit_warning.so" native/job_submit_warning.c
 $cc -o /usr/lib/slurmfault-spank.so native/spank_tasks.c
 $cc -o /usr/lib/slurmfault-private-tmp.so native/spank_private_tmp.c
-$cc -o /usr/lib/slurmfault-clock.so native/clock.c -ldl
+$cc -o /usr/lib/slurmfault-clock.so native/clock.c native/timestamps.c -ldl
 echo /usr/lib/slurmfault-clock.so > /etc/ld.so.preload
 
 # The agent points a command's link at its shim for as long as a test watches that command.
