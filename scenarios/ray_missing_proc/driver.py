@@ -29,6 +29,10 @@ def run_everywhere(case):
 
 
 ray.init(_node_ip_address=sys.argv[1])
+# `ray start` reports success before its node has joined: it waits for any node with its socket's
+# path, and the head has the same.
+while len(ray.nodes()) < int(os.environ["SLURM_JOB_NUM_NODES"]):
+    time.sleep(0.1)
 for case in range(1, CASES + 1):
     path = f"results/case_{case}.json"
     if os.path.exists(path):
