@@ -103,13 +103,18 @@ def _relay() -> None:
                 asker.put(message)
         elif message["event"] == "ready":
             _started.put(True)
-        elif message["event"] == "file" and processes.is_unwatched(message["pid"]):
+        elif message["event"] == "file" and _is_unseen(message):
             answer(AnswerFileCall(message["call"]))
         elif message["event"] == "file":
             channel.send(_held_call(message))
     _started.put(False)
     for asker in list(_replies.values()):
         asker.put({"error": _failure()})
+
+
+def _is_unseen(event: dict[str, Any]) -> bool:
+    """What a fault's own command does is not reported, but the space that it frees is."""
+    return event["op"] != "free" and processes.is_unwatched(event["pid"])
 
 
 def _held_call(event: dict[str, Any]) -> HeldFileCall:
@@ -133,7 +138,7 @@ def _write(**request: object) -> None:
         _daemon.stdin.flush()
 
 
-def _do(do: str, **arguments: object) -> None:
+def _do(do: str, **arguments: object) -> Any:
     """Pass a request to sharedfs/control.py, and return once it has taken effect."""
     number = next(_numbers)
     asker = _replies[number] = queue.SimpleQueue()
@@ -144,6 +149,7 @@ def _do(do: str, **arguments: object) -> None:
     reply = _take(asker, f"the shared filesystem to do {do!r}")
     if "error" in reply:
         raise RuntimeError(reply["error"])
+    return reply.get("value")
 
 
 @AnswerFileCall.handler
@@ -168,6 +174,10 @@ def drop_caches(request: DropCaches) -> None:
 
 def keep_caches(patterns: list[str]) -> None:
     _do("keep_caches", patterns=patterns)
+
+
+def count_hidden(pattern: str) -> int:
+    return int(_do("count_hidden", pattern=pattern))
 
 
 def crash() -> None:

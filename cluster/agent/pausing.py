@@ -82,7 +82,7 @@ class _Pause:
 
     def stop(self, find: Callable[[], list[int]]) -> None:
         while new := sorted(set(find()) - self.pids):
-            self.pids |= set(new)
+            self.pids.update(new)
             shares = (new[first::_MOST_TRACERS] for first in range(min(len(new), _MOST_TRACERS)))
             started = [_Tracer(share, self.over) for share in shares]
             self.tracers += started
@@ -90,7 +90,7 @@ class _Pause:
                 tracer.await_stop()
 
     def hold_task(self, pid: int) -> None:
-        self.pids |= {pid}
+        self.pids.add(pid)
         self.over.wait()
 
     def end(self) -> None:
@@ -129,12 +129,12 @@ def resume_job(request: ResumeJob) -> None:
             pause.end()
 
 
-def _pending(pid: int) -> int:
-    return int(processes.status(pid).get("ShdPnd", "0"), 16) & _SIGNIFICANT
+def _pending(pid: int, among: int = _SIGNIFICANT) -> int:
+    return int(processes.status(pid).get("ShdPnd", "0"), 16) & among
 
 
-def _was_reached(pid: int) -> bool:
-    if not processes.is_alive(pid) or _pending(pid):
+def _was_reached(pid: int, awaited: int) -> bool:
+    if not processes.is_alive(pid) or _pending(pid, awaited):
         return True
     # Slurm suspends a job with the freezer.
     freezer = processes.cgroup(pid, "freezer")
@@ -148,12 +148,14 @@ def _was_reached(pid: int) -> bool:
 @AwaitSignal.handler
 def await_signal(request: AwaitSignal) -> Signalled:
     deadline = time.monotonic() + request.timeout
-    pids = set(_paused.get(request.job, _Pause()).pids)
-    while pids and time.monotonic() < deadline and not any(map(_was_reached, pids)):
+    pids = set(filter(processes.is_alive, _paused.get(request.job, _Pause()).pids.copy()))
+    awaited = 1 << (request.number - 1) if request.number else _SIGNIFICANT
+    while pids and time.monotonic() < deadline and not any(_was_reached(p, awaited) for p in pids):
         time.sleep(0.005)
-    masks = [_pending(pid) for pid in pids]
+    masks = [_pending(pid, awaited | _SIGNIFICANT) for pid in pids]
     names = [s.name for s in signal.Signals if any(mask >> (s - 1) & 1 for mask in masks)]
-    return Signalled(names, _doomed(pids))
+    is_killed = request.number == signal.SIGKILL and not all(map(processes.is_alive, pids))
+    return Signalled(is_killed or any(mask & awaited for mask in masks), names, _doomed(pids))
 
 
 def _doomed(pids: set[int]) -> list[int]:

@@ -48,8 +48,9 @@ int job_submit(job_desc_msg_t *job, uint32_t user, char **message)
     (void)user;
     if (lacks_real_nodes(job, message))
         return ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE;
-    if (job->warn_signal && job->warn_time)
-        slurm_xstrfmtcat(comment, "%swarn_time=%u", *comment ? " " : "", job->warn_time);
+    if (job->warn_signal)
+        slurm_xstrfmtcat(comment, "%swarn_time=%u warn_signal=%u warn_shell=%d", *comment ? " " : "",
+                         job->warn_time, job->warn_signal, !!(job->warn_flags & KILL_JOB_BATCH));
     if (job->array_inx)
         slurm_xstrfmtcat(comment, "%sarray=%s", *comment ? " " : "", job->array_inx);
     return SLURM_SUCCESS;

@@ -126,6 +126,8 @@ class FakeCluster:
                 with self._resumed:
                     self.pauses.remove((key, job))
                     self._resumed.notify_all()
+            case requests.CountHits():
+                return 1
             case requests.ListProcesses(job=job):
                 return requests.JobProcesses(self._processes(job), age=1000, cpu_seconds=0)
 

@@ -33,7 +33,10 @@ def serving(fault_cluster, script):
 
 def test_the_tightest_limit_holds_and_healing_restores_the_jobs_own(fault_cluster, serving):
     ask = serving("--nodes=2", first="ulimit -Sn 500")
-    loose, tight, looser = (fault_cluster.inject(faults.OpenFileLimit(n)) for n in (400, 300, 900))
+    loose, tight, looser = (
+        fault_cluster.inject(faults.OpenFileLimit(n), required=False) for n in (400, 300, 900)
+    )
+    assert (loose.hits, tight.hits, looser.hits) == (1, 1, 0)
     assert ask("ulimit -Sn; srun bash -c 'ulimit -Sn'") == ["300"] * 3
     ask("sleep 600 & child=$!")
     tight.heal()

@@ -11,7 +11,7 @@ class Purged(faults.Fault):
 
     def apply(self, context: faults.Context) -> None:
         context.on_heal(lambda: context.run(f"mv {self.path}.gone {self.path}", on=context.node))
-        assert context.run(f"mv {self.path} {self.path}.gone", on=context.node).returncode == 0
+        context.run(f"mv {self.path} {self.path}.gone", on=context.node)
 
 
 def test_a_fault_of_ones_own_is_applied_at_its_trigger_and_healed(fault_cluster, script):

@@ -23,3 +23,17 @@ def test_a_stale_view_outlasts_the_cache(fault_cluster, ending):
     else:
         injection.heal()
     assert look() == ["3", "3", "3"]
+    assert injection.hits == 2
+
+
+def test_a_view_that_hid_nothing_has_no_hit(fault_cluster):
+    fault_cluster.run("mkdir folder; echo 1 | tee folder/read > folder/same")
+    injection = fault_cluster.inject(faults.StaleView(node="login"), required=False)
+    fault_cluster.run("stat folder folder/{read,same,never,made}")
+
+    fault_cluster.run("cd folder; cat same; echo 22 | tee read made unasked", on="c1")
+    seen = fault_cluster.run("cd folder; stat -c %s same unasked never; cat read; : >> made")
+
+    assert (seen.stdout.split(), injection.hits) == (["2", "3", "22"], 0)
+    fault_cluster.run("echo 333 > folder/same", on="c1")
+    assert (fault_cluster.run("stat -c %s folder/same").stdout, injection.hits) == ("2\n", 1)

@@ -14,6 +14,9 @@ class _KeptCaches(Limit):
         super().__init__()
         self._pattern = pattern
 
+    def hits(self, value: int) -> int:
+        return mount.count_hidden(self._pattern)
+
     def enforce(self, value: int | None) -> None:
         (_patterns.discard if value is None else _patterns.add)(self._pattern)
         mount.keep_caches(sorted(_patterns))

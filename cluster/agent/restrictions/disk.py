@@ -23,6 +23,9 @@ class _Size(Limit):
         usage = os.statvfs(self._directory)
         return (usage.f_blocks - usage.f_bfree) * usage.f_frsize
 
+    def hits(self, value: int) -> int:
+        return int(value < self._own)
+
     def enforce(self, value: int | None) -> None:
         size = min(self._own, value or self._own)
         system("mount", "--options-mode", "ignore", "-o", f"remount,size={size}", self._directory)

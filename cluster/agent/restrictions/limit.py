@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Hashable
 from typing import Callable, TypeVar, cast
 
 from agent import tasks
-from slurmfault._protocol.requests import Lift
+from slurmfault._protocol.requests import CountHits, Lift
 
 LimitT = TypeVar("LimitT", bound="Limit")
 
 _lock = threading.RLock()
 _limits: dict[tuple[Hashable, ...], Limit] = {}
+_hits: Counter[str] = Counter()
+"""By key, of the restrictions that have been lifted."""
 
 
 class Limit:
@@ -25,6 +28,10 @@ class Limit:
 
     def enforce(self, value: int | None) -> None:
         """Make `value` the limit. None brings back what held before the first fault."""
+        raise NotImplementedError
+
+    def hits(self, value: int) -> int:
+        """How much a fault that wants `value` has changed, had it been the only one."""
         raise NotImplementedError
 
     def update(self) -> None:
@@ -46,12 +53,20 @@ def impose(
     return limit
 
 
+@CountHits.handler
+def count_hits(request: CountHits) -> int:
+    with _lock:
+        in_force = (limit for limit in _limits.values() if request.key in limit.wanted)
+        return _hits[request.key] + sum(each.hits(each.wanted[request.key]) for each in in_force)
+
+
 @Lift.handler
 def lift(request: Lift) -> None:
     with _lock:
         for name, limit in list(_limits.items()):
-            if limit.wanted.pop(request.key, None) is None:
+            if request.key not in limit.wanted:
                 continue
+            _hits[request.key] += limit.hits(limit.wanted.pop(request.key))
             if not limit.wanted:
                 del _limits[name]
             if limit.job is not None:

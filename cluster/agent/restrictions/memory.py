@@ -10,6 +10,7 @@ from pathlib import Path
 
 from agent import processes, waiting
 from agent.restrictions.limit import Limit, impose
+from agent.sharedfs.callers import is_doomed
 from slurmfault._protocol.requests import KillForMemory, LimitMemory
 
 # Joins the victim's memory cgroup, and takes memory until the kernel has killed the victim.
@@ -72,6 +73,9 @@ class _JobMemory(Limit):
         self.cgroup = _Cgroup(path)
         self.own = self.cgroup.limit()
 
+    def hits(self, value: int) -> int:
+        return int(value < self.own)
+
     def enforce(self, value: int | None) -> None:
         self.cgroup.set_limit(min(self.own, value or self.own))
         # slurmstepd shares the cgroup, and can be larger than a shell script.
@@ -90,11 +94,11 @@ def limit_memory(request: LimitMemory) -> int | None:
 
 
 @KillForMemory.handler
-def kill_for_memory(request: KillForMemory) -> bool:
+def kill_for_memory(request: KillForMemory) -> bool | None:
     step, thread = _enclosing(request.pid, "step_"), processes.live_thread(request.pid)
     leaf = processes.cgroup(thread, "memory")
     if step is None or leaf is None:
-        return False
+        return None
     cgroup = _Cgroup(step / "user" if (step / "user").exists() else step)
     own = cgroup.limit()
     _set_kill_priority(request.pid, _FIRST_TO_BE_KILLED)
@@ -105,4 +109,4 @@ def kill_for_memory(request: KillForMemory) -> bool:
         subprocess.run(neighbour, capture_output=True, timeout=waiting.PATIENCE)
     finally:
         cgroup.set_limit(own)
-    return True
+    return is_doomed(thread) or not processes.is_alive(request.pid)

@@ -23,31 +23,41 @@ class _HiddenProc(Limit):
     def __init__(self, job: int) -> None:
         super().__init__()
         self.job = job
+        self._has_hidden = False
+
+    def hits(self, value: int) -> int:
+        return int(self._has_hidden)
 
     def enforce(self, value: int | None) -> None:
         for pid in processes.of_job(self.job):
             with ThreadPoolExecutor(1) as thread:
-                thread.submit(_set_hidden, processes.live_thread(pid), value is not None).result()
+                changing = thread.submit(_set_hidden, processes.live_thread(pid), value is not None)
+                self._has_hidden |= changing.result()
 
 
-def _set_hidden(pid: int, hidden: bool) -> None:
-    """Runs in a thread of its own, which moves into the process's mount namespace for good."""
+def _set_hidden(pid: int, hidden: bool) -> bool:
+    """Runs in a thread of its own, which moves into the process's mount namespace for good.
+
+    Returns whether it has hidden a /proc.
+    """
     with contextlib.ExitStack() as opened:
         try:
             namespace, root = (os.open(f"/proc/{pid}/{x}", os.O_RDONLY) for x in ("ns/mnt", "root"))
         except (FileNotFoundError, ProcessLookupError):
-            return
+            return False
         opened.callback(os.close, namespace)
         opened.callback(os.close, root)
         if os.fstat(namespace).st_ino == os.stat("/proc/self/ns/mnt").st_ino:
-            return  # it is no task, and shares the namespace of Slurm's daemons
+            return False  # it is no task, and shares the namespace of Slurm's daemons
         _check(_libc.unshare(_CLONE_FS))
         _check(_libc.setns(namespace, 0))
         os.fchdir(root)
     if hidden and os.path.exists("proc/stat"):
         _check(_libc.mount(b"none", b"proc", b"tmpfs", _MS_RDONLY, None))
-    elif not hidden and os.path.ismount("proc") and not os.path.exists("proc/stat"):
+        return True
+    if not hidden and os.path.ismount("proc") and not os.path.exists("proc/stat"):
         _check(_libc.umount2(b"proc", _MNT_DETACH))
+    return False
 
 
 def _check(result: int) -> None:

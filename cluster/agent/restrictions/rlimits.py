@@ -26,6 +26,9 @@ class _SoftLimit(Limit):
         """By process, the limit that it would have without the faults."""
         self._given: dict[int, int] = {}
 
+    def hits(self, value: int) -> int:
+        return int(any(value < own for own in self._own.values()))
+
     def enforce(self, value: int | None) -> None:
         tried: set[int] = set()
         # A process that is born meanwhile may inherit the old limit.

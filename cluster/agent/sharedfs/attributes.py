@@ -35,7 +35,7 @@ class Attributes:
             call = self._watched_read(request, node, handle)
         else:
             call = self._watched_stat(request, node)
-        return self._host.holds.gate(call, lambda: self._get(node))
+        return self._host.holds.gate(call, lambda: self._get(request, node))
 
     def setattr(self, request: wire.Request) -> wire.Reply:
         host = self._host
@@ -55,7 +55,8 @@ class Attributes:
                     os.chmod(path, stat.S_IMODE(mode))
                 if valid & wire.SET_SIZE:
                     with open(path, "r+b", buffering=0) as file:
-                        host.writeback.truncate(node, file.fileno(), size)
+                        freed = host.writeback.truncate(node, file.fileno(), size)
+                    host.holds.note_freed(node, freed)
                 elif valid & (wire.SET_ATIME | wire.SET_MTIME):
                     old = os.fstat(fd)
                     times = (
@@ -76,7 +77,7 @@ class Attributes:
             _retry_unless_by_descriptor(call)
         return host.holds.gate(call, change)
 
-    def _get(self, node: Node) -> bytes:
+    def _get(self, request: wire.Request, node: Node) -> bytes:
         # The kernel asks again after any read or write, sooner than an NFS client would.
         is_cached = time.monotonic() < node.expires or self._host.stale.keeps(node, node.expires)
         if node.changed or not is_cached:
@@ -85,6 +86,8 @@ class Attributes:
             except OSError as failure:
                 if not (is_cached and failure.errno == errno.ESTALE):
                     raise
+        else:
+            self._host.stale.note_attributes(request, node)
         return self._host.caches.attributes(node)
 
     def _watched_read(self, request: wire.Request, node: Node, handle: int) -> Call | None:

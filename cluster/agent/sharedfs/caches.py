@@ -26,13 +26,13 @@ class Caches:
         self._background = ThreadPoolExecutor(max_workers=64)
 
     def entry(self, node: Node) -> bytes:
-        seconds = 0 if self._holds.bypasses_cache(node) else Node.cache_seconds
+        seconds = 0 if self._is_watched(node) else Node.cache_seconds
         return wire.entry_out(
             node.id, node.inode, node.size, node.attributes, Node.cache_seconds, seconds
         )
 
     def attributes(self, node: Node) -> bytes:
-        seconds = 0 if self._holds.bypasses_cache(node) else node.expires - time.monotonic()
+        seconds = 0 if self._is_watched(node) else node.expires - time.monotonic()
         return wire.attr_out(node.inode, node.size, node.attributes, max(0, seconds))
 
     def revalidate(self, node: Node) -> None:
@@ -41,14 +41,14 @@ class Caches:
         if self._stale.keeps(node, node.expires):
             node.expires = 0  # if it has gone, the kernel looks its name up again
         node.remember(self._inodes.status(node))
-        if before != (node.size, node.attributes) or self._holds.bypasses_cache(node):
+        if before != (node.size, node.attributes) or self._is_watched(node):
             self._channel.forget_attributes(node.id)
 
     def expose_to_watches(self) -> None:
         """Make the next stat or read of each watched file reach the daemon."""
-        if self._holds.watches.past_caches:
+        if self._holds.watches.past_caches or self._stale.is_set:
             for node in self._recent():
-                if self._holds.bypasses_cache(node):
+                if self._is_watched(node):
                     self._channel.forget_attributes(node.id)
 
     def drop_pages(self, node: Node, then: Callable[[], None] = lambda: None) -> Future[None]:
@@ -85,6 +85,10 @@ class Caches:
                 work.append(self.drop_pages(node))
         work += [self._background.submit(self._drop_names, *each) for each in outdated.items()]
         return work
+
+    def _is_watched(self, node: Node) -> bool:
+        """Tell whether each stat must reach the daemon: for a watch, or to count a stale answer."""
+        return self._holds.bypasses_cache(node) or self._stale.keeps(node, node.expires)
 
     def _drop_names(self, directory: int, names: list[bytes]) -> None:
         for name in names:

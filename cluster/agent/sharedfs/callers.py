@@ -1,7 +1,8 @@
 """What /proc says about a thread that is waiting for this filesystem.
 
-A thread that closes files inside execve holds a lock that /proc/TID/stat and /proc/TID/syscall
-need. Reading either on behalf of a close would deadlock; /proc/TID/status is safe.
+On Linux 6, a thread that closes files inside execve has lost its program, and holds a lock that
+/proc/TID/stat and /proc/TID/syscall need. Reading either on behalf of that close would deadlock;
+/proc/TID/status is safe. Linux 7.3 flushes the files sooner, with its program and no such lock.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ _NAMES = {
         17: "pread",
         19: "readv",
         40: "splice",
+        59: "execve",
         77: "ftruncate",
         91: "fchmod",
         93: "fchmod",
@@ -30,6 +32,7 @@ _NAMES = {
         275: "splice",
         280: "utimensat",
         295: "preadv",
+        322: "execve",
         326: "splice",
         327: "preadv",
         332: "statx",
@@ -48,6 +51,8 @@ _NAMES = {
         79: "fstatat",
         80: "fstat",
         88: "utimensat",
+        221: "execve",
+        281: "execve",
         285: "splice",
         286: "preadv",
         291: "statx",
@@ -97,9 +102,14 @@ def job(tid: int) -> bytes:
 
 
 def has_program(tid: int) -> bool:
-    """Tell whether the thread has code mapped. It has none as exit or execve closes its files."""
+    """Tell whether the thread has code mapped, which it loses in exit and in execve."""
     status = _read(tid, "status")
     return any(_field(status, name) not in (b"", b"0 kB") for name in (b"VmExe", b"VmLib"))
+
+
+def closes_in_passing(tid: int) -> bool:
+    """Tell whether a close is part of the thread's exit or execve, which ignore its result."""
+    return not has_program(tid) or SystemCall(tid).name == "execve"
 
 
 def is_doomed(tid: int) -> bool:

@@ -71,10 +71,15 @@ class Capacity:
         self._table[self._mine] += size
         self._table[self._mine + 1] += files
 
-    def unlinked(self, status: os.stat_result) -> None:
-        """Account for the removal of one name of the inode that had this status before."""
-        if status.st_nlink == 1 or stat.S_ISDIR(status.st_mode):
-            self.add(-cost(status), -1)
+    def unlinked(self, status: os.stat_result) -> int:
+        """Account for the removal of one name of the inode that had this status before.
+
+        Return the bytes that this has freed.
+        """
+        if status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode):
+            return 0
+        self.add(-cost(status), -1)
+        return 0 if stat.S_ISLNK(status.st_mode) else cost(status)
 
     def recount(self) -> None:
         """Make the totals agree with the backing directory."""

@@ -58,7 +58,10 @@ class Control:
             try:
                 message = json.loads(line)
                 reply["reply"] = message.get("id")
-                self._obey(message)
+                if message.get("do") == "count_hidden":
+                    reply["value"] = self._count_hidden(message)
+                else:
+                    self._obey(message)
             except (ValueError, TypeError, AttributeError, OSError) as failure:
                 reply["error"] = str(failure)
             emit(reply)
@@ -102,6 +105,11 @@ class Control:
 
     def _keep_caches(self, message: Message) -> None:
         self._host.stale.set(message["patterns"])
+        self._host.caches.expose_to_watches()
+
+    def _count_hidden(self, message: Message) -> int:
+        with self._host.lock:
+            return self._host.stale.count_hidden(message["pattern"])
 
     def _crash(self, message: Message) -> _Work:
         self._files.crash()

@@ -119,8 +119,8 @@ class Files:
         call = None
         if handle.written:
             call = host.holds.watched(request, "close", handle.node, handle=number)
-        if call is not None and not callers.has_program(request.pid):
-            call = None  # nobody would see an error, and not even SIGKILL could end a hold
+        if call is not None and callers.closes_in_passing(request.pid):
+            call = None  # nobody would see an error, and a hold could keep signals and tracers out
 
         def close() -> bytes:
             handle.written = False
@@ -175,7 +175,7 @@ class Files:
             node.fd = host.inodes.open(node, _BACKING_FLAGS)
         try:
             if flags & os.O_TRUNC:
-                host.writeback.truncate(node, node.fd, 0)
+                host.holds.note_freed(node, host.writeback.truncate(node, node.fd, 0))
             host.caches.revalidate(node)
             return self._add_handle(node, number, flags)
         finally:
@@ -229,7 +229,7 @@ class Files:
             with contextlib.suppress(OSError):  # another host removed it first
                 status = live_status(node.fd)
                 os.unlink(name, dir_fd=enter(host, parent))
-                host.capacity.unlinked(status)
+                host.holds.note_freed(node, host.capacity.unlinked(status))
                 host.caches.drop_name(parent, name)
         os.close(node.fd)
         node.fd = -1

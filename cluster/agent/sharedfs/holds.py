@@ -7,12 +7,13 @@ import itertools
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from . import callers, wire
 from .inodes import Inodes, Node, Place
 from .timers import Timers
-from .watches import Call, Watches
+from .watches import FREE, Call, Watches
 from .wire import Opcode
 
 Emit = Callable[[dict[str, Any]], None]
@@ -62,6 +63,7 @@ class Holds:
         self._emit = emit
         self._numbers = itertools.count(1)
         self._signalled: set[int] = set()
+        self._freed: tuple[str, int] | None = None  # by the call that is being carried out
 
     def describe(
         self, request: wire.Request, op: str, subject: Node | Place, **details: Any
@@ -116,6 +118,29 @@ class Holds:
         self._emit({**event, **caller, "log": call.log, **call.details})
         return None
 
+    def note_freed(self, subject: Node | Place, size: int) -> None:
+        if size and FREE in self.watches.ops:
+            self._freed = (self._inodes.path(subject), size)
+
+    def complete(self, request: wire.Request, action: wire.Action) -> None:
+        """Carry a call out. If it frees space, its caller waits until the harness knows that."""
+        if FREE in self.watches.ops:
+            action = partial(self._report_freed, request, action)
+        self._channel.complete(request, action)
+
+    def _report_freed(self, request: wire.Request, action: wire.Action) -> wire.Reply:
+        self._take_freed()
+        reply = action()
+        freed = self._take_freed()
+        if reply is None or freed is None:
+            return reply
+        call = Call(request, FREE, freed[0], None, {"size": freed[1]})
+        return self.gate(call if self.watches.match(call) else None, lambda: reply)
+
+    def _take_freed(self) -> tuple[str, int] | None:
+        freed, self._freed = self._freed, None
+        return freed
+
     def bypasses_cache(self, node: Node) -> bool:
         """Tell whether the kernel must ask for attributes each time, so that watches see it."""
         if not self.watches.past_caches:
@@ -134,7 +159,7 @@ class Holds:
             self._fail(call, failure)
             return
         # The caller's next request waits for the daemon's lock, so it finds the tag in place.
-        self._channel.complete(call.request, action)
+        self.complete(call.request, action)
         if log is not None and call.on_log is not None:
             call.on_log(log)
 
@@ -152,7 +177,9 @@ class Holds:
     def interrupt(self, unique: int) -> None:
         """Note that the sender of a request got a signal."""
         self._signalled.update(
-            n for n, held in self.held.items() if held[0].request.unique == unique
+            number
+            for number, (call, _) in self.held.items()
+            if call.request.unique == unique and call.op != FREE  # that one has been carried out
         )
         self._abandon_doomed()
 

@@ -48,6 +48,7 @@ class Node:
         "size",
         "tail",
         "unflushed_end",
+        "version",
     )
 
     def __init__(self, number: int, status: os.stat_result) -> None:
@@ -60,6 +61,7 @@ class Node:
         self.handles = 0
         self.attributes = b""
         self.size = 0
+        self.version = (0, 0)  # the stored size and change time, when the attributes were cached
         self.expires = 0.0
         self.changed = False  # by this host, since the attributes were cached
         self.unflushed_end = 0
@@ -71,6 +73,7 @@ class Node:
     def remember(self, status: os.stat_result) -> None:
         self.attributes = wire.attributes(status)
         self.size = max(status.st_size, self.unflushed_end)
+        self.version = (status.st_size, status.st_ctime_ns)
         self.expires = time.monotonic() + Node.cache_seconds
         self.changed = False
 

@@ -34,14 +34,17 @@ class Names:
             host.holds.check_lookup(request, place)
         if (known := host.inodes.named.get(place)) and self._is_kept(known):
             known.lookups += 1
+            host.stale.note_attributes(request, known)
             return host.caches.entry(known)
-        status = self._find(place)
+        status = self._find(request, place)
         if status is not None:
             return host.caches.entry(host.inodes.adopt(place, status))
         if place in host.inodes.named:  # the kernel will drop the name, and ask once more
             del host.inodes.named[place]
             raise wire.error(errno.ENOENT)
-        return host.holds.gate(self._watched_miss(request, place), lambda: self._miss(place))
+        return host.holds.gate(
+            self._watched_miss(request, place), lambda: self._miss(request, place)
+        )
 
     def forget(self, request: wire.Request) -> None:
         self._host.inodes.forget(request.node, *wire.NUMBER.unpack_from(request.body))
@@ -138,7 +141,7 @@ class Names:
         is_known = node.id in self._host.inodes.by_id and node.kind != stat.S_IFDIR
         return is_known and not node.changed and self._host.stale.keeps(node, node.expires)
 
-    def _find(self, place: Place) -> os.stat_result | None:
+    def _find(self, request: wire.Request, place: Place) -> os.stat_result | None:
         """Look a name up, unless it was missing a moment ago.
 
         The daemon caches that, not the kernel, so that a listing or a local change can end it.
@@ -146,7 +149,10 @@ class Names:
         parent, name = place
         now = time.monotonic()
         expires = parent.missing.get(name, 0) if parent.missing else 0
-        if expires > now or (expires and self._host.stale.keeps(place, expires)):
+        if expires and self._host.stale.keeps(place, expires):
+            self._host.stale.note_missing(request, place, expires)
+            return None
+        if expires > now:
             return None
         status = status_at(self._host.inodes.directory(parent), name)
         if status is None:
@@ -155,8 +161,8 @@ class Names:
             parent.missing[name] = now + Node.cache_seconds
         return status
 
-    def _miss(self, place: Place) -> bytes:
-        status = self._find(place)
+    def _miss(self, request: wire.Request, place: Place) -> bytes:
+        status = self._find(request, place)
         if status is None:
             raise wire.error(errno.ENOENT)
         return self._host.caches.entry(self._host.inodes.adopt(place, status))
@@ -218,7 +224,7 @@ class Names:
         else:
             remove(directory)
             if status is not None:
-                self._host.capacity.unlinked(status)
+                self._host.holds.note_freed(place, self._host.capacity.unlinked(status))
         self._host.inodes.named.pop(place, None)
         return b""
 

@@ -100,7 +100,7 @@ class Server:
                 channel.fail(request, errno.ENOSYS)
             else:
                 with lock:
-                    channel.complete(request, partial(operation, request))
+                    self._host.holds.complete(request, partial(operation, request))
             linger()
 
     def _interrupt(self, request: wire.Request) -> None:

@@ -15,6 +15,7 @@ OPS = frozenset(
     {"open", "read", "write", "close", "fsync", "stat", "truncate", "utime", "chmod", "lock"}
     | {"rename", "unlink", "mkdir", "rmdir", "listdir", "link", "symlink"}
 )
+FREE = "free"  # what a call does besides, when it gives space back
 _KEYS = {"ops": list, "path": str, "callers": list, "writing": bool, "log": bool, "contains": str}
 
 
@@ -52,8 +53,8 @@ class Watch:
             if not isinstance(value, _KEYS[key]):
                 raise ValueError(f"a watch's {key} must be a {_KEYS[key].__name__}, not {value!r}")
         self.ops = frozenset(settings.get("ops", OPS))
-        if not self.ops <= OPS:
-            raise ValueError(f"unknown ops {sorted(self.ops - OPS)}; choose from {sorted(OPS)}")
+        if unknown := self.ops - OPS - {FREE}:
+            raise ValueError(f"unknown ops {sorted(unknown)}; choose from {sorted(OPS)}")
         if settings.get("contains") == "":
             raise ValueError("a watch's contains must not be empty")
         try:

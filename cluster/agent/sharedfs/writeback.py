@@ -88,7 +88,8 @@ class WriteBack:
             merged[start - offset : end - offset] = run.data[start - run.offset : end - run.offset]
         return bytes(merged)
 
-    def truncate(self, node: Node, fd: int, size: int) -> None:
+    def truncate(self, node: Node, fd: int, size: int) -> int:
+        """Return the bytes that this has freed."""
         self.flush(node)
         growth = size - live_status(fd).st_size
         if growth > 0:
@@ -98,6 +99,7 @@ class WriteBack:
         if node in self._committed_sizes:
             self._committed_sizes[node] = min(size, self._committed_sizes[node])
         node.size, node.changed, node.tail = size, True, b""
+        return max(0, -growth)
 
     def flush(self, node: Node) -> None:
         """Store what is waiting. A failure is kept for the next close or fsync to report."""

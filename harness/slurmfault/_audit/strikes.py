@@ -97,7 +97,7 @@ def strike(trial: Supervisor, fault: Fault, *, is_final: bool = True) -> None:
     elif aim.seconds is None:
         turn.acquire()
         injections.append(trial.inject(_AtOnce(fault), when.job_state("RUNNING")))
-    trial.has_fired = lambda: any(each.fired for each in injections)
+    trial.has_fired = lambda: any(each.hits for each in injections)
     trial.start()
 
     def is_time() -> bool:
@@ -109,7 +109,8 @@ def strike(trial: Supervisor, fault: Fault, *, is_final: bool = True) -> None:
             with Pause(trial.session.hosts) as pause:  # or it could pass its file meanwhile
                 if pause.add(victim.number) and turn.acquire(blocking=False):
                     injections.append(trial.inject(_AtOnce(fault), job=victim.id))
-        return victim.ended is not None or (turn.locked() and (is_half_way or trial.has_fired()))
+        is_applied = is_half_way or any(each.fired for each in injections)
+        return victim.ended is not None or (turn.locked() and is_applied)
 
     trial.why_not_fired = "The client or its job ended before the fault's moment."
     trial.wait(is_time)

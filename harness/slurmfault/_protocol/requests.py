@@ -392,6 +392,7 @@ class ResumeJob(Request[None]):
 
 @dataclass
 class Signalled(Message):
+    has_come: bool
     signals: Sequence[str]
     doomed: Sequence[int]
     """The threads that Slurm will kill as soon as the pause is over."""
@@ -403,6 +404,8 @@ class AwaitSignal(Request[Signalled]):
 
     job: int
     timeout: float
+    number: int = 0
+    """The signal, if it is known."""
 
 
 @dataclass
@@ -418,8 +421,11 @@ class SignalProcess(Request[None]):
 
 
 @dataclass
-class KillForMemory(Request[bool]):
-    """Have the kernel kill a process for lack of memory. False if it has no memory cgroup."""
+class KillForMemory(Request[Optional[bool]]):
+    """Have the kernel kill a process for lack of memory.
+
+    The reply says whether it did, or is None if the process has no memory cgroup.
+    """
 
     pid: int
 
@@ -463,6 +469,13 @@ class FillDisk(Request[None]):
     key: str
     directory: str
     free: int
+
+
+@dataclass
+class CountHits(Request[int]):
+    """How much the restriction with this key has changed, also after it was lifted."""
+
+    key: str
 
 
 @dataclass

@@ -59,6 +59,9 @@ class Record:
     reason: str = ""
     exit_code: int | None = None
     warn_time: int = 0
+    warn_signal: int = 0
+    warns_shell: bool = False
+    """Whether --signal goes to the batch shell, and not to the steps."""
     preempted: bool = False
     leader: int = 0
     """For a component of a heterogeneous job, the number of the first one."""
@@ -105,7 +108,7 @@ def parse_queue(text: str) -> list[Record]:
             continue
         number, array, task, state, partition, nodes, start, end, limit, *rest = fields
         preempt_time, leader, comment, reason, name = rest
-        noted = dict(re.findall(r"\b(warn_time(?==\d+\b)|array)=(\S+)", comment))  # by our plugin
+        noted = dict(re.findall(r"\b(warn_\w+(?==\d+\b)|array)=(\S+)", comment))  # by our plugin
         records.append(
             Record(
                 id=f"{array}_{task}" if task.isdigit() else number,
@@ -118,6 +121,8 @@ def parse_queue(text: str) -> list[Record]:
                 end=0 if limit in _NO_LIMIT else seconds(end),
                 reason="" if reason == "None" else reason,
                 warn_time=int(noted.get("warn_time", 0)),
+                warn_signal=int(noted.get("warn_signal", 0)),
+                warns_shell=noted.get("warn_shell") == "1",
                 leader=int(leader) if leader.isdigit() else 0,
                 array=noted.get("array", ""),
                 preempted=bool(seconds(preempt_time)),

@@ -214,7 +214,11 @@ class Tracker:
             ]
 
     def has_ended(self, attempt: Record) -> bool:
-        return any(ending.start >= attempt.start for ending in self._endings.get(attempt.id, ()))
+        return self.end_state(attempt) is not None
+
+    def end_state(self, attempt: Record) -> str | None:
+        endings = self._endings.get(attempt.id, ())
+        return next((ending.state for ending in endings if ending.start >= attempt.start), None)
 
     def logs_of(self, number: int) -> list[str]:
         with self._changed:

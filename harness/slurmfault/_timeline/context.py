@@ -3,25 +3,53 @@
 import contextlib
 import secrets
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import (
+    AsyncGenerator,
+    Callable,
+    Coroutine,
+    Generator,
+    Hashable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from functools import cached_property, partial
 from typing import Any
 
 from slurmfault._base.deadline import FOR_EVER, Deadline
-from slurmfault._base.errors import UsageError
+from slurmfault._base.errors import SlurmfaultError, UsageError
 from slurmfault._base.validate import require_seconds
 from slurmfault._protocol.paths import USER
-from slurmfault._protocol.requests import AwaitSignal, DropCaches
+from slurmfault._protocol.requests import AwaitSignal, CountHits, DropCaches
 from slurmfault._site.description import LOGIN
 from slurmfault._slurm.job import Job
 from slurmfault._slurm.records import Record
 from slurmfault._slurm.shell import Result, Shell
+from slurmfault._timeline.commands import LONGEST_CHANGE, Commands
+from slurmfault._timeline.effect import Effect
 from slurmfault._timeline.events import Event, FileCall
 from slurmfault._timeline.fault import Fault, is_built_in
 from slurmfault._timeline.interception import Interception
 from slurmfault._timeline.pause import Pause
 from slurmfault._timeline.session import Session
 from slurmfault._timeline.target import Target
+
+_CONTEXT_MANAGERS = contextlib.ContextDecorator | contextlib.AsyncContextDecorator
+
+
+def _require_done(returned: object, function: str) -> None:
+    """Refuse what a call gives in place of running its body, or of applying a fault."""
+    __tracebackhide__ = True
+    if isinstance(returned, Fault):
+        raise UsageError(f"{function} returned {returned!r}. Give that to context.apply().")
+    if isinstance(returned, Generator | Coroutine):
+        returned.close()
+    elif not isinstance(returned, AsyncGenerator | _CONTEXT_MANAGERS):
+        return
+    raise UsageError(
+        f"{function} yields or is async, so its body never ran.\n"
+        "  Make it a plain function, and give each undo to context.on_heal()."
+    )
 
 
 class FaultContext:
@@ -44,7 +72,11 @@ class FaultContext:
         self.target = Target(session, name, pause, event, job)
         self.has_until = has_until
         self.interceptions: list[Interception[Any]] = []
+        self.effects: list[Effect] = []
+        """Without any, and without interceptions, a fault that was applied has one hit."""
+        self.commands = Commands()
         self.healed = threading.Event()
+        self._name = name
         self._pause = pause
         self._event = event
         self._undos = contextlib.ExitStack()
@@ -83,7 +115,7 @@ class FaultContext:
             command=command, env=env or {}, user=user, watched=False, bypasses_mount=is_locked
         )
         require_seconds("timeout", timeout)
-        result = self.session.run(shell, on, Deadline(timeout))
+        result = self.commands.run(partial(self.session.run, shell, on), timeout)
         if is_locked:
             self.hosts[on].call(DropCaches(recount=True))
         return result
@@ -91,7 +123,7 @@ class FaultContext:
     def on_heal(self, undo: Callable[[], object]) -> None:
         if not callable(undo):
             raise UsageError(f"on_heal takes a function, such as `lambda: ...`, not {undo!r}.")
-        self._undos.callback(undo)
+        self._undos.callback(lambda: _require_done(undo(), "A function for on_heal"))
 
     def apply(self, fault: Fault) -> None:
         __tracebackhide__ = True
@@ -99,7 +131,9 @@ class FaultContext:
             raise UsageError(f"apply takes a value such as faults.Kill(), not {fault!r}.")
         if not is_built_in(fault):
             self.session.needs_rebuild = self.session.may_fail_nodes = True
-        fault.apply(self)
+        apply: Callable[[FaultContext], object] = fault.apply
+        with self.commands.checked(self.target.missed):
+            _require_done(apply(self), f"{type(fault).__name__}.apply")
 
     def choose_node(self, named: str | None) -> str:
         """The node to act on: the one named, the one that triggered, or the job's first."""
@@ -131,14 +165,23 @@ class FaultContext:
             if claims[what] == 1:
                 do()
 
-    def await_signal(self, seconds: float) -> None:
-        """Keep the job paused until Slurm's signal has reached it, or for `seconds` at most."""
-        job = self.target.running()
-        request = AwaitSignal(job.number, Deadline(seconds).seconds)
+    def hits_on(self, names: Sequence[str], key: str) -> int:
+        """How much the restriction `key` has changed on those hosts."""
+        return sum(self.hosts.call(names, CountHits(key)).values())
+
+    def await_signal(self, seconds: float, number: int = 0) -> bool:
+        """Keep the job paused until Slurm's signal has reached it, or for `seconds` at most.
+
+        Returns whether it came. With a `number`, no other signal counts.
+        """
+        job, has_come = self.target.running(), False
+        request = AwaitSignal(job.number, Deadline(seconds).seconds, number)
         for node, seen in self.hosts.call(job.nodes, request).items():
             self._pause.doomed.update((node, thread) for thread in seen.doomed)
+            has_come |= seen.has_come
             for name in seen.signals:
                 self.session.journal.note("signal", name, job=job.number, host=node)
+        return has_come
 
     def watch_attempt(self, deadline: Deadline) -> Iterator[Record]:
         """Yield the target's latest record until its attempt ends or the fault is healed."""
@@ -163,9 +206,19 @@ class FaultContext:
     def start_follow_ups(self) -> None:
         self._threads += map(self.session.in_background, self._follow_ups)
 
-    def heal(self) -> None:
+    def heal(self, *, checked: bool) -> None:
+        """With `checked`, an undo's command must not fail unnoticed."""
+        __tracebackhide__ = True
         self.healed.set()
         self.tracker.wake()
+        deadline = Deadline(LONGEST_CHANGE)
         for thread in self._threads:
-            thread.join()
-        self._undos.close()
+            thread.join(deadline.remaining)
+        with self.commands.checked(self._unhealed) if checked else contextlib.nullcontext():
+            self._undos.close()
+        if any(thread.is_alive() for thread in self._threads):
+            raise self._unhealed(f"its work in the background went on for {deadline.seconds:g} s")
+
+    def _unhealed(self, why: str) -> SlurmfaultError:
+        self.session.needs_rebuild = True
+        return SlurmfaultError(f"{self._name} did not heal: {why}.")

@@ -33,7 +33,10 @@ class Context(Protocol):
         env: Mapping[str, str] | None = None,
         user: str = "user",
     ) -> "Result":
-        """Run a command as `Cluster.run` does. No trigger or fault sees what it does."""
+        """Run a command as `Cluster.run` does. No trigger or fault sees what it does.
+
+        If it fails, and nothing reads its `returncode`, the fault has not fired.
+        """
 
     def on_heal(self, undo: Callable[[], object]) -> None:
         """Call `undo` when the fault heals, or if `apply` raises. The last given runs first."""

@@ -16,7 +16,10 @@ class Interception(Generic[EventT]):
     """Seconds to hold a call that was hit. None is until the fault is healed."""
     must_hit: bool = True
     finish: Callable[[EventT], object] | None = None
-    """In place of `hold`: work on a call that was hit, which may take its time."""
+    """In place of `hold`: work on a call that was hit, which may take its time.
+
+    If it returns False, it has changed nothing, and the call was no hit after all.
+    """
 
 
 def selects(count: int, nth: int | None, times: int | None) -> bool:

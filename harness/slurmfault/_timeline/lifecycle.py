@@ -14,18 +14,21 @@ from functools import partial
 from typing import Any
 
 from slurmfault._base.deadline import FOR_EVER, Deadline
-from slurmfault._base.errors import FaultNeverFired
+from slurmfault._base.errors import FaultNeverFired, SlurmfaultError
 from slurmfault._slurm.job import all_jobs, last_lines
 from slurmfault._slurm.records import Record
+from slurmfault._timeline.commands import LONGEST_CHANGE
 from slurmfault._timeline.context import FaultContext
-from slurmfault._timeline.events import Call, Event, StateEvent, TimerEvent
+from slurmfault._timeline.events import Call, Event, FileCall, StateEvent, TimerEvent
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.pause import Pause
 from slurmfault._timeline.session import Session
 from slurmfault._timeline.trigger import Trigger
-from slurmfault._timeline.watches import StateWatch, TimerWatch, Watch
+from slurmfault._timeline.watches import FREE, StateWatch, TimerWatch, Watch
 
 _HITS_NOTED = 20
+# An `Effect` announces nothing.
+_LOOK_FOR_EFFECTS = 0.1
 
 
 class State(enum.Enum):
@@ -55,8 +58,6 @@ class Lifecycle:
         self.required = required
         self.state = State.WAITING
         self.has_fired = False
-        self.miss: FaultNeverFired | None = None
-        """Why the fault had no effect, although its trigger came."""
         self.successors: list[Lifecycle] = []
         """Those that are armed once this one has fired."""
         self.needs_job_ids = bool(job) or any(t and t.needs_job_ids for t in (when, until))
@@ -69,7 +70,10 @@ class Lifecycle:
         self._context: FaultContext | None = None
         self._counter: Callable[[Any], bool] = lambda event: False
         self._first_transition = 0
+        self._miss: FaultNeverFired | None = None
         self._calls_hit = 0
+        self._has_met_a_call = False
+        self._deadline = Deadline(LONGEST_CHANGE)
         self._changed = threading.Condition()
 
     def __repr__(self) -> str:
@@ -81,7 +85,17 @@ class Lifecycle:
     def hits(self) -> int:
         if not (self.has_fired and self._context):
             return 0
-        return self._calls_hit if any(each.must_hit for each in self._context.interceptions) else 1
+        effects = self._context.effects
+        if not (effects or any(each.must_hit for each in self._context.interceptions)):
+            return 1
+        return self._calls_hit + sum(effect.hits() for effect in effects)
+
+    @property
+    def miss(self) -> FaultNeverFired | None:
+        """Why the fault has had no effect, although its trigger came."""
+        if self.has_fired and self._context and self._context.effects and not self.hits:
+            return self._context.target.missed(self._context.effects[0].why_none)
+        return self._miss
 
     @property
     def attempt(self) -> Record | None:
@@ -121,7 +135,7 @@ class Lifecycle:
                 return None
             if not self._counter(event):
                 return None
-            self.state = State.APPLYING if self.state is State.ARMED else State.HEALING
+            self._enter(State.APPLYING if self.state is State.ARMED else State.HEALING)
             return trigger
 
     def post_transitions(self) -> bool:
@@ -145,39 +159,55 @@ class Lifecycle:
     def abandon(self) -> None:
         """In place of `advance`, when the job could not be held."""
         self._move(State.APPLYING, State.HEALING)
-        self._undo()
+        self._undo(checked=False)  # an undo may well fail if its step did
 
-    def heal(self) -> None:
+    def heal(self, *, is_test_over: bool = False) -> None:
         """Return once the fault is undone, by this thread or another."""
         __tracebackhide__ = True
         with self._changed:
             self.settle()
             if self.state is State.HEALED:
                 return
-            self.state = State.HEALING
-        self._undo()
+            self._enter(State.HEALING)
+        self._undo(checked=not is_test_over)
 
     def settle(self) -> None:
         """Let a firing or healing that is under way finish: its effects may be visible already."""
+        __tracebackhide__ = True
         with self._changed:
-            self._changed.wait_for(lambda: not self._is_changing())
+            while self._is_changing():
+                deadline = self._change_deadline()
+                if deadline.passed:
+                    self._session.needs_rebuild = True
+                    step = "apply" if self.state is State.APPLYING else "healing"
+                    raise SlurmfaultError(
+                        f"The {step} of {self.fault!r} still runs after {deadline.seconds:g} s.\n"
+                        "  It must not wait for the job, which is held until then."
+                    )
+                self._changed.wait(deadline.remaining)
 
     def release_calls(self) -> None:
         """End the fault's threads and waits without undoing it, as its cluster is going."""
         if self._context:
             self._context.healed.set()
+            for effect in self._context.effects:
+                effect.hits()  # while the hosts can still be asked
         with self._changed:
             self._changed.notify_all()
 
     def await_hit(self, deadline: Deadline) -> bool:
         __tracebackhide__ = True
 
-        def is_decided() -> bool:
-            is_over = self.state is State.HEALED or self._session.closed.is_set()
-            return not self._is_changing() and bool(self.hits or is_over)
-
-        with self._changed:
-            self._changed.wait_for(is_decided, deadline.remaining)
+        while not deadline.passed:
+            with self._changed:
+                seen = (self.state, self._calls_hit)
+                is_settled = not self._is_changing()
+            is_over = seen[0] is State.HEALED or self._session.closed.is_set()
+            if is_settled and (is_over or self.hits):  # which may ask a host, so without the lock
+                break
+            with self._changed:
+                if seen == (self.state, self._calls_hit):
+                    self._changed.wait(min(_LOOK_FOR_EFFECTS, deadline.remaining))
         self._session.tracker.on_wait(False)
         return bool(self.hits)
 
@@ -191,23 +221,41 @@ class Lifecycle:
             for each in context.interceptions:
                 if call.has_failed or not (each.watch.select(call) and each.act(call)):
                     continue
-                self._calls_hit += 1
-                self._changed.notify_all()
-                if self._calls_hit <= _HITS_NOTED:
-                    text = f"{self.fault!r}: {call}"
-                    self._session.journal.note("hit", text, job=call.job, host=call.host.name)
                 if each.finish:
-                    waits.append(partial(each.finish, call))
-                elif each.hold != 0:
+                    waits.append(partial(self._finish, each.finish, call))
+                    continue
+                self._count_hit(call)
+                if each.hold != 0:
                     waits.append(partial(context.healed.wait, each.hold))
         return waits
 
+    def _finish(self, finish: Callable[[Any], object], call: Call) -> None:
+        is_changed = True  # an error is reported as itself, and not as a miss besides
+        try:
+            is_changed = finish(call) is not False
+        finally:
+            if is_changed:
+                self._count_hit(call)
+            else:
+                self._has_met_a_call = True
+
+    def _count_hit(self, call: Call) -> None:
+        with self._changed:
+            self._calls_hit += 1
+            self._changed.notify_all()
+            if self._calls_hit <= _HITS_NOTED:
+                text = f"{self.fault!r}: {call}"
+                self._session.journal.note("hit", text, job=call.job, host=call.host.name)
+
     def why_no_hit(self) -> str:
-        if self.miss:
-            return str(self.miss)
+        if self._miss:
+            return str(self._miss)
+        if miss := self.miss:
+            return f"{miss}\n  If that is as it should be, pass required=False."
         if self.has_fired or not self._when:
+            why = "it changed no call" if self._has_met_a_call else "no call met it"
             return (
-                f"{self.fault!r} was in force, but no call met it.\n"
+                f"{self.fault!r} was in force, but {why}.\n"
                 "  Check its settings against what the job does, or pass required=False."
             )
         message = f"{self.fault!r} waited for {self._when!r}, which did not happen."
@@ -219,6 +267,14 @@ class Lifecycle:
     def _is_changing(self) -> bool:
         return self.state in (State.APPLYING, State.HEALING)
 
+    def _change_deadline(self) -> Deadline:
+        """A command that the fault runs has its own timeout, which comes on top."""
+        commands = [self._context.commands.deadline] if self._context else []
+        return max([self._deadline, *commands], key=lambda each: each.remaining)
+
+    def _enter(self, state: State) -> None:
+        self.state, self._deadline = state, Deadline(LONGEST_CHANGE)
+
     def _awaited(self) -> Trigger | None:
         return {State.ARMED: self._when, State.IN_FORCE: self._until}.get(self.state)
 
@@ -226,7 +282,7 @@ class Lifecycle:
         with self._changed:
             if self.state is not expected:
                 return False
-            self.state = state
+            self._enter(state)
             self._changed.notify_all()
             return True
 
@@ -287,24 +343,24 @@ class Lifecycle:
     def _give_up(self, error: BaseException) -> None:
         """Undo an `apply` that raised, and pass its error on to the test."""
         __tracebackhide__ = True
-        self.miss = error if isinstance(error, FaultNeverFired) else None
-        is_for_caller = not self._when and (self.required or not self.miss)
-        if self._when and not self.miss:
+        self._miss = error if isinstance(error, FaultNeverFired) else None
+        is_for_caller = not self._when and (self.required or not self._miss)
+        if self._when and not self._miss:
             self._session.report(error)
         else:
             self._session.journal.note("error", str(error))
-        self.required &= bool(self.miss) and not is_for_caller  # the test hears of it only once
+        self.required &= bool(self._miss) and not is_for_caller  # the test hears of it only once
         self.abandon()
         if is_for_caller:
             raise error
 
-    def _undo(self) -> None:
+    def _undo(self, *, checked: bool = True) -> None:
         __tracebackhide__ = True
         try:
             try:
                 if self._context:
                     with self._session.changing_a_fault():
-                        self._context.heal()
+                        self._context.heal(checked=checked)
                     self._session.journal.note("heal", repr(self.fault))
             finally:
                 self._publish()
@@ -315,6 +371,8 @@ class Lifecycle:
         """With `job=`, a fault that only takes calls takes only that job's."""
         if self._job is None or context.target.attempt:
             return True
+        if isinstance(call, FileCall) and call.held.op == FREE:
+            return True  # space is free, whoever has freed it
         tracker = self._session.tracker
         parts = (part for job in tracker.records(self._job) for part in tracker.components(job))
         return any(part.number == call.job and part.nodes for part in parts)

@@ -133,6 +133,11 @@ class Target:
         self._run_until(attempt, is_decided)
         return self._list_processes(attempt, timed=False)[0]
 
+    def has_steps(self) -> bool:
+        """Whether the paused job is running an srun."""
+        processes, _ = self._list_processes(self.running(), timed=False)
+        return any(each.process.name == "srun" for each in processes)
+
     def _find_attempt(self) -> Record:
         event, tracker = self._event, self._tracker
         record = None

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from slurmfault._base.deadline import Deadline
-from slurmfault._base.errors import FaultNeverFired
+from slurmfault._base.errors import FaultNeverFired, SlurmfaultError
 from slurmfault._hosts.host import AgentError, Disconnected, Host
 from slurmfault._protocol.events import Completions, HeldCommand, HeldFileCall, KilledForMemory
 from slurmfault._protocol.requests import AwaitDeath, WatchCommands, WatchFiles
@@ -130,7 +130,7 @@ class Timeline:
         with contextlib.ExitStack() as healings:
             for lifecycle in self._all():
                 if built_in or not is_built_in(lifecycle.fault):
-                    healings.callback(lifecycle.heal)
+                    healings.callback(lifecycle.heal, is_test_over=True)
 
     def close(self, *, keep_output: bool = False) -> None:
         self.session.close(keep_output=keep_output)
@@ -142,8 +142,10 @@ class Timeline:
         """Return once every change of state that is known has been shown to the triggers."""
         if any([lifecycle.post_transitions() for lifecycle in self._all()]):  # noqa: C419 (all post)
             self._events.put(marker := _Marker())
+            deadline = Deadline()
             while not (marker.is_reached.wait(1) or self.session.closed.is_set()):
-                pass
+                if deadline.passed:
+                    raise SlurmfaultError(f"The timeline took no event for {deadline.seconds:g} s.")
 
     def _all(self) -> list[Lifecycle]:
         return list(self._lifecycles.copy().values())

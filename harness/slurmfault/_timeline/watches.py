@@ -37,6 +37,8 @@ FILE_OPERATIONS = (
     "symlink",
     "lock",
 )
+# No call of its own: another one has just given back `size` bytes, and only its return is held.
+FREE = "free"
 
 
 def glob_pattern(glob: str) -> str:

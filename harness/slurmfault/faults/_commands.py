@@ -123,11 +123,12 @@ class Rewrite(_OnCommand):
         super().__post_init__()
 
     def apply(self, context: FaultContext) -> None:
-        def rewrite(call: CommandCall) -> None:
+        def rewrite(call: CommandCall) -> bool:
             text = self.function(call.verdict.stdout)
             if not isinstance(text, str):
                 raise UsageError(f"The function of {self!r} must return text, not {text!r}.")
-            call.verdict.stdout = text
+            is_changed, call.verdict.stdout = text != call.verdict.stdout, text
+            return is_changed
 
         counts = itertools.count(1)
         context.interceptions.append(

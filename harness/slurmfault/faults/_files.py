@@ -3,7 +3,7 @@
 import errno as local_errno
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from slurmfault._base.errors import UsageError
@@ -16,10 +16,11 @@ from slurmfault._base.validate import (
 )
 from slurmfault._protocol.requests import DropCaches, KeepCaches, Lift
 from slurmfault._timeline.context import FaultContext
+from slurmfault._timeline.effect import Effect
 from slurmfault._timeline.events import FileCall
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.interception import Interception, selects
-from slurmfault._timeline.watches import FILE_OPERATIONS, FileWatch, glob_pattern
+from slurmfault._timeline.watches import FILE_OPERATIONS, FREE, FileWatch, glob_pattern
 from slurmfault.faults._errnos import ERRNOS
 
 _FOLDER_BYTES = 4096
@@ -119,9 +120,34 @@ class FileHang(_OnFileCalls):
         self._intercept(context, hold=None)
 
 
+@dataclass
+class _Space:
+    free: int
+    is_full: bool = False
+    """A real write that does not fit takes what is left, so a smaller one fails after it too."""
+
+    def take(self, growth: int, written: int) -> bool:
+        """A hole is paid for at once, since a memory mapping can fill it unseen.
+
+        Overwriting needs room, as on a copy-on-write filesystem, but uses none up.
+        """
+        if not (growth or written):
+            return True
+        self.is_full |= max(growth, written) > self.free
+        if not self.is_full:
+            self.free -= growth
+        return not self.is_full
+
+    def give_back(self, size: int) -> None:
+        self.free, self.is_full = self.free + size, False
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
 class DiskFull(_OnFiles):
-    """Refuse whatever needs space after `free_bytes` more: ENOSPC, or EDQUOT for a quota."""
+    """Refuse whatever needs space after `free_bytes` more: ENOSPC, or EDQUOT for a quota.
+
+    Deleting, replacing or shortening a file gives its space back.
+    """
 
     free_bytes: int = 0
     quota: bool = False
@@ -132,24 +158,22 @@ class DiskFull(_OnFiles):
         super().__post_init__()
 
     def apply(self, context: FaultContext) -> None:
-        free = self.free_bytes
+        space = _Space(self.free_bytes)
 
         def act(call: FileCall) -> bool:
-            nonlocal free
-            # A hole is paid for at once, since a memory mapping can fill it unseen.
-            size = (
-                _FOLDER_BYTES if call.held.op == "mkdir" else max(call.held.size, call.held.growth)
-            )
-            if not size:
+            held = call.held
+            if held.op == FREE:
+                space.give_back(held.size)
                 return False
-            free -= size
-            if free < 0:
-                call.errno = ERRNOS["EDQUOT" if self.quota else "ENOSPC"]
-            return free < 0
+            growth = _FOLDER_BYTES if held.op == "mkdir" else held.growth
+            if self.node not in (None, call.host.name) or space.take(growth, written=held.size):
+                return False
+            call.errno = ERRNOS["EDQUOT" if self.quota else "ENOSPC"]
+            return True
 
-        context.interceptions.append(
-            Interception(self._watch(context, ("write", "truncate", "mkdir")), act)
-        )
+        # Space that any host frees is free.
+        watch = replace(self._watch(context, ("write", "truncate", "mkdir", FREE)), host=None)
+        context.interceptions.append(Interception(watch, act))
 
 
 @dataclass(frozen=True, repr=False)
@@ -172,3 +196,5 @@ class StaleView(_OnFiles):
         context.on_heal(partial(hosts.call, names, DropCaches()))
         context.on_heal(partial(hosts.call, names, Lift(key)))
         hosts.call(names, KeepCaches(key, glob_pattern(self.path or "**")))
+        why_none = "no program looked again at a file that another host had made or changed"
+        context.effects.append(Effect(partial(context.hits_on, names, key), why_none))

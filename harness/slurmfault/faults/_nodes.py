@@ -125,6 +125,8 @@ class NetworkPartition(_OnNode):
         for peer in self.peers:
             require_one_of("peer", peer, context.hosts.names)
         node = self._host(context)
+        if set(self.peers) == {node}:
+            raise UsageError(f"{self!r} would cut {node} off from itself. Name other peers.")
         _cut(context, node, self.peers, reject=self.reject, breaks_streams=not self.peers)
         if self.filesystem:
             hang = Interception(FileWatch(host=node), lambda call: True, None, must_hit=False)

@@ -18,6 +18,7 @@ from slurmfault._protocol.requests import (
     SignalProcess,
 )
 from slurmfault._timeline.context import FaultContext
+from slurmfault._timeline.effect import Effect
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.target import JobProcess
 
@@ -37,6 +38,12 @@ def _restriction(context: FaultContext) -> str:
     context.on_heal(lift)
     context.afterwards(spare_the_next_attempt)
     return key
+
+
+def _count_once(context: FaultContext, key: str, why_none: str) -> None:
+    """The fault has its hit once the restriction has tightened something, on any node."""
+    count = partial(context.hits_on, context.hosts.nodes, key)
+    context.effects.append(Effect(lambda: min(1, count()), why_none))
 
 
 def _parts(context: FaultContext) -> Iterable[tuple[int, tuple[str, ...]]]:
@@ -76,8 +83,11 @@ def _unconfined(job: int) -> HostError:
 def kill_for_memory(context: FaultContext, node: str | None = None) -> JobProcess:
     """Have the kernel kill the job's largest process for lack of memory, and return it."""
     victim = _victim(context, "", node)
-    if not context.hosts[victim.node].call(KillForMemory(victim.process.pid)):
+    is_killed = context.hosts[victim.node].call(KillForMemory(victim.process.pid))
+    if is_killed is None:
         raise _unconfined(victim.job)
+    if not is_killed:
+        raise context.target.missed(f"the kernel did not kill {victim.process.name}")
     return victim
 
 
@@ -89,6 +99,7 @@ class MissingProc(Fault):
         parts, key = _parts(context), _restriction(context)
         for number, nodes in parts:
             context.hosts.call(nodes, HideProc(key, number))
+        _count_once(context, key, "the job had no process that could see /proc")
 
 
 @dataclass(frozen=True, repr=False)
@@ -151,6 +162,7 @@ class _SoftLimit(Fault):
         parts, key = _parts(context), _restriction(context)
         for number, nodes in parts:
             context.hosts.call(nodes, LimitResource(key, number, self._RESOURCE, self.limit))
+        _count_once(context, key, f"no process of the job had a limit above {self.limit}")
 
 
 @dataclass(frozen=True, repr=False)
@@ -189,3 +201,4 @@ class ScratchFull(Fault):
         key = context.new_key()
         context.on_heal(partial(context.hosts.call, nodes, Lift(key)))
         context.hosts.call(nodes, FillDisk(key, self.directory, self.free_bytes))
+        _count_once(context, key, f"{self.directory} had no more than that free anyway")

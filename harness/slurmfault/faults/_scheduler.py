@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from slurmfault._base.deadline import PATIENCE, Deadline
 from slurmfault._base.errors import UsageError
+from slurmfault._base.signals import SIGNALS
 from slurmfault._base.validate import require_flag, require_seconds
 from slurmfault._protocol.requests import MoveClock
 from slurmfault._site import preemption
 from slurmfault._site.keys import Settings, Tables
 from slurmfault._slurm.records import Record
 from slurmfault._timeline.context import FaultContext
+from slurmfault._timeline.effect import Effect
 from slurmfault._timeline.fault import Fault
 
 # slurmctld looks at time limits only when this long has passed since it last did.
@@ -47,6 +49,22 @@ def last_moment(context: FaultContext) -> int:
     return job.end + 60 * int(minutes)
 
 
+def _await_warning(context: FaultContext, seconds: float, *, is_the_jobs_own: bool) -> bool:
+    """Whether the job's --signal, or else a SIGTERM for its steps, reaches one of its processes.
+
+    Each node waits for `seconds`, as the signal may be meant for only some of them.
+    """
+    job, deadline = context.target.running(), Deadline(_SURE_SIGNAL)
+    number = job.warn_signal if is_the_jobs_own else SIGNALS["TERM"]
+    if context.await_signal(seconds, number):
+        return True
+    is_sure = (is_the_jobs_own and job.warns_shell) or context.target.has_steps()
+    for _ in context.watch_attempt(deadline) if is_sure else ():
+        if context.await_signal(_POSSIBLE_SIGNAL, number):
+            return True
+    return False
+
+
 def reach_time_limit(context: FaultContext, warn_time: int, time_to_act: float) -> None:
     """Move the clock to the job's limit. With a `warn_time`, stop that long before it at first."""
     job = running_attempt(context)
@@ -61,14 +79,40 @@ def reach_time_limit(context: FaultContext, warn_time: int, time_to_act: float) 
         if not (context.healed.is_set() or context.tracker.has_ended(job)):
             move_clock(context, end)
 
-    if warn_time:
-        # Slurm warns up to one interval early. Stop there, so that the job has all its time.
-        move_clock(context, job.end - warn_time - _CHECK_INTERVAL // 2)
-        context.await_signal(1 + _POSSIBLE_SIGNAL)
-        context.afterwards(run_out_after_warning)
-    else:
+    def count_if(is_signalled: bool, why_none: str) -> None:
+        def count() -> int:
+            return int(is_signalled or context.tracker.end_state(job) == "TIMEOUT")
+
+        context.effects.append(Effect(count, why_none))
+
+    if not warn_time:
         move_clock(context, end)
-        context.await_signal(_SURE_SIGNAL)
+        is_signalled = context.await_signal(_SURE_SIGNAL, SIGNALS["TERM"])
+        count_if(is_signalled, f"Slurm did not end job {job.id} at its limit")
+        return
+    # Slurm warns up to one interval early. Stop there, so that the job has all its time.
+    move_clock(context, job.end - warn_time - _CHECK_INTERVAL // 2)
+    context.afterwards(run_out_after_warning)
+    if not job.warn_time:  # it is to notice the clock itself
+        return
+    addressee = "the batch shell" if job.warns_shell else "the steps that srun starts"
+    count_if(
+        _await_warning(context, 1 + _POSSIBLE_SIGNAL, is_the_jobs_own=True),
+        f"the warning reached no process of job {job.id}, which then did not meet its limit. "
+        f"Its --signal goes once, to {addressee}",
+    )
+
+
+def _begin_grace_time(context: FaultContext, job: Record) -> None:
+    settings = " ".join(context.session.description.settings.values()).lower()
+    sends_its_own = bool(job.warn_signal) and "send_user_signal" in settings
+    is_signalled = _await_warning(context, _POSSIBLE_SIGNAL, is_the_jobs_own=sends_its_own)
+
+    def count() -> int:
+        return int(is_signalled or context.tracker.end_state(job) in ("PREEMPTED", "REQUEUED"))
+
+    why_none = f"no signal reached job {job.id}, and it did not outlast its grace time"
+    context.effects.append(Effect(count, why_none))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -115,8 +159,10 @@ class Preempt(Fault):
         else:
             if not any(a.start == job.start and a.preempted for a in context.tracker.attempts(job)):
                 raise context.target.missed(f"Slurm did not preempt job {job.id}")
-        in_grace = rule.grace_time and not rule.suspends
-        context.await_signal(_POSSIBLE_SIGNAL if in_grace else _SURE_SIGNAL)
+        if rule.grace_time and not rule.suspends:
+            _begin_grace_time(context, job)
+        else:
+            context.await_signal(_SURE_SIGNAL)
         if not (self.hold or context.has_until):
             context.afterwards(give_back_once_displaced)
 
