@@ -47,6 +47,13 @@ def test_the_standard_librarys_helpers_work_and_meet_faults(fault_fs):
         shutil.copy("copy", "another")
 
 
+def test_tmp_path_is_in_the_fake_too(fault_fs, tmp_path):
+    fault_fs.inject(faults.FileError("EIO", op="open"))
+
+    with pytest.raises(OSError, match="Input/output error"):
+        (tmp_path / "model").write_text("new")
+
+
 def test_open_still_refuses_what_it_should(fault_fs):
     Path("there").touch()
 

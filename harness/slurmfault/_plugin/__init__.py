@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 INCIDENTS = "slurmfault: trouble in the cluster"
 
 _WORKER = pytest.StashKey["Worker"]()
-_AROUND_BODY = pytest.StashKey[contextlib.AbstractContextManager[None]]()
+_FAULT_FS = pytest.StashKey["FaultFs"]()
 _MARKERS = (
     "slurmfault_site([site], **fields): the slurmfault.Site that `fault_cluster` runs",
     'slurmfault_needs("memory"): skip where Slurm cannot enforce memory limits on this host',
@@ -136,18 +137,47 @@ def fault_cluster(request: pytest.FixtureRequest, _slurmfault_version: str) -> I
 @pytest.fixture
 def fault_fs(request: pytest.FixtureRequest) -> Iterator[FaultFs]:
     """A filesystem in memory that `faults.FileError` applies to. It needs no Docker."""
-    from slurmfault._plugin.fakefs import Rule, faulty_filesystem, verified
+    from slurmfault._plugin.fakefs import faulty_filesystem
 
-    rules: list[Rule] = []
-    with faulty_filesystem(rules) as faulty:
-        request.node.stash[_AROUND_BODY] = verified(rules)
+    # A C library's threads keep this test's bounds, and later tests may hand them their tmp_path.
+    may_write = "tmp_path_factory" not in request.fixturenames
+    temporary = []
+    if request.config.pluginmanager.has_plugin("tmpdir"):
+        temporary.append(str(request.getfixturevalue("tmp_path_factory").getbasetemp()))
+    with faulty_filesystem(temporary if may_write else []) as faulty:
+        for folder in temporary:
+            faulty.fs.makedirs(folder, exist_ok=True)  # so that tmp_path can be made in the fake
+        request.node.stash[_FAULT_FS] = faulty
         yield faulty
+        del request.node.stash[_FAULT_FS]
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)  # after a plugin has made an async fixture plain
+def pytest_fixture_setup(
+    fixturedef: pytest.FixtureDef[object], request: pytest.FixtureRequest
+) -> Generator[None, object, object]:
+    __tracebackhide__ = True
+    faulty, function = request.node.stash.get(_FAULT_FS, None), fixturedef.func
+    is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+    if faulty is None or is_async or getattr(function, "__module__", "").startswith("_pytest."):
+        return (yield)
+    from slurmfault._plugin.fakefs import guarded
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fixturedef, "func", guarded(faulty, function))
+        return (yield)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     __tracebackhide__ = True
-    with item.stash.get(_AROUND_BODY, contextlib.nullcontext()):
+    if faulty := item.stash.get(_FAULT_FS, None):
+        from slurmfault._plugin.fakefs import guarded, verified
+
+        with pytest.MonkeyPatch.context() as patch, verified(faulty):
+            patch.setattr(item, "runtest", guarded(faulty, item.runtest))
+            yield
+    else:
         yield
     if _WORKER in item.config.stash:
         item.config.stash[_WORKER].verify(item)

@@ -2,20 +2,24 @@
 
 import contextlib
 import errno
+import functools
+import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from types import MethodType
 from typing import Any
 
 from slurmfault._base.errors import FaultNeverFired, UsageError
 from slurmfault._base.validate import require_flag
 from slurmfault._plugin.fakefs.calls import intercepted
+from slurmfault._plugin.fakefs.guard import Guard
 from slurmfault._protocol.paths import WORK
 from slurmfault._timeline.interception import selects
 from slurmfault._timeline.watches import glob_pattern
 from slurmfault.faults import FileError
 from slurmfault.faults._files import operations
 
-__all__ = ["FaultFs", "Rule", "faulty_filesystem", "verified"]
+__all__ = ["FaultFs", "Rule", "faulty_filesystem", "guarded", "verified"]
 
 
 class Rule:
@@ -64,10 +68,10 @@ class FakeInjection:
 class FaultFs:
     """A filesystem in memory, in place of the real one, whose calls can be made to fail."""
 
-    def __init__(self, fs: Any, rules: list[Rule]) -> None:
+    def __init__(self, fs: Any, rules: list[Rule], guard: Guard) -> None:
         #: pyfakefs's `FakeFilesystem`, for such as `add_real_file`.
         self.fs = fs
-        self._rules = rules
+        self._rules, self._guard = rules, guard
 
     def inject(self, fault: FileError, *, required: bool = True) -> FakeInjection:
         """Apply `fault` from now on. If it is `required` and no call meets it, the test fails."""
@@ -81,15 +85,41 @@ class FaultFs:
         return FakeInjection(self._rules[-1])
 
 
+def guarded(faulty: FaultFs, function: Callable[..., Any]) -> Callable[..., Any]:
+    """A test or a fixture, made unable to change real files."""
+    call = faulty._guard.call  # noqa: SLF001 (a public name would be part of the API)
+    if inspect.ismethod(function):
+        return MethodType(guarded(faulty, function.__func__), function.__self__)
+
+    @functools.wraps(function)
+    def plain(*arguments: Any, **options: Any) -> Any:
+        __tracebackhide__ = True
+        return call(function, *arguments, **options)
+
+    @functools.wraps(function)
+    def in_steps(*arguments: Any, **options: Any) -> Iterator[Any]:
+        __tracebackhide__ = True
+        steps, end = function(*arguments, **options), object()
+        while (value := call(next, steps, end)) is not end:
+            yield value
+
+    return in_steps if inspect.isgeneratorfunction(function) else plain
+
+
 @contextlib.contextmanager
-def verified(rules: list[Rule]) -> Iterator[None]:
-    """Surrounds a test's body, and fails it if a required fault had no effect."""
+def verified(faulty: FaultFs) -> Iterator[None]:
+    """Surrounds a test's body, and fails it if a fault had no effect or could not have one."""
     __tracebackhide__ = True
+    rules, guard = faulty._rules, faulty._guard  # noqa: SLF001
     try:
         yield
+    except Exception:
+        guard.verify(has_faults=bool(rules))  # which would explain it
+        raise
     finally:  # pytest's report and other fixtures use files too
         for rule in rules:
             rule.is_healed = True
+    guard.verify(has_faults=bool(rules))
     for rule in rules:
         if rule.required and not rule.hits:
             raise FaultNeverFired(
@@ -99,21 +129,22 @@ def verified(rules: list[Rule]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def faulty_filesystem(rules: list[Rule] | None = None) -> Iterator[FaultFs]:
+def faulty_filesystem(writable: Sequence[str] = ()) -> Iterator[FaultFs]:
     """Start in an empty directory that has the same path as a cluster's working directory.
 
-    The faults that are injected are added to `rules`, for `verified`.
+    `writable` are real folders that even `guarded` code may change.
     """
-    in_force = [] if rules is None else rules
+    in_force: list[Rule] = []
 
     def errno_for(op: str, paths: list[str]) -> int:
         # As in the cluster, a call that one fault has failed does not reach a later one.
         return next((rule.errno for rule in in_force if rule.fails(op, paths)), 0)
 
-    with intercepted(errno_for) as fs:
+    guard = Guard(lambda: not all(rule.is_healed for rule in in_force), writable)
+    with contextlib.closing(guard), intercepted(errno_for) as fs, guard.around(fs):
         fs.create_dir(WORK)
         fs.cwd = WORK
         try:
-            yield FaultFs(fs, in_force)
+            yield FaultFs(fs, in_force, guard)
         finally:
             in_force.clear()

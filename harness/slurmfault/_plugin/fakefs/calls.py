@@ -12,7 +12,7 @@ from typing import Any
 from unittest import mock
 
 from pyfakefs import fake_os, fake_path, fake_pathlib
-from pyfakefs.fake_file import FakeDirWrapper, FakeFileWrapper
+from pyfakefs.fake_file import FakeDirWrapper, FakeFileWrapper, StandardStreamWrapper
 from pyfakefs.fake_filesystem_unittest import Patcher
 from pyfakefs.fake_io import FakeFcntlModule
 from pyfakefs.fake_open import FakeFileOpen
@@ -136,7 +136,8 @@ class _Calls:
     def wrap_open(self, serve: Callable[..., Any]) -> Callable[..., Any]:
         def call(opener: Any, file: Any, *arguments: Any, **options: Any) -> Any:
             filesystem = opener.filesystem
-            is_stream = isinstance(file, int) and _handle(filesystem, file) is None
+            handle = filesystem.get_open_file(file) if isinstance(file, int) else None
+            is_stream = isinstance(handle, StandardStreamWrapper)
             if opener.raw_io or is_stream:
                 return serve(opener, file, *arguments, **options)
             return open_file(FakeOsModule(filesystem), file, *arguments, **options)

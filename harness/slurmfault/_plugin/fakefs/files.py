@@ -40,7 +40,7 @@ class _RawFile(io.RawIOBase):
         return "r" not in self.mode or "+" in self.mode
 
     def seekable(self) -> bool:
-        return True
+        return self._handle.get_object() is not None  # a pipe has no file
 
     def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer).cast("B")
@@ -49,13 +49,15 @@ class _RawFile(io.RawIOBase):
         return len(data)
 
     def readall(self) -> bytes:
-        size = self._handle.get_object().st_size
+        size = self._handle.get_object().st_size if self.seekable() else _BLOCK_SIZE
         return b"".join(iter(lambda: self._os.read(self._descriptor, size + 1), b""))
 
     def write(self, data: Any) -> int:
         return int(self._os.write(self._descriptor, bytes(data)))
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if not self.seekable():
+            raise OSError(errno.ESPIPE, os.strerror(errno.ESPIPE))
         self._handle.seek(offset, whence)
         return int(self._handle.tell())
 
@@ -105,7 +107,8 @@ def open_file(
         flags = access | _CREATION_FLAGS[kind]
         descriptor = opener(file, flags) if opener else fake_os.open(file, flags, 0o666)
     raw = _RawFile(fake_os, descriptor, file, f"{kind}b{'+' * updating}", closefd)
-    if stat.S_ISDIR(fake_os.filesystem.get_open_file(descriptor).get_object().st_mode):
+    found = fake_os.filesystem.get_open_file(descriptor).get_object()
+    if found is not None and stat.S_ISDIR(found.st_mode):
         raw.close()
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), file)
     if buffering == 0:
