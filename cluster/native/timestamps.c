@@ -5,6 +5,7 @@
  * through a jump, on every filesystem, and a program that escapes the moved clock still finds that
  * a new file is new. */
 #define _GNU_SOURCE
+#define __NO_INLINE__ 1 /* or the headers of glibc before 2.33 define stat themselves */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
