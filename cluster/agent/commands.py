@@ -109,8 +109,20 @@ def _login_environment() -> dict[str, str]:
     return dict(entry.split("=", 1) for entry in entries)
 
 
+def _with_sbin(path: str) -> str:
+    """Root's folders in place of the user's, behind the site's own software."""
+    roots = SYSTEM_ENVIRONMENT["PATH"].split(":")
+    folders = (
+        each for folder in path.split(":") for each in (roots if folder in roots else [folder])
+    )
+    return ":".join(dict.fromkeys([*folders, *roots]))
+
+
 def spawn_for(request: Run, out: int, err: int) -> subprocess.Popen[bytes]:
-    env = {**(_login_environment() if request.login else SYSTEM_ENVIRONMENT), **request.env}
+    usual = _login_environment() if request.login else SYSTEM_ENVIRONMENT
+    if request.login and request.user == "root":
+        usual = {**usual, "PATH": _with_sbin(usual.get("PATH", ""))}
+    env = {**usual, **request.env}
     processes.any_unwatched |= not request.watched
     return spawn(request.argv, request.user, env, out, err, watched=request.watched)
 

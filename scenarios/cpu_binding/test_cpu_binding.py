@@ -9,9 +9,8 @@ INSIDE_ANOTHER_STEP = {"SLURM_CPU_BIND": "quiet,mask_cpu:0xF00"}
 
 
 def run(cluster, srun_options="", env=None):
-    """The containers may not bind another user's processes, so the job is root's."""
     cluster.upload("work.sbatch")
-    result = cluster.run(f"sbatch work.sbatch {srun_options}", env=env, user="root")
+    result = cluster.run(f"sbatch work.sbatch {srun_options}", env=env)
     assert result.returncode == 0, result.stderr
     return cluster.jobs()[0].wait(timeout=60)
 

@@ -116,3 +116,13 @@ def test_the_time_limit_and_a_lost_node_work_there(fault_cluster, script):
 def test_a_file_in_a_folders_place_is_the_sites_mistake():
     with pytest.raises(UsageError, match=r"files cannot be installed.*Is a directory"):
         Cluster(Site(nodes=1, accounting=False, files={"/etc/slurm": ""})).__enter__()
+
+
+@pytest.mark.slurmfault_site(Site(nodes=1, cpus=2, config={"TaskPlugin": "task/affinity"}))
+def test_tasks_are_bound_and_root_has_its_own_path(fault_cluster, script):
+    job = script("srun --cpu-bind=threads grep Cpus_allowed_list /proc/self/status", "-n2").wait()
+
+    masks = [line.split()[1] for line in job.output.splitlines()]
+    assert len({int(mask) for mask in masks}) == 2
+    found = [fault_cluster.run("command -v useradd", user=name) for name in ("user", "root")]
+    assert [each.stdout for each in found] == ["", "/usr/sbin/useradd\n"]

@@ -135,19 +135,6 @@ def test_every_partition_gets_a_real_node_before_any_gets_two(imported):
     assert {name[:2] for name in real_nodes(imported(text))} == {f"r{n}" for n in range(10)}
 
 
-@pytest.mark.parametrize(
-    ("storage", "plugin", "tier"),
-    [("accounting_storage/slurmdbd", "preempt/qos", "9"), ("accounting_storage/none", None, None)],
-)
-def test_priority_tiers_preempt_nothing_on_a_site_that_does_not(imported, storage, plugin, tier):
-    site = imported(
-        f"AccountingStorageType={storage}\nNodeName=a\nPartitionName=p Nodes=a PriorityTier=9"
-    )
-
-    assert site.config.get("PreemptType") == plugin
-    assert site.partitions["p"].get("PriorityTier") == tier
-
-
 def test_a_node_called_localhost_is_renamed(imported):
     site = imported("NodeName=localhost,b\nPartitionName=p Nodes=localhost")
 

@@ -11,7 +11,7 @@ import tomli_w
 from slurmfault._base.text import printable
 from slurmfault._cli._common import add_json_option, print_json
 from slurmfault._site.importing import import_site
-from slurmfault._site.importing.report import Report
+from slurmfault._site.importing.report import Reasons, Report
 from slurmfault._site.site import Site
 
 _WIDTH = 100
@@ -34,11 +34,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     site, report = import_site(args.file, {} if args.nodes is None else {"nodes": args.nodes})
     if args.json:
-        changed, dropped = (
-            [{"what": what, "why": why} for why, things in each.items() for what in things]
-            for each in (report.changed, report.dropped)
-        )
-        print_json(site=_table(site), kept=list(report.kept), changed=changed, dropped=dropped)
+        reasons = {
+            title.lower(): [{"what": what, "why": why} for why in each for what in each[why]]
+            for title, each in _sections(report).items()
+        }
+        print_json(site=_table(site), kept=report.kept, **reasons)
     else:
         print(*(f"# {printable(line)}".rstrip() for line in _report_lines(report)), sep="\n")
         table = tomli_w.dumps({"tool": {"slurmfault": _table(site)}})
@@ -49,9 +49,9 @@ def run(args: argparse.Namespace) -> int:
 def _table(site: Site) -> dict[str, object]:
     """The fields that differ from the default site's. `nodes` follows from the groups."""
     usual, names = Site(), (field.name for field in dataclasses.fields(Site))
-    own = (
-        name for name in names if getattr(site, name) != getattr(usual, name) and name != "nodes"
-    )
+    own = [name for name in names if getattr(site, name) != getattr(usual, name)]
+    if site.node_groups and "nodes" in own:
+        own.remove("nodes")
     return {name: _plain(getattr(site, name)) for name in own}
 
 
@@ -61,6 +61,10 @@ def _plain(value: object) -> object:
     return value
 
 
+def _sections(report: Report) -> dict[str, Reasons]:
+    return {"Unknown": report.unknown, "Changed": report.changed, "Dropped": report.dropped}
+
+
 def _report_lines(report: Report) -> Iterator[str]:
     def wrapped(text: str) -> list[str]:
         return textwrap.wrap(
@@ -68,7 +72,7 @@ def _report_lines(report: Report) -> Iterator[str]:
         )
 
     yield from ("Kept", *wrapped(", ".join(report.kept) or "nothing"))
-    for title, reasons in (("Changed", report.changed), ("Dropped", report.dropped)):
+    for title, reasons in _sections(report).items():
         yield from [title] * bool(reasons)
         for why, things in reasons.items():
             yield from wrapped(f"{', '.join(things)}: {why}.")

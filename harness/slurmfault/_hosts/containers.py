@@ -14,6 +14,7 @@ from slurmfault._hosts.host import Host
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._protocol.paths import VOLUME
 from slurmfault._site.description import Description
+from slurmfault._site.site import binds_tasks
 
 # The job user's processes over the whole cluster, and all processes of one host. The gap
 # between the two keeps the agent and Slurm alive through a fork bomb.
@@ -81,6 +82,9 @@ class Containers:
             # The agent watches the memory. Should it be too slow, the kernel kills these first.
             limits = {"oom_score_adj": 1000}
         scratch = {path: f"exec,mode=1777,size={size}" for path, size in _SCRATCH.items()}
+        capabilities = ["SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE"]
+        if binds_tasks(self._description.site):
+            capabilities.append("SYS_NICE")
         return self._client.api.create_host_config(
             auto_remove=True,
             network_mode=engine.NO_NETWORK,
@@ -89,7 +93,7 @@ class Containers:
             shm_size=f"{self._description.site.shm_mb}m",
             ipc_mode="private",
             # docs/privileges.md gives the reason for each of these four.
-            cap_add=["SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE"],
+            cap_add=capabilities,
             security_opt=["apparmor=unconfined"],
             devices=["/dev/fuse:/dev/fuse:rwm"],
             cgroupns="private",

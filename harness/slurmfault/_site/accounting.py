@@ -50,7 +50,8 @@ def limits(site: Site) -> list[Command]:
         grace = Settings([("GraceTime", site.grace_time)] * bool(site.grace_time))
         tables = {name: grace | table for name, table in tables.items()}
         preempted = ",".join(preemption.preemptable_qos(site))
-        tables[PREEMPTOR] = Settings({"Preempt": preempted, "Priority": 2**31}.items())
+        # With a Priority, it would shrink the share of PriorityWeightQOS that each other one has.
+        tables[PREEMPTOR] = Settings([("Preempt", preempted)])
     return [
         ("modify", "qos", "where", f"Name={name}", "set", *(f"{k}={v}" for k, v in table.items()))
         for name, table in tables.items()

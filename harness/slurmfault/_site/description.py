@@ -7,7 +7,7 @@ from typing import Literal
 from slurmfault._base.errors import UsageError
 from slurmfault._base.settings import data_directory
 from slurmfault._protocol.requests import Daemon, File
-from slurmfault._site import accounting, daemons, keys, preemption, services, slurm_conf
+from slurmfault._site import accounting, cgroups, daemons, keys, preemption, services, slurm_conf
 from slurmfault._site.image import Image, image_of
 from slurmfault._site.keys import Settings
 from slurmfault._site.nodes import CONTROLLER, LOGIN, NodeGroup
@@ -129,14 +129,14 @@ def _common_files(
 ) -> tuple[File, ...]:
     own = SiteFiles(site.files).read()
 
-    def take(path: str) -> str:
-        return own.pop(path).content.decode(errors="replace") if path in own else ""
+    def take(path: str) -> bytes:
+        return own.pop(path).content if path in own else b""
 
-    cgroups, plugins = "/etc/slurm/cgroup.conf", "/etc/slurm/plugstack.conf"
+    limits, plugins = cgroups.parse(take(cgroups.CONF)), "/etc/slurm/plugstack.conf"
     texts = {
         "/etc/slurm/slurm.conf": slurm_conf.slurm_conf(site, settings),
-        cgroups: slurm_conf.cgroup_conf(site, release, cgroup, take(cgroups)),
-        plugins: slurm_conf.plugstack_conf(site) + take(plugins),
+        cgroups.CONF: slurm_conf.cgroup_conf(site, release, cgroup, limits),
+        plugins: slurm_conf.plugstack_conf(site) + take(plugins).decode(errors="replace"),
     }
     if "CliFilterPlugins" in settings:
         unfiltered = settings.without("CliFilterPlugins")

@@ -1,12 +1,13 @@
 """Slurm's short form for lists of names, such as gpu[01-04,7],login."""
 
 import itertools
+import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from slurmfault._base.errors import UsageError
+from slurmfault._site.limits import LONGEST_NAME, MOST_NODES
 
-_MOST_NAMES = 1_000_000
 _ENTRY = re.compile(r"(?:[^,\s\[\]]|\[[^][]*\])+")
 _NUMBERED = re.compile(r"(.*?)(\d{1,18})", re.ASCII)
 _RANGE = re.compile(r"(\d{1,18})(?:-(\d{1,18}))?", re.ASCII)
@@ -14,32 +15,39 @@ _RANGE = re.compile(r"(\d{1,18})(?:-(\d{1,18}))?", re.ASCII)
 
 def expand(hostlist: str) -> tuple[str, ...]:
     """The names, in order. Raises `UsageError` for a list that Slurm would not take."""
-    names = tuple(itertools.islice(_names(hostlist), _MOST_NAMES + 1))
-    if len(names) > _MOST_NAMES:
-        raise UsageError(f"{hostlist[:80]!r} names more than {_MOST_NAMES:,} nodes.")
-    return names
-
-
-def _names(hostlist: str) -> Iterator[str]:
     if _ENTRY.sub("", hostlist).strip(", \t"):
         raise UsageError(f"{hostlist[:80]!r} has a stray bracket. Write a list as in gpu[01-04,7].")
+    names: list[str] = []
     for entry in _ENTRY.findall(hostlist):
         parts = re.split(r"\[([^]]*)\]", entry)
-        choices = [_numbers(part) if index % 2 else [part] for index, part in enumerate(parts)]
-        yield from map("".join, itertools.product(*choices))
+        if sum(map(len, parts[::2])) + len(parts) // 2 > LONGEST_NAME:
+            raise UsageError(f"{entry[:80]!r} gives names of more than {LONGEST_NAME} characters.")
+        brackets = [_ranges(part) for part in parts[1::2]]
+        count = math.prod(sum(len(numbers) for numbers, _ in each) for each in brackets)
+        if len(names) + count > MOST_NODES:
+            raise UsageError(
+                f"{hostlist[:80]!r} names more than {MOST_NODES:,} nodes, which is Slurm's limit."
+            )
+        choices = [[part] for part in parts]
+        choices[1::2] = (
+            [f"{n:0{width}}" for numbers, width in each for n in numbers] for each in brackets
+        )
+        names += map("".join, itertools.product(*choices))
+    return tuple(names)
 
 
-def _numbers(ranges: str) -> list[str]:
-    numbers: list[str] = []
-    for each in ranges.split(","):
+def _ranges(text: str) -> list[tuple[range, int]]:
+    """The numbers between two brackets, each with the least count of its digits."""
+    found = []
+    for each in text.split(","):
         match = _RANGE.fullmatch(each.strip())
         low, high = (int(match[1]), int(match[2] or match[1])) if match else (1, 0)
-        if not match or not 0 <= high - low < _MOST_NAMES - len(numbers):
+        if not match or not 0 <= high - low < MOST_NODES:
             raise UsageError(
-                f"[{ranges[:80]}] is no list of up to {_MOST_NAMES:,} numbers, such as [01-04,7]."
+                f"[{text[:80]}] is no list of up to {MOST_NODES:,} numbers, such as [01-04,7]."
             )
-        numbers += (str(number).zfill(len(match[1])) for number in range(low, high + 1))
-    return numbers
+        found.append((range(low, high + 1), len(match[1])))
+    return found
 
 
 def compress(names: Iterable[str]) -> str:

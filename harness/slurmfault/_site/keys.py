@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from slurmfault._base.errors import UsageError
+from slurmfault._site import limits
 
 #: Lists in which the harness needs entries of its own, which a site's entries join.
 MERGED = (
@@ -38,7 +39,7 @@ RESERVED = {
 }
 
 #: Of a partition, an account, a QOS or a group.
-NAME = re.compile(r"\w[\w.+@:-]*", re.ASCII)
+NAME = re.compile(rf"\w[\w.+@:-]{{0,{limits.LONGEST_NAME - 1}}}", re.ASCII)
 _KEY = re.compile(r"[A-Za-z][A-Za-z0-9]*")
 # A value with spaces is written in quotes. Slurm has no way to put a quote inside those.
 _WORD = r"[^\s\\#\"\x00-\x1f\x7f]+"
@@ -117,11 +118,17 @@ def checked_settings(where: str, given: object, refused: Collection[str] = ()) -
     """Refuse whatever could add a line or a setting to a file, and the keys in `refused`."""
     if not isinstance(given, Mapping):
         raise UsageError(f"{where} must be a dict of Slurm's keys and values, not {given!r}.")
+    limits.require_printable(where, given)
+    limits.require_at_most(f"The count of keys in {where}", len(given), limits.MOST_ENTRIES)
     for key, value in given.items():
         if not isinstance(key, str) or not _KEY.fullmatch(key):
             raise UsageError(f"{where} has the key {key!r}. Use one of Slurm's own names.")
         if key.lower() in map(str.lower, refused):
             raise UsageError(f"{where} cannot set {key}, which slurmfault sets. Leave it out.")
+        limits.require_at_most(
+            f"The length of {where}[{key!r}]", len(str(value)), limits.LONGEST_VALUE
+        )
+        limits.require_no_long_number(f"{where}[{key!r}]", str(value))
         if type(value) not in (str, int) or not is_value(str(value)):
             raise UsageError(
                 f"{where}[{key!r}] is {value!r}. Use a whole number, or one line of text without "
@@ -150,7 +157,7 @@ def merge(theirs: str, ours: str) -> str:
 
 def seconds(time: str) -> int:
     """Of one of Slurm's times, such as 30 (minutes), 1:30:00 or 2-12. 0 for UNLIMITED or NONE."""
-    match = re.fullmatch(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?", time)
+    match = re.fullmatch(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?", time, re.ASCII)
     if not match:
         return 0
     days, first, second, third = (int(part or 0) for part in match.groups())

@@ -48,6 +48,16 @@ def cluster_mode(site: Site) -> str:
     return site.preempt_mode.upper() + ",GANG" * needs_gang
 
 
+def shielded_partitions(site: Site) -> set[str]:
+    """Those whose jobs Slurm would preempt for a higher tier, although the site does not."""
+    if site.preempt_by_tier or plugin(site) != "partition_prio":
+        return set()
+    given = {n: own.get("PriorityTier", "1") for n, own in Tables.of(site.partitions).items()}
+    tiers = {name: int(tier) if tier.isdecimal() else 1 for name, tier in given.items()}
+    highest = max(tiers.values())
+    return {name for name, tier in tiers.items() if tier < highest}
+
+
 def needs_qos(site: Site) -> bool:
     """Whether the hidden job needs a QOS: to preempt with, or to escape the usual limits."""
     return site.accounting and (plugin(site) == "qos" or isinstance(site.qos, Tables))
@@ -85,6 +95,6 @@ def rule(site: Site, partition: str, qos: str) -> Rule:
     grace = own.get("GraceTime", str(site.grace_time))
     return Rule(
         suspends="suspend" in mode,
-        grace_time=int(grace) if grace.isdigit() else keys.seconds(grace),
+        grace_time=int(grace) if grace.isdecimal() else keys.seconds(grace),
         exempt_time=keys.seconds((config | of_qos).get("PreemptExemptTime", "")),
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from slurmfault._base.errors import UsageError
 from slurmfault._base.validate import require_count, require_flag, require_one_of
+from slurmfault._site import cgroups, hostlist, limits
 from slurmfault._site.keys import NAME, RESERVED, Settings, Tables, checked_settings, checked_tables
 from slurmfault._site.nodes import NodeGroup, checked_groups, count_real
 from slurmfault._site.packages import (
@@ -25,12 +26,22 @@ _Tables = Mapping[str, Mapping[str, str | int]]
 _FLAGS = (
     "accounting",
     "preempt_signal",
+    "preempt_by_tier",
     "memory_limits",
     "private_tmp",
     "shortcuts",
     "ssh",
     "rest",
 )
+_COUNTS = {
+    "nodes": (1, limits.MOST_REAL_NODES),
+    "cpus": (1, limits.MOST_CPUS),
+    "memory_mb": (1, limits.MOST_MEGABYTES),
+    "gpus": (0, limits.MOST_GPUS),
+    "grace_time": (0, limits.MOST_SECONDS),
+    "host_memory_mb": (256, limits.MOST_MEGABYTES),
+    "shm_mb": (1, limits.MOST_MEGABYTES),
+}
 _LISTS_WITH_ITEMS = ("partitions", "accounts", "qos")
 # Keys that would define, or change, another partition or QOS.
 _REFUSED_KEYS = {"partitions": ("PartitionName",), "qos": ("Name", "Names", "Where", "Set")}
@@ -56,6 +67,7 @@ class Site:
     preempt_mode: str = "requeue"
     grace_time: int = 0
     preempt_signal: bool = False
+    preempt_by_tier: bool = True
     host_memory_mb: int = 2048
     memory_limits: bool = True
     private_tmp: bool = False
@@ -73,16 +85,11 @@ class Site:
     base_image: str | None = None
 
     def __post_init__(self) -> None:
-        for name, least in (
-            ("nodes", 1),
-            ("cpus", 1),
-            ("memory_mb", 1),
-            ("gpus", 0),
-            ("grace_time", 0),
-            ("host_memory_mb", 256),
-            ("shm_mb", 1),
-        ):
+        for name, value in vars(self).items():
+            limits.require_printable(name, value)
+        for name, (least, most) in _COUNTS.items():
             require_count(name, getattr(self, name), least=least)
+            limits.require_at_most(name, getattr(self, name), most)
         for name in _FLAGS:
             require_flag(name, getattr(self, name))
         if (
@@ -92,6 +99,7 @@ class Site:
             raise UsageError(
                 f"attribute_cache must be seconds, 0 or more, not {self.attribute_cache!r}."
             )
+        limits.require_at_most("attribute_cache", self.attribute_cache, limits.MOST_SECONDS)
         require_one_of("preempt_mode", self.preempt_mode, ("requeue", "cancel", "suspend"))
         require_image_name(self.base_image)
         lists = ("gpu_types", "features", "groups", *_LISTS_WITH_ITEMS)
@@ -108,6 +116,7 @@ class Site:
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        _require_possible(self)
 
     @classmethod
     def from_slurm(cls, path: str | os.PathLike[str], /, **fields: Any) -> "Site":
@@ -127,6 +136,10 @@ def environments(site: Site) -> tuple[Environment, ...]:
     return (default, *modules) if site.pip or site.conda else modules
 
 
+def binds_tasks(site: Site) -> bool:
+    return "affinity" in Settings(site.config.items()).get("TaskPlugin", "")
+
+
 def node_groups(site: Site) -> list[NodeGroup]:
     """Its own groups, or else the one that `nodes` and its kin describe."""
     shape = Settings({"Sockets": 1, "CoresPerSocket": site.cpus, "ThreadsPerCore": 1}.items())
@@ -144,12 +157,33 @@ def node_groups(site: Site) -> list[NodeGroup]:
     return [NodeGroup(f"c[1-{site.nodes}]", shape | memory | {k: v for k, v in lists.items() if v})]
 
 
+def _require_possible(site: Site) -> None:
+    groups = node_groups(site)
+    for group in groups:
+        group.require_possible()
+    claimed = max(group.processors for group in groups if group.is_real)
+    if binds_tasks(site) and claimed > (real := os.cpu_count() or 1):
+        raise UsageError(
+            f"TaskPlugin=task/affinity binds tasks to this machine's {real} processors, and a node "
+            f"claims {claimed}. Set cpus={real}, or leave that plugin out."
+        )
+    everywhere, members = sum(len(group.names) for group in groups), 0
+    for table in Tables.of(site.partitions).values():
+        listed = table.get("Nodes", "ALL")
+        members += everywhere if listed.upper() == "ALL" else len(hostlist.expand(listed))
+        what = "The count of nodes in all partitions together"
+        limits.require_at_most(what, members, limits.MOST_PARTITION_MEMBERS)
+    if content := SiteFiles(site.files).peek(cgroups.CONF):
+        cgroups.parse(content)
+
+
 def _names(field_name: str, names: object) -> tuple[str, ...] | Tables:
     has_tables = isinstance(names, Mapping) and field_name in _REFUSED_KEYS
     if not isinstance(names, list | tuple | Mapping) or isinstance(names, Mapping) != has_tables:
         raise UsageError(f"{field_name} must be a list of names, such as [{names!r}].")
     if not names and field_name in _LISTS_WITH_ITEMS:
         raise UsageError(f"{field_name} needs at least one name; the first is the default.")
+    limits.require_at_most(f"The count of {field_name}", len(names), limits.MOST_ENTRIES)
     marks = "_ . + - @" if field_name in ("gpu_types", "groups") else "_ . + - @ :"
     for name in names:
         if (
@@ -157,7 +191,10 @@ def _names(field_name: str, names: object) -> tuple[str, ...] | Tables:
             or not NAME.fullmatch(name)
             or (":" in name and ":" not in marks)
         ):
-            raise UsageError(f"{field_name} has {name!r}. Use letters, digits and {marks} only.")
+            raise UsageError(
+                f"{field_name} has {name!r:.80}. Use letters, digits and {marks} only, "
+                f"{limits.LONGEST_NAME} at most."
+            )
     if isinstance(names, Mapping):
         return checked_tables(field_name, names, _REFUSED_KEYS[field_name])
     return tuple(dict.fromkeys(names))
@@ -165,6 +202,7 @@ def _names(field_name: str, names: object) -> tuple[str, ...] | Tables:
 
 def _config(config: object) -> dict[str, str]:
     checked = checked_settings("config", config)
+    cgroups.require_possible("config", checked)
     for key, value in checked.items():
         ours, reason = RESERVED.get(key.lower(), (value, ""))
         if value != ours:

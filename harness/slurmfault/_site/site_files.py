@@ -8,8 +8,10 @@ from pathlib import Path
 from slurmfault._base import settings
 from slurmfault._base.errors import UsageError
 from slurmfault._base.files import read_whole
+from slurmfault._base.validate import require_text
 from slurmfault._protocol.paths import COMMANDS, MOUNT, SLURM_COMMANDS, VOLUME
 from slurmfault._protocol.requests import File
+from slurmfault._site import limits
 
 Content = str | os.PathLike[str] | Mapping[str, str]
 
@@ -54,6 +56,13 @@ class SiteFiles(Mapping[str, str | Path]):
     def __repr__(self) -> str:
         return repr(self._contents)
 
+    def peek(self, path: str) -> bytes:
+        """A file's content, if it can be had now without waiting or using it up."""
+        content = self.get(path, "")
+        if isinstance(content, Path) and not os.path.isfile(settings.project_root() / content):
+            return b""
+        return _file(path, content).content
+
     def read(self) -> dict[str, File]:
         return {path: _file(path, content) for path, content in self.items()}
 
@@ -75,6 +84,7 @@ def _checked_content(path: object, content: object) -> str | Path:
     if isinstance(content, Mapping) and list(content) == ["path"]:  # as TOML has it
         content = Path(str(content["path"]))
     if isinstance(content, os.PathLike):
+        require_text(f"The path for files[{path!r}]", os.fspath(content))
         return Path(content)
     if not isinstance(content, str):
         raise UsageError(
@@ -88,6 +98,7 @@ def _file(path: str, content: str | Path) -> File:
     is_program = False
     if isinstance(content, str):
         data = content.encode(errors="surrogateescape")
+        limits.require_at_most(f"The size of files[{path!r}] in bytes", len(data), _LARGEST)
     else:
         local = settings.project_root() / content
         try:

@@ -13,6 +13,8 @@ from slurmfault._site.site import Site, node_groups
 
 # In megabytes: a floor under every job's limit. The cgroups stay, for MemoryPressure.
 _NO_MEMORY_LIMIT = ["MinRAMSpace=100000000", "ConstrainSwapSpace=no"]
+#: As the SelectType of a site's config: whichever the release has when slurm.conf names none.
+SLURMS_DEFAULT = "default"
 
 
 class Timer(NamedTuple):
@@ -79,8 +81,14 @@ def settings(site: Site, release: Release, cgroup: int) -> Settings:
     for key, given in site.config.items():
         ours = merged.get(key, "") if key.lower() in lists else ""
         merged |= {key: keys.merge(str(given), ours) if ours else str(given)}
-    if "DefMemPerNode" in merged and "DefMemPerCPU" not in Settings(site.config.items()):
+    own = Settings(site.config.items())
+    if "DefMemPerNode" in merged and "DefMemPerCPU" not in own:
         merged = merged.without("DefMemPerCPU")
+    selection = merged["SelectType"].lower()
+    if selection in ("select/linear", SLURMS_DEFAULT) and "SelectTypeParameters" not in own:
+        merged = merged.without("SelectTypeParameters")
+    if selection == SLURMS_DEFAULT:
+        merged = merged.without("SelectType")
     if merged.get("AccountingStorageEnforce", "").lower() == "none":  # Slurm prints but refuses it
         merged = merged.without("AccountingStorageEnforce")
     return merged
@@ -95,21 +103,23 @@ def slurm_conf(site: Site, general: Settings) -> str:
         f"Nodes={real} PriorityTier=65533 PreemptMode=OFF Hidden=YES AllowGroups=root "
         "DisableRootJobs=NO"
     )
-    lines += (
-        " ".join([f"PartitionName={n}", *own.words()]) for n, own in _partitions(site).items()
-    )
+    lines += (" ".join([f"PartitionName={n}", *own.words()]) for n, own in partitions(site).items())
     lines.append(f"PartitionName={preemption.PREEMPTOR} {hidden}")
     return _text(lines)
 
 
-def _partitions(site: Site) -> dict[str, Settings]:
+def partitions(site: Site) -> dict[str, Settings]:
+    """Each as slurm.conf has it."""
     tables = Tables.of(site.partitions)
     has_default = any(table.get("Default", "").upper() == "YES" for table in tables.values())
     complete: dict[str, Settings] = {}
+    shielded = preemption.shielded_partitions(site)
     for name, table in tables.items():
         usual = {"Nodes": "ALL", "MaxTime": "INFINITE", "GraceTime": site.grace_time}
         usual["Default"] = "NO" if complete or has_default else "YES"
         complete[name] = Settings(usual.items()) | table
+        if name in shielded:
+            complete[name] |= {"PreemptMode": "OFF"}
     return complete
 
 
@@ -117,7 +127,7 @@ def real_nodes(site: Site) -> str:
     """For our submit plugin: each partition's count of real and of allowed nodes."""
     is_real = {name: group.is_real for group in node_groups(site) for name in group.names}
     lines = []
-    for name, table in _partitions(site).items():
+    for name, table in partitions(site).items():
         members = is_real if table["Nodes"].upper() == "ALL" else hostlist.expand(table["Nodes"])
         most = int(table["MaxNodes"]) if table.get("MaxNodes", "").isdecimal() else len(members)
         real = sum(is_real.get(node, True) for node in members)
@@ -127,15 +137,14 @@ def real_nodes(site: Site) -> str:
     return _text(lines)
 
 
-def cgroup_conf(site: Site, release: Release, cgroup: int, theirs: str) -> str:
+def cgroup_conf(site: Site, release: Release, cgroup: int, theirs: Settings) -> str:
     """Our settings, overridden by those of the site's own file."""
     lines = ["ConstrainRAMSpace=yes", "ConstrainSwapSpace=yes"]
     lines += _NO_MEMORY_LIMIT * (not site.memory_limits)
     if cgroup == 2 and release.uses_cgroups(cgroup):
         lines += ["IgnoreSystemd=yes", *release.cgroup_v2_settings]
-    lines += (line.partition("#")[0].strip() for line in theirs.splitlines())
-    pairs = (line.partition("=")[::2] for line in lines if line)
-    return _text(f"{key}={value}" for key, value in Settings(pairs).items())
+    ours = Settings(line.partition("=")[::2] for line in lines)
+    return _text(f"{key}={value}" for key, value in (ours | theirs).items())
 
 
 def gres_conf(group: NodeGroup) -> str:

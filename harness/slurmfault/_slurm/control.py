@@ -15,6 +15,7 @@ from slurmfault._site import accounting, preemption
 from slurmfault._site.description import Description
 from slurmfault._site.preemption import PREEMPTOR
 from slurmfault._slurm import records
+from slurmfault._slurm.tiers import Tiers
 
 
 class CommandFailed(SlurmfaultError):
@@ -31,6 +32,7 @@ def _output_of(command: str, done: Finished) -> str:
 class Control:
     def __init__(self, hosts: Hosts, description: Description) -> None:
         self.site = description.site
+        self.tiers = Tiers(self.site, self.run)
         self._settings = description.settings
         self._hosts = hosts
         self._lock = threading.Lock()

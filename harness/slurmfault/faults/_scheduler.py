@@ -139,6 +139,8 @@ class Preempt(Fault):
             raise context.target.missed(f"job {job.id} cannot be preempted, as {rule.refusal}")
         if rule.exempt_time:
             move_clock(context, job.start + rule.exempt_time)
+        shield = control.tiers.open(job.partition)
+        context.on_heal(lambda: control.when_present(shield))
         preemptor = control.submit_preemptor(job.nodes[0])
         given_back = threading.Lock()
 
@@ -146,11 +148,13 @@ class Preempt(Fault):
             if given_back.acquire(blocking=False):
                 control.when_present(lambda: control.run("scancel", preemptor))
 
-        def give_back_once_displaced() -> None:
+        def once_displaced() -> None:
             for record in context.watch_attempt(Deadline(rule.grace_time + PATIENCE)):
                 if record.state == "SUSPENDED":
                     break
-            give_back()
+            control.when_present(shield)
+            if not (self.hold or context.has_until):
+                give_back()
 
         context.on_heal(give_back)
         for record in context.watch_attempt(Deadline()):
@@ -163,8 +167,7 @@ class Preempt(Fault):
             _begin_grace_time(context, job)
         else:
             context.await_signal(_SURE_SIGNAL)
-        if not (self.hold or context.has_until):
-            context.afterwards(give_back_once_displaced)
+        context.afterwards(once_displaced)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

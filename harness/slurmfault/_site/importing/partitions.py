@@ -1,174 +1,195 @@
 """Import a site's partitions, with who may use them and how they preempt."""
 
 import re
+from collections import defaultdict
 from typing import Any
 
-from slurmfault._site import hostlist, keys
-from slurmfault._site.importing import rules
+from slurmfault._site import hostlist, keys, limits
+from slurmfault._site.importing import preemption, rules, selection
 from slurmfault._site.importing.nodes import Partition, renamed
 from slurmfault._site.importing.reader import Entry, Source
-from slurmfault._site.importing.report import Report
-from slurmfault._site.importing.rules import COUNT, Rule, names, number, one_of, time
+from slurmfault._site.importing.report import Owner, Report
+from slurmfault._site.importing.rules import COUNT, MEMORY, NO, Rule, number, one_of, short, time
 from slurmfault._site.keys import Settings, Tables
 
-_NO = Rule(rules.yes_or_no, ("no",))
-_ACCESS = Rule(names, ("all",))
+_ACCESS = rules.NAMES._replace(usual=("all",))
 _HIGHEST_TIER = 65532  # the hidden partition of Preempt has the one above
 _ACCOUNT = "research"
-_NOT_SETTINGS = ("partitionname", "totalcpus", "totalnodes", "tres", "nodeindices")
+_NOT_SETTINGS = ("partitionname", "totalcpus", "totalnodes", "tres", "nodeindices", "nodesets")
+_NOT_LIMITS = (*rules.UNSET, "all", "no", "unlimited")
+_NEED_ACCOUNTING = ("QOS", "AllowQos", "DenyQos", "AllowAccounts", "DenyAccounts")
+_FEATURE = re.compile(r"(?<![^,])feature\{([^{}]*)\}", re.IGNORECASE)
 
 
 def _oversubscribe(value: str) -> str | None:
-    return value.upper() if re.fullmatch(r"exclusive|(force|yes)(:\d+)?", value, re.I) else None
+    return value.upper() if re.fullmatch(r"(?ai)exclusive|(force|yes)(:\d{1,4})?", value) else None
 
 
-def _tier(value: str) -> str | None:
-    return str(min(int(value), _HIGHEST_TIER)) if value.isdecimal() else None
-
-
-def _preempt_mode(value: str) -> str | None:
-    modes = keys.options(value.upper())
-    return next((each for each in ("OFF", "CANCEL", "REQUEUE", "SUSPEND") if each in modes), None)
-
-
-_RULES = {
-    "Default": _NO,
+RULES = {
+    "Default": NO,
     "State": Rule(one_of("DOWN", "DRAIN", "INACTIVE"), ("up",)),
     "MaxTime": Rule(time, ("unlimited",)),
     "DefaultTime": Rule(time, ("unlimited",)),
     "MinNodes": Rule(number, ("0", "1")),
     "MaxNodes": Rule(number, ("unlimited",)),
     "MaxCPUsPerNode": COUNT,
-    **{f"{kind}MemPer{unit}": COUNT for kind in ("Def", "Max") for unit in ("CPU", "Node")},
-    "DefMemPerGPU": COUNT,
+    **{f"{kind}MemPer{unit}": MEMORY for kind in ("Def", "Max") for unit in ("CPU", "Node")},
+    "DefMemPerGPU": MEMORY,
     "DefCpuPerGPU": COUNT,
     "OverSubscribe": Rule(_oversubscribe, ("no",)),
-    "OverTimeLimit": Rule(number),
-    "SelectTypeParameters": Rule(
-        one_of(*(o for o in rules.SELECT_OPTIONS if "Core" in o or "Socket" in o))
-    ),
-    **dict.fromkeys(("ExclusiveUser", "Hidden", "LLN", "ReqResv", "RootOnly"), _NO),
+    "OverTimeLimit": Rule(short),
+    "SelectTypeParameters": Rule(one_of(*(o for o in selection.UNITS if "CPU" not in o))),
+    **dict.fromkeys(("ExclusiveUser", "Hidden", "LLN", "ReqResv", "RootOnly"), NO),
     **dict.fromkeys(
         ("AllowAccounts", "AllowGroups", "AllowQos", "DenyAccounts", "DenyQos"), _ACCESS
     ),
-    "QOS": Rule(names),
-    "PriorityJobFactor": Rule(_tier, ("1",)),
-    "PriorityTier": Rule(_tier, ("1",)),
-    "PreemptMode": Rule(_preempt_mode),
+    "QOS": rules.NAMES,
+    "TRESBillingWeights": rules.matching(
+        r"(cpu|mem|node|(gres|license)/[\w:.-]+)=(\d+\.?\d*|\.\d+)[KMGTP]?"
+    ),
+    "PriorityJobFactor": Rule(short, ("1",)),
+    "PriorityTier": Rule(short, ("1",)),
+    "PreemptMode": preemption.MODE,
     "GraceTime": COUNT,
 }
 
 
-def convert(source: Source, nodes: dict[str, Settings], report: Report) -> dict[str, Partition]:
+def convert(
+    source: Source, nodes: dict[str, Settings], report: Report, *, accounting: bool
+) -> dict[str, Partition]:
     """Adds to `nodes` those that a partition names and the file does not describe."""
-    partitions = {}
-    for given in source.partitions:
-        entry = _modernized(given)
-        name = entry["partitionname"]
+    partitions, members_in_all = {}, 0
+    entries = _entries(source, report)
+    limits.require_at_most("The count of partitions", len(entries), limits.MOST_ENTRIES)
+    for name, given in entries.items():
         if not keys.NAME.fullmatch(name):
             report.drop(f"the partition {name[:60]}", "slurmfault cannot use that name")
             continue
+        entry, owner = _modernized(given, report), Owner("partition", name)
         members = _members(entry, source, nodes, report)
+        members_in_all += len(members)
+        what = "The count of nodes in all partitions together"
+        limits.require_at_most(what, members_in_all, limits.MOST_PARTITION_MEMBERS)
         if not members and (nodes or source.nodes):
             report.drop(f"the partition {name}", "it has no nodes")
             continue
-        partitions[name] = Partition(rules.apply(_RULES, entry, report, "partitions' "), members)
+        table = rules.apply(RULES, entry, owner, report)
+        _settle(table, owner, report, accounting=accounting)
+        partitions[name] = Partition(table, members)
         for key, value in entry.items():
-            if key not in _NOT_SETTINGS and value.lower() not in (
-                *rules.UNSET,
-                "all",
-                "no",
-                "unlimited",
-            ):
-                report.drop(f"partitions' {source.spelling[key]}", "it has no meaning in the copy")
-    if source.nodes and not partitions:
-        report.change("the partitions", "the file names none, so the copy has one, normal")
-    # Slurm takes the last one that says so.
-    defaults = [each for each in partitions.values() if "Default" in each.settings]
-    for partition in defaults[:-1]:
-        del partition.settings["Default"]
+            if key not in _NOT_SETTINGS and value.lower() not in _NOT_LIMITS:
+                report.drop(owner.label(source.spelling.get(key, key)), rules.NOT_IMPORTED)
+    if not partitions:
+        report.assume("the partitions", "the file has none, so the copy has one, normal")
+    for name in [name for name, each in partitions.items() if "Default" in each.settings][:-1]:
+        why = "Slurm takes the last partition that says so"
+        rules.withdraw(partitions[name].settings, "Default", why, Owner("partition", name), report)
     return partitions
 
 
-def _modernized(given: Entry) -> Entry:
-    entry = dict(given)
+def _entries(source: Source, report: Report) -> dict[str, Entry]:
+    """By name. They include those that only `scontrol show node` tells of."""
+    entries = {entry["partitionname"]: entry for entry in source.partitions}
+    members = defaultdict(list)
+    for node in source.nodes:
+        if (listed := node.get("partitions", "")).lower() not in rules.UNSET:
+            for name in keys.options(listed):
+                members[name].append(node["nodename"])
+    for name, names in members.items():
+        if name not in entries:
+            why = "only nodes name it, so it has no limits; `scontrol show partition` prints them"
+            report.assume(f"the partition {name}", why)
+        entries[name] = {"partitionname": name, "nodes": ",".join(names)} | entries.get(name, {})
+    if members and not source.partitions:
+        first = next(iter(members))
+        entries[first]["default"] = "YES"
+        report.assume("the default partition", f"the file does not say, so the copy has {first}")
+    return entries
+
+
+def _modernized(given: Entry, report: Report) -> Entry:
+    entry = rules.with_job_defaults(given)
     if "priority" in entry:
         old = entry.pop("priority")
         entry = {"prioritytier": old, "priorityjobfactor": old} | entry
     if "shared" in entry:
         entry.setdefault("oversubscribe", entry.pop("shared"))
-    for key, _, value in (
-        each.partition("=") for each in keys.options(entry.pop("jobdefaults", ""))
-    ):
-        entry[key.lower()] = value
-    for key in ("qos", "allowqos", "denyqos", "allowaccounts", "denyaccounts"):
-        entry[key] = entry.get(key, "").lower()  # as the database keeps them
+    _spell_out_exclusive(entry, report)
+    entry["preemptmode"] = preemption.without_needed_gang(entry.get("preemptmode", ""))
+    for key in _NEED_ACCOUNTING:
+        entry[key.lower()] = entry.get(key.lower(), "").lower()  # as the database keeps them
     return entry
 
 
+def _spell_out_exclusive(entry: Entry, report: Report) -> None:
+    """Slurm 26.05 has one key, Exclusive, for what every release takes in these two."""
+    by_topology = rules.yes_or_no(entry.pop("exclusivetopo", "")) == "YES"
+    kind = entry.get("exclusive", "topo" if by_topology else "").upper()
+    if kind not in ("NO", "NONE", "NODE", "USER", "TOPO"):
+        return
+    entry.pop("exclusive", None)
+    entry["exclusiveuser"] = "YES" if kind == "USER" else "NO"
+    if kind in ("NODE", "TOPO"):
+        entry["oversubscribe"] = "EXCLUSIVE"
+    elif kind != "USER" and entry.get("oversubscribe", "").upper() == "EXCLUSIVE":
+        del entry["oversubscribe"]
+    if became := {
+        "NODE": "it became OverSubscribe=EXCLUSIVE, which every release takes",
+        "USER": "it became ExclusiveUser=YES, which every release takes",
+        "TOPO": "the copy has no topology, so a job gets whole nodes and not whole segments",
+    }.get(kind):
+        report.change(f"partitions' Exclusive={kind}", became)
+
+
+def _settle(table: dict[str, str], owner: Owner, report: Report, *, accounting: bool) -> None:
+    rules.prefer_memory_per_node(table, owner, report)
+    tier = table.get("PriorityTier", "1")
+    if not tier.isdecimal() or int(tier) > _HIGHEST_TIER:
+        table["PriorityTier"] = str(_HIGHEST_TIER)
+        report.explain(owner, "PriorityTier", f"the copy's highest is {_HIGHEST_TIER}")
+    if not accounting:
+        for key in (*_NEED_ACCOUNTING, "TRESBillingWeights"):
+            rules.withdraw(table, key, "the site has no accounting", owner, report)
+
+
 def _members(entry: Entry, source: Source, nodes: dict[str, Settings], report: Report) -> list[str]:
-    listed = entry.pop("nodes", "")
     sets = {each["nodeset"]: each for each in source.node_sets}
-    members: list[str] = []
-    for name in () if listed.lower() in rules.UNSET else hostlist.expand(listed):
-        if name.upper() == "ALL":
-            members += nodes
-        elif name in sets:
-            wanted = sets[name].get("feature")
-            members += (
-                n for n, own in nodes.items() if wanted in keys.options(own.get("Features", ""))
-            )
-            named = sets[name].get("nodes", "")
-            members += nodes if named.upper() == "ALL" else map(renamed, hostlist.expand(named))
+    members: dict[str, None] = {}
+    for name in dict.fromkeys(_listed(entry.pop("nodes", ""), nodes)):
+        if name in sets:
+            members |= dict.fromkeys(_with_feature(sets[name].get("feature", ""), nodes))
+            members |= dict.fromkeys(map(renamed, _listed(sets[name].get("nodes", ""), nodes)))
         else:
-            members.append(renamed(name))
+            members[renamed(name)] = None
     if unknown := [name for name in members if name not in nodes]:
         why = "the file does not describe them, so their size is a guess and they have no GPUs"
-        report.change(f"nodes of the partition {entry['partitionname']}", why)
+        report.assume(f"nodes of the partition {entry['partitionname']}", why)
         totals = [entry.get(key, "") for key in ("totalcpus", "totalnodes")]
-        cpus = (
-            int(totals[0]) // int(totals[1])
-            if all(t.isdecimal() and int(t) for t in totals)
-            else 40
+        is_counted = all(re.fullmatch(r"[1-9][0-9]{0,9}", total) for total in totals)
+        cpus = max(1, int(totals[0]) // int(totals[1])) if is_counted else 40
+        nodes |= dict.fromkeys(unknown, Settings({"CPUs": cpus, "RealMemory": 192_000}.items()))
+        limits.require_at_most(
+            "The count of nodes", len(nodes), limits.MOST_NODES, "It is Slurm's."
         )
-        nodes |= dict.fromkeys(
-            unknown, Settings({"CPUs": max(1, cpus), "RealMemory": 192_000}.items())
-        )
-    return list(dict.fromkeys(members))
+    return list(members)
 
 
-def settle_preemption(
-    partitions: dict[str, Partition], fields: dict[str, Any], report: Report
-) -> None:
-    """Let the site's jobs preempt each other only as they do there, yet keep Preempt possible."""
-    config: Settings = fields["config"]
-    plugin, mode = config["PreemptType"], fields["preempt_mode"]
-    if mode == "off":
-        fields["preempt_mode"] = "requeue"
-    if plugin == "preempt/partition_prio":
-        report.keep("PreemptType")
-        fields["config"] = config.without("PreemptType")
-        for partition in partitions.values():
-            if (
-                partition.settings.setdefault("PreemptMode", mode.upper())
-                == fields["preempt_mode"].upper()
-            ):
-                del partition.settings["PreemptMode"]
-        return
-    for partition in partitions.values():
-        partition.settings.pop("PreemptMode", None)
-    if plugin == "preempt/qos" and mode != "off" and fields["accounting"]:
-        report.keep("PreemptType")
-        return
-    why = "no job of the site preempts another; only faults.Preempt does, and Slurm then requeues"
-    report.change("PreemptType", why)
-    fields["preempt_mode"] = "requeue"
-    if fields["accounting"]:
-        fields["config"] = config | {"PreemptType": "preempt/qos"}  # and no QOS preempts
-        return
-    fields["config"] = config.without("PreemptType")
-    if any([each.settings.pop("PriorityTier", None) for each in partitions.values()]):  # noqa: C419 (all pop)
-        report.change("partitions' PriorityTier", "it would make them preempt each other")
+def _listed(text: str, nodes: dict[str, Settings]) -> list[str]:
+    """Expand a value of Nodes, which may also have ALL and feature{NAME}."""
+    names = [] if text.lower() in rules.UNSET else list(hostlist.expand(_FEATURE.sub("", text)))
+    if any(name.upper() == "ALL" for name in names):
+        return list(nodes)
+    features = dict.fromkeys(_FEATURE.findall(text))
+    limits.require_at_most("The count of features in one list", len(features), 100)
+    return names + [name for feature in features for name in _with_feature(feature, nodes)]
+
+
+def _with_feature(feature: str, nodes: dict[str, Settings]) -> list[str]:
+    if not feature:
+        return []
+    kinds = {id(own): own for own in nodes.values()}
+    having = {key for key, own in kinds.items() if feature in keys.options(own.get("Features", ""))}
+    return [name for name, own in nodes.items() if id(own) in having]
 
 
 def memberships(partitions: dict[str, Partition], report: Report) -> dict[str, Any]:
@@ -187,11 +208,15 @@ def memberships(partitions: dict[str, Partition], report: Report) -> dict[str, A
     ]
     if groups:
         report.change("partitions' AllowGroups", "the user is in each of those groups; see groups")
+    if named("AllowAccounts", everywhere):
+        report.change("the accounts", "the user has each one that a partition names; see accounts")
     unique = (name for name in dict.fromkeys(accounts) if name != "root")
     return {"accounts": sorted(unique, key=lambda name: name in denied), "groups": groups}
 
 
 def for_site(partitions: dict[str, Partition], node_count: int) -> Tables:
+    """Where none is the default, each says so, or the first would be."""
+
     def table(partition: Partition) -> Settings:
         is_all = len(partition.nodes) == node_count
         nodes = {} if is_all else {"Nodes": hostlist.compress(partition.nodes)}
