@@ -17,6 +17,7 @@ from slurmfault._base.text import for_terminal
 from slurmfault._report.commands import Command, repeats
 from slurmfault._report.page import Case, Page
 from slurmfault._slurm.job import last_lines
+from slurmfault._trials import reproducers
 
 _WIDTH = 100
 _LAST_COMMANDS = 4
@@ -110,7 +111,8 @@ class Report:
                 lines += (f"      {_cut(line, 6)}" for line in command.answer.splitlines()[:2])
             lines.append(f"  The end of its output:{last_lines(trial.run.output, 3)}")
         if trial.fault in self.tests:
-            lines.append(f"  A test that shows it: {self.tests[trial.fault]}")
+            run_it = reproducers.command_for(self.auditor.request, self.tests[trial.fault])
+            lines.append(f"  A test that shows it: {run_it}")
         return "\n".join(lines)
 
 

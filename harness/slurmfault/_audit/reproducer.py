@@ -1,13 +1,12 @@
 """Write a finding as a pytest test, to attach to a bug report."""
 
-import os
 from pathlib import Path
 
 from slurmfault._audit.auditor import PATIENCE, Auditor
 from slurmfault._audit.kinds import KINDS
 from slurmfault._audit.verdicts import Trial
 from slurmfault._base.files import write_new
-from slurmfault._trials.request import Request
+from slurmfault._trials import reproducers
 
 _TEST = '''\
 """{summary}. `slurmfault audit` judged this client {verdict}.
@@ -15,7 +14,7 @@ _TEST = '''\
 This test fails until that is mended. It needs Docker, and `pip install slurmfault`.
 """
 
-from pathlib import Path
+{imports}
 
 from slurmfault import Audit
 
@@ -31,21 +30,14 @@ def test_{name}():
 
 def text_of(auditor: Auditor, trial: Trial, folder: Path) -> str:
     """The test, for a file in `folder`."""
-    request = auditor.request
-    plain = Request(command=request.command, folder=request.folder)
-    arguments = [
-        repr(list(request.command)),
-        f"folder=Path(__file__).parent / {os.path.relpath(request.folder, folder)!r}",
-        *(f"{k}={v!r}" for k, v in vars(request).items() if v and v != getattr(plain, k)),
-        *[f"patience={auditor.patience!r}"] * (auditor.patience != PATIENCE),
-        f"slurm={auditor.slurm!r}",
-    ]
+    more = {"patience": auditor.patience} if auditor.patience != PATIENCE else {}
     return _TEST.format(
         summary=f"Here {KINDS[trial.fault].summary}",
         verdict=trial.verdict,
         name=trial.fault.replace("-", "_"),
         fault=trial.fault,
-        arguments="".join(f"        {argument},\n" for argument in arguments),
+        imports=reproducers.imports(auditor.request),
+        arguments=reproducers.arguments(auditor.request, folder, **more, slurm=auditor.slurm),
     )
 
 

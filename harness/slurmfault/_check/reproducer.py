@@ -1,6 +1,5 @@
 """Write a schedule that breaks a job as a pytest test."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,12 +7,13 @@ from pathlib import Path
 from slurmfault._base.files import write_new
 from slurmfault._check.checker import Checker
 from slurmfault._timeline.schedule import Step
+from slurmfault._trials import reproducers
 from slurmfault._trials.request import Request
 
 _TEST = '''\
 """A schedule of faults that `slurmfault check --explore` found to break this job."""
 
-from pathlib import Path
+{imports}
 
 from slurmfault import Check, faults, when
 
@@ -34,20 +34,10 @@ def test_the_job_outlasts_the_schedule():
 
 def text_of(request: Request, slurm: str, schedule: Sequence[Step], folder: Path) -> str:
     """The test, for a file in `folder`."""
-    plain = Request(command=request.command, folder=request.folder)
-    arguments = [
-        repr(list(request.command)),
-        f"folder=Path(__file__).parent / {os.path.relpath(request.folder, folder)!r}",
-        *(
-            f"{name}={value!r}"
-            for name, value in vars(request).items()
-            if value and value != getattr(plain, name)
-        ),
-        f"slurm={slurm!r}",
-    ]
     return _TEST.format(
         steps="".join(f"    (faults.{fault!r}, {trigger!r}),\n" for fault, trigger in schedule),
-        arguments="".join(f"        {argument},\n" for argument in arguments),
+        imports=reproducers.imports(request),
+        arguments=reproducers.arguments(request, folder, slurm=slurm),
     )
 
 

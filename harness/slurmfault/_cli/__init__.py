@@ -8,7 +8,9 @@ from importlib import import_module
 
 from slurmfault._base import settings
 from slurmfault._base.errors import SlurmfaultError, UsageError, exit_status
+from slurmfault._base.secret_values import SecretValues
 from slurmfault._cli import _streams
+from slurmfault._cli._common import assignments
 
 _log = logging.getLogger("slurmfault")
 
@@ -60,8 +62,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand and return its exit status."""
     words = [*(sys.argv[1:] if argv is None else argv)]  # `list` here may be the submodule
-    with _streams.forgiving() as output:
-        status = _status_of(words)
+    with _streams.forgiving() as (output, errors):
+        status = _status_of(words, errors)
         output.flush()
         if output.error:
             print(f"slurmfault: Cannot write the output: {output.error.strerror}.", file=sys.stderr)
@@ -69,11 +71,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _status_of(words: Sequence[str]) -> int:
+def _status_of(words: Sequence[str], errors: _streams.Stream) -> int:
     try:
         arguments = _parser(words[0] if words else None).parse_args(words)
         arguments.words = words
         settings.site_file = getattr(arguments, "site", None)
+        if variables := getattr(arguments, "env", None):
+            errors.shown = SecretValues(assignments("--env", variables)).hidden
         if arguments.verbose:
             logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
             _log.setLevel(logging.DEBUG)

@@ -24,9 +24,9 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 
 
 def assignments(flag: str, given: list[str], form: str = "NAME=VALUE") -> dict[str, str]:
-    for each in given:
-        if "=" not in each:
-            raise UsageError(f"{flag} takes {form}, not {each!r}.")
+    for number, each in enumerate(given, 1):
+        if "=" not in each:  # it is not quoted, since it may be a secret without its name
+            raise UsageError(f"{flag} takes {form}, but {flag} number {number} has no =.")
     return dict(each.split("=", 1) for each in given)
 
 

@@ -19,13 +19,15 @@ class Stream:
         self.error: OSError | None = None
         """Why output was lost, unless its reader had left."""
         self.is_lost = False
+        self.shown: Callable[[str], str] = str
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
 
     def write(self, text: str) -> int:
         encoding = self._real.encoding or "ascii"
-        self._try(lambda: self._real.write(text.encode(encoding, "replace").decode(encoding)))
+        shown = self.shown(text).encode(encoding, "replace").decode(encoding)
+        self._try(lambda: self._real.write(shown))
         return len(text)
 
     def write_bytes(self, data: bytes) -> None:
@@ -48,8 +50,8 @@ class Stream:
 
 
 @contextmanager
-def forgiving() -> Iterator[Stream]:
-    """Replace standard output and standard error, and give the first."""
+def forgiving() -> Iterator[tuple[Stream, Stream]]:
+    """Replace standard output and standard error, and give the two."""
     with ExitStack() as stack:
         # Python has None for a stream that was closed at its start.
         output, errors = (
@@ -59,4 +61,4 @@ def forgiving() -> Iterator[Stream]:
         stack.enter_context(redirect_stdout(cast(TextIO, output)))
         stack.enter_context(redirect_stderr(cast(TextIO, errors)))
         stack.callback(output.flush)
-        yield output
+        yield output, errors

@@ -13,7 +13,8 @@ from slurmfault._base import progress
 from slurmfault._base.errors import UsageError
 from slurmfault._base.futures import as_done
 from slurmfault._base.validate import require_count, require_one_of
-from slurmfault._cli._common import add_cluster_options, add_json_option, assignments, print_json
+from slurmfault._cli._common import add_cluster_options, add_json_option, assignments
+from slurmfault._cli._reports import hand_over
 from slurmfault._report import page
 from slurmfault._trials.request import Request
 
@@ -78,12 +79,7 @@ def run(args: argparse.Namespace) -> int:
         report.tests = {
             t.fault: reproducer.write(auditor, t, args.tests) for t in report.findings()
         }
-    if args.json:
-        print_json(**report.as_json())
-    else:
-        print(report.as_text())
-    if args.html:
-        page.write(report.as_page(), args.html)
+    hand_over(report, args, auditor.request.env)
     return int(bool(report.findings()))
 
 

@@ -183,5 +183,9 @@ class _Brief:
 
     def __str__(self) -> str:
         hidden = ("env", "files", "archive", "data")
-        shown = (f"{k}={v!r:.200}" for k, v in vars(self.request).items() if k not in hidden)
+        shown = (
+            f"{name}={_Brief(value) if isinstance(value, wire.Message) else repr(value)[:200]}"
+            for name, value in vars(self.request).items()
+            if name not in hidden
+        )
         return f"{type(self.request).__name__}({', '.join(shown)})"
