@@ -10,7 +10,7 @@ from slurmfault._trials.run import Run
 SUBMITTING = ("sbatch", "srun", "salloc")
 #: The commands that ask about jobs, by the daemon that answers them.
 POLLS = {"slurmctld": ("squeue", "scontrol", "sstat"), "slurmdbd": ("sacct",)}
-ACCOUNTING = ("sacct", "sacctmgr", "sreport", "sshare")
+ACCOUNTING = ("sacct", "sacctmgr", "sreport")
 
 _SUBMIT_NOTHING = {"--test-only", "--version", "-V", "--help", "-h", "--usage"}
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from slurmfault._base.errors import UsageError
 
 _MOST_CHOICES_LISTED = 24
+_MOST_SECONDS = 10**9
 
 
 def require_one_of(name: str, value: object, choices: Iterable[str]) -> None:
@@ -32,6 +33,8 @@ def require_count(name: str, value: object, *, least: int = 1) -> None:
 def require_seconds(name: str, value: object) -> None:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
         raise UsageError(f"{name} must be a number of seconds above 0, not {value!r}.")
+    if value > _MOST_SECONDS:
+        raise UsageError(f"{name} may be {_MOST_SECONDS:,} seconds at most. Give a smaller number.")
 
 
 def require_text(name: str, value: object) -> None:

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -34,7 +35,7 @@ SITE_SPECIFIC = {
     *("cores-per-socket", "deadline", "exclude", "extra-node-info", "gpu-freq", "gpus-per-socket"),
     *("gres-flags", "licenses", "network", "nodefile", "nodelist", "ntasks-per-socket", "prefer"),
     *("reboot", "reservation", "sockets-per-node", "switches", "thread-spec", "threads-per-core"),
-    *("tmp", "wckey", "container", "container-id", "segment"),
+    *("tmp", "wckey", "container", "container-id", "container-type", "segment"),
 }
 _KNOWN = {
     *_SHORT.values(),
@@ -68,6 +69,10 @@ _PBS |= {"J": "array", "t": "array", "d": "chdir", "w": "chdir"}
 _PBS_RESOURCES = {"nodes": "nodes", "select": "nodes", "walltime": "time", "mem": "mem"}
 _PBS_RESOURCES |= dict.fromkeys(("ppn", "ncpus", "mpiprocs"), "ntasks-per-node")
 _PBS_RESOURCES |= {"naccelerators": "gpus-per-node", "proc": "constraint"}
+_BSUB = {"c": "chdir", "e": "error", "J": "job-name", "o": "output", "q": "partition"}
+_BSUB |= {"M": "mem-per-cpu", "n": "ntasks", "W": "time"}
+#: sbatch takes the second too, with a complaint.
+PREFIXES = ("#SBATCH", "#SLURM")
 # A # starts a comment even inside a word.
 _WORD = re.compile(r"""\s*((?:\\.|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\s#"'\\])+)""")
 
@@ -81,9 +86,9 @@ class Option(NamedTuple):
 
 def parse(words: Sequence[str], *, has_script: bool = True) -> tuple[list[Option], list[str]]:
     """Split sbatch's arguments into its options, and the script with its own arguments."""
-    options, rest = [], list(words)
+    options, rest = [], deque(words)
     while rest and rest[0].startswith("-") and rest[0] not in ("-", "--"):
-        used = [rest.pop(0)]
+        used = [rest.popleft()]
         if used[0].startswith("--"):
             name, equals, value = used[0][2:].partition("=")
             longer = [known for known in _KNOWN if known.startswith(name)]
@@ -94,14 +99,14 @@ def parse(words: Sequence[str], *, has_script: bool = True) -> tuple[list[Option
         else:
             name, value = _SHORT.get(used[0][1], used[0][1]), used[0][2:]
             if value and name in _WITHOUT_VALUE and name != "no-kill":  # joined, as in -vN2
-                rest.insert(0, f"-{value}")
+                rest.appendleft(f"-{value}")
                 used, value = [used[0][:2]], ""
             takes_next = not value and name in _KNOWN and name not in _WITHOUT_VALUE
         if takes_next and rest:
-            value = rest.pop(0)
+            value = rest.popleft()
             used.append(value)
         options.append(Option(name, value, used))
-    return options, rest
+    return options, list(rest)
 
 
 def is_of_a_plugin(option: Option) -> bool:
@@ -116,27 +121,46 @@ def is_of_a_plugin(option: Option) -> bool:
 
 
 def directive(line: str) -> list[Option]:
-    """The options on one line of a script. None, unless it starts with #SBATCH."""
-    if not line.startswith("#SBATCH"):
-        return []
-    return parse(_words(line[len("#SBATCH") :]), has_script=False)[0]
+    """The options on one line of a script. None, unless it starts with one of `PREFIXES`."""
+    for prefix in PREFIXES:
+        if line.startswith(prefix):
+            return parse(_words(line[len(prefix) :]), has_script=False)[0]
+    return []
+
+
+def comment_of(line: str) -> str:
+    """What follows the options on a line that has some."""
+    end = 1
+    while found := _WORD.match(line, end):
+        end = found.end()
+    return line[end:]
+
+
+def header_length(lines: Sequence[str]) -> int:
+    """The number of lines before the first command, at which sbatch stops reading directives."""
+    is_command = (bool(line.strip()) and not line.lstrip().startswith("#") for line in lines)
+    return next((index for index, stops in enumerate(is_command) if stops), len(lines))
 
 
 def options_of(script: str) -> list[Option]:
-    """What sbatch takes from a script: #SBATCH lines up to the first command, then #PBS lines."""
-    options, lines = [], script.split("\n")
-    for line in lines:
-        if line.strip() and not line.lstrip().startswith("#"):
-            break
-        options += directive(line)
+    """What sbatch takes from a script: its own directives, then those of LSF or else of PBS."""
+    lines = script.split("\n")
+    options = [option for line in lines[: header_length(lines)] for option in directive(line)]
     if any(option.name == "ignore-pbs" for option in options):
         return options
-    commands = 0
+    if lsf := _foreign("#BSUB", lines):
+        return options + [option for words in lsf for option in _of_lsf(words)]
+    return options + [option for words in _foreign("#PBS", lines) for option in _of_pbs(words)]
+
+
+def _foreign(prefix: str, lines: Sequence[str]) -> list[list[str]]:
+    """The words of another scheduler's directives, which may follow up to 100 commands."""
+    found, commands = [], 0
     for line in lines:
         commands += bool(line) and not line.startswith("#")
-        if line.startswith("#PBS") and commands <= 100:
-            options += _of_pbs(_words(line[len("#PBS") :]))
-    return options
+        if line.startswith(prefix) and commands <= 100:
+            found.append(_words(line[len(prefix) :]))
+    return found
 
 
 def variables(env: Mapping[str, str]) -> dict[str, Option]:
@@ -152,6 +176,21 @@ def variables(env: Mapping[str, str]) -> dict[str, Option]:
 
 def _option(name: str, value: str) -> Option:
     return Option(name, value, [f"--{name}={value}"])
+
+
+def _of_lsf(words: list[str]) -> list[Option]:
+    options = []
+    for index, word in enumerate(words):
+        value = word[2:] * (word != "-cwd") or "".join(words[index + 1 : index + 2])
+        if word == "-x":
+            options.append(Option("exclusive", "", ["--exclusive"]))
+        elif word.startswith("-") and (name := _BSUB.get(word[1:2])):
+            if name == "ntasks":  # as in MIN,MAX
+                value = value.rpartition(",")[2]
+            elif name == "mem-per-cpu" and value.isdecimal():
+                value += "K"
+            options.append(_option(name, value))
+    return options
 
 
 def _of_pbs(words: list[str]) -> list[Option]:

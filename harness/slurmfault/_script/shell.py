@@ -4,14 +4,21 @@ import re
 from bisect import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from slurmfault._base.errors import UsageError
+
 _BASH = Language(tree_sitter_bash.language())
 _DEEPEST_EMBEDDING = 4
 _DEEPEST_WORD = 50
+_MOST_COMMANDS = 5_000
+_MOST_WORDS = 50_000
 
+_NOT_SHELL = re.compile(r"\.(py|r|jl|pl|ya?ml|toml|json)$", re.I)
+_SUBSTITUTIONS = ("command_substitution", "process_substitution", "expansion")
 _COMMANDS = ("command", "declaration_command", "unset_command")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _WORDS = (
@@ -31,6 +38,24 @@ _MASKED = re.compile(
 )
 
 
+class TooLarge(UsageError):
+    """A script that would take too long to read."""
+
+    def __init__(self, excess: str) -> None:
+        super().__init__(
+            f"it has {excess}, which is the limit. "
+            "Move the bulk of it to a file of its own, and have the script run that"
+        )
+        self.excess = excess
+
+
+class Span(NamedTuple):
+    """Offsets in the script's text."""
+
+    start: int
+    end: int
+
+
 @dataclass(frozen=True)
 class Word:
     """`text` has no quotes, and its variables are not expanded. Lines count from 1."""
@@ -39,6 +64,7 @@ class Word:
     line: int
     unquoted: str
     """The part that stands outside quotes and substitutions."""
+    span: Span
 
 
 @dataclass(frozen=True)
@@ -48,6 +74,12 @@ class Command:
     words: Sequence[Word]
     last_line: int
     rest_of_line: str
+    is_top_level: bool
+    """Whether it is a statement of the script itself, and not part of another."""
+
+    @property
+    def span(self) -> Span:
+        return Span(self.words[0].span.start, self.words[-1].span.end)
 
     @property
     def argv(self) -> list[str]:
@@ -72,12 +104,19 @@ class Script:
     """Every word, also those of tests, loops and redirections, and every here-document."""
     embedded: list[str] = field(default_factory=list)
     """The code that it hands to another shell, as with `sbatch <<EOF` or `bash -c`."""
+    functions: dict[str, Span] = field(default_factory=dict)
     first_code_line: int | None = None
-    has_syntax_errors: bool = False
+
+
+def may_be_shell(name: str) -> bool:
+    return not _NOT_SHELL.search(name)
 
 
 def parse(text: str) -> Script:
-    """Read what can be read. A syntax error hides only the statements that it breaks."""
+    """Read what can be read. A syntax error hides only the statements that it breaks.
+
+    Raises `TooLarge`.
+    """
     return _Reader(text).read()
 
 
@@ -109,15 +148,24 @@ class _Reader:
     def read(self) -> Script:
         script = self._script
         root = Parser(_BASH).parse(_MASKED.sub("_", self._text).encode()).root_node
-        script.has_syntax_errors = root.has_error
         code = (node for node in root.children if node.type != "comment")
         script.first_code_line = next((self._line(node.start_byte) for node in code), None)
         # A stack, since a long chain of && nests deeper than Python may recurse.
-        stack = [(root, root)]
+        stack = [(root, root, 0)]
         while stack:
-            node, parent = stack.pop()
+            node, parent, depth = stack.pop()
+            if depth > _DEEPEST_WORD:
+                raise TooLarge(f"substitutions more than {_DEEPEST_WORD} levels deep")
+            if len(script.commands) + len(script.assignments) > _MOST_COMMANDS:
+                raise TooLarge(f"more than {_MOST_COMMANDS:,} commands")
+            if (
+                len(script.texts) + (node.child_count if node.type in _COMMANDS else 0)
+                > _MOST_WORDS
+            ):
+                raise TooLarge(f"more than {_MOST_WORDS:,} words")
             self._visit(node, parent)
-            stack += [(child, node) for child in reversed(node.named_children)]
+            depth += node.type in _SUBSTITUTIONS
+            stack += [(child, node, depth) for child in reversed(node.named_children)]
         return script
 
     def _visit(self, node: Node, parent: Node) -> None:
@@ -133,6 +181,8 @@ class _Reader:
             name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
             if name and (value is None or value.type != "array"):
                 script.assignments.append((self._source(name), self._value(value) if value else ""))
+        elif node.type == "function_definition" and (name := node.child_by_field_name("name")):
+            script.functions[self._source(name)] = Span(*node.byte_range)
         elif node.type == "heredoc_body":
             script.texts.append(body := self._source(node))
             if re.search(r"(?m)\A\s*#!.*sh\b|^\s*#SBATCH", body):
@@ -160,7 +210,7 @@ class _Reader:
             return
         rest = _REST_OF_LINE.match(self._text, statement.end_byte, statement.end_byte + 1000)
         assert rest
-        command = Command(words, self._line(rest.end()), rest[1])
+        command = Command(words, self._line(rest.end()), rest[1], parent.type == "program")
         self._script.commands.append(command)
         self._add_embedded(command.argv, redirects)
 
@@ -182,7 +232,9 @@ class _Reader:
         inner = node.children[0] if node.type == "command_name" and node.children else node
         pieces = inner.children if inner.type == "concatenation" else [inner]
         unquoted = "".join(self._source(piece) for piece in pieces if piece.type == "word")
-        return Word(self._value(inner), self._line(node.start_byte), unquoted)
+        return Word(
+            self._value(inner), self._line(node.start_byte), unquoted, Span(*node.byte_range)
+        )
 
     def _value(self, node: Node, depth: int = _DEEPEST_WORD) -> str:
         source = self._source(node)

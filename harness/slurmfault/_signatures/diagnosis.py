@@ -1,14 +1,18 @@
 """`slurmfault.diagnose`: from files, directories and a script to their findings."""
 
+import errno
+import io
 import os
 import re
+import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from typing import IO
 
 from slurmfault._base.errors import UsageError
-from slurmfault._base.files import read_whole
+from slurmfault._base.files import open_stream, read_whole
 from slurmfault._script.sbatch import LARGEST_SCRIPT
 from slurmfault._signatures import findings_in_script
 from slurmfault._signatures.catalog import ANY, Catalog, with_site_entries
@@ -77,7 +81,8 @@ def diagnose(
 
     for file in dict.fromkeys(file for path in paths for file in _logs_at(path, unreadable)):
         try:
-            with nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as stream:
+            with nullcontext(sys.stdin.buffer) if file == "-" else open_stream(file) as stream:
+                _refuse_a_device(stream)
                 source = Source(stream)
                 found = read(source.blocks(), file)
         except OSError as error:
@@ -96,6 +101,15 @@ def diagnose(
     return Diagnosis(
         findings=tuple(findings), files=tuple(files), unreadable=unreadable, last_errors=last_errors
     )
+
+
+def _refuse_a_device(stream: IO[bytes]) -> None:
+    """One such as /dev/zero never ends."""
+    with suppress(io.UnsupportedOperation):  # a stream in memory
+        status = os.fstat(stream.fileno())
+        is_device = stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode)
+        if is_device and not stream.isatty() and status.st_rdev != os.stat(os.devnull).st_rdev:
+            raise OSError(errno.EINVAL, "it is a device; name a log, or a folder of logs")
 
 
 def _own_error(reading: Reading, found: Iterable[Finding], catalog: Catalog) -> LastError | None:
@@ -162,4 +176,8 @@ def _check_script(path: str, unreadable: dict[str, str]) -> tuple[Finding, ...]:
     if len(content) > LARGEST_SCRIPT:
         unreadable[path] = "it is too large to be a batch script"
         return ()
-    return findings_in_script(content, path)
+    try:
+        return findings_in_script(content, path)
+    except UsageError as error:
+        unreadable[path] = str(error)
+        return ()

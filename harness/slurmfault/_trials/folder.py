@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from slurmfault._base.errors import UsageError
-from slurmfault._script import sbatch
+from slurmfault._script import sbatch, shell
 from slurmfault._timeline.watches import exclusion, glob_pattern
 from slurmfault._trials.request import Request
 from slurmfault._trials.sbatch_wrapper import portable, portable_line
@@ -112,13 +112,27 @@ class Folder:
         unread = [(" ".join(command), True)]
         while unread:
             text, is_command = unread.pop()
-            for word in dict.fromkeys(re.findall(r"[\w.+-]+", re.sub(r"(?m)^\s*#.*", "", text))):
+            for word in dict.fromkeys(re.findall(r"[\w.+-]+", re.sub(r"(?m)^[ \t]*#.*", "", text))):
                 for name in by_word.pop(word, ()):
-                    content = _text_of(self._entries[name])
-                    if content and (is_command or _SOURCE.search(name) or content[:2] == "#!"):
+                    largest = sbatch.LARGEST_SCRIPT if is_command else _LARGEST_SOURCE
+                    content = _text_of(self._entries[name], largest)
+                    is_code = bool(_SOURCE.search(name)) or content[:2] == "#!"
+                    is_needed = is_command and is_code
+                    if content and (is_command or is_code) and self._fits(name, content, is_needed):
                         sources[name] = content
                         unread.append((content, False))
         return sources
+
+    def _fits(self, name: str, text: str, is_needed: bool) -> bool:
+        try:
+            if shell.may_be_shell(name):
+                list(shell.parse_with_embedded(text))
+        except shell.TooLarge as error:
+            if is_needed:
+                raise UsageError(f"Cannot read {name}: {error}.") from None
+            self.adaptations.append(f"did not look for what {name} needs: it has {error.excess}")
+            return False
+        return True
 
     def _leave_out_results(self, results: Sequence[str]) -> None:
         """An earlier run's result would pass for the one that a trial failed to write."""
@@ -181,9 +195,9 @@ def ignoring(option: sbatch.Option) -> str:
     return f"ignored {' '.join(option.words)}" + (f", except for {kept[0]}" if kept else "")
 
 
-def _text_of(path: Path) -> str:
+def _text_of(path: Path, largest: int) -> str:
     try:
-        content = path.read_bytes() if path.stat().st_size <= _LARGEST_SOURCE else b""
+        content = path.read_bytes() if path.stat().st_size <= largest else b""
     except OSError as error:
         raise _unreadable(error) from None
     return "" if b"\0" in content else os.fsdecode(content)

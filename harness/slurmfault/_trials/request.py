@@ -14,6 +14,8 @@ from slurmfault._script.sbatch import LARGEST_SCRIPT
 
 StrPath = str | os.PathLike[str]
 
+_MOST_PATHS_TRIED = 1000
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
@@ -46,7 +48,7 @@ class Request:
         for text in (*self.command[:1], *self.results, *self.exclude):
             require_text("A command, result or pattern", text)
         require_seconds("timeout", self.timeout)
-        if not self.folder.is_dir():
+        if not os.path.isdir(self.folder):
             raise UsageError(f"{self.folder} is not a folder.")
         if self.verify is not None:
             require_text("verify", self.verify)
@@ -60,8 +62,8 @@ class Request:
         for path, part in self.paths.items():
             if not path.startswith(("/", "~/")) or not path.strip("/~."):
                 raise UsageError(f"Cannot map {path!r}. Give an absolute path, as /scratch/me.")
-            inside = (self.folder / part).resolve()
-            if not (inside.exists() and inside.is_relative_to(self.folder.resolve())):
+            inside = Path(os.path.realpath(self.folder / part))
+            if not (os.path.exists(inside) and inside.is_relative_to(self.folder.resolve())):
                 raise UsageError(f"Cannot map {path} to {part!r}, which is not in {self.folder}.")
         for path in self.data:
             if not path.strip("/~.") or ".." in path.split("/"):
@@ -94,7 +96,7 @@ def _require_pattern(name: str, pattern: str) -> None:
     require_text(name, pattern)
     try:
         re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
         raise UsageError(f"{name} {pattern!r} is no regular expression: {error}.") from None
 
 
@@ -125,7 +127,9 @@ def _submission_of_script(script: StrPath, folder: StrPath | None) -> tuple[list
 def _submitted_from(script: Path, text: str) -> Path:
     """The script's folder, unless it names the current one, or files found only from there."""
     here = Path.cwd()
-    paths = re.findall(r"(?<![\w/.-])[\w./-]*\w\.\w+", re.sub(r"(?m)^\s*#.*", "", text))
+    code = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    found = re.findall(r"(?<![\w/.-])[\w./-]{0,1000}\w\.\w+", code)
+    paths = [*dict.fromkeys(found)][:_MOST_PATHS_TRIED]
     # Of /home/me/project/src/train.py, this machine may have src/train.py.
     names = [path.split("/", depth)[-1] for path in paths if ".." not in path for depth in range(9)]
     names = [name for name in names if not name.startswith("/")]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from slurmfault._base.errors import UsageError
 from slurmfault._site.keys import Tables
 from slurmfault._site.site import Site
 from slurmfault._trials.sbatch_wrapper import count_of, fewer_nodes, is_placeholder, node_count
@@ -14,6 +15,8 @@ Submission = Mapping[str, str]
 """sbatch's options, by their long names."""
 
 _NAME = re.compile(r"\w[\w.+@:-]*", re.ASCII)
+_SIZES = re.compile(r"nodes|ntasks|cpus|mincpus|mem(?!-bind)|gpus|gres$|array")
+_MOST_DIGITS = 12
 _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1 << 10, "T": 1 << 20}
 _DEFAULT_MB_PER_CPU = 1000
 _STOCK_ARRAY_SIZE = 10_001
@@ -38,6 +41,16 @@ _AMOUNTS = {
     "memory_mb": "{} MB on each node, as Slurm counts",
     "gpus": "{} GPUs of each type on each node",
 }
+
+
+def require_sane(submissions: Iterable[Submission]) -> None:
+    for asked in submissions:
+        for name, text in asked.items():
+            if _SIZES.match(name) and re.search(rf"\d{{{_MOST_DIGITS + 1}}}", text):
+                raise UsageError(
+                    f"The job's --{name} has a number of more than {_MOST_DIGITS} digits, which "
+                    "no site could give it. Correct that option."
+                )
 
 
 def fitted(site: Site, submissions: Iterable[Submission]) -> Site:

@@ -31,7 +31,6 @@ SITE_VARIABLES = {
 STEP_TOO_LARGE = "More processors requested than permitted"
 
 _LONGEST_VALUE = 4096
-_NOT_SHELL = re.compile(r"\.(py|r|jl|pl|ya?ml|toml|json)$", re.I)
 _COMMENT = re.compile(r"(?m)(^|\s)#(?!SBATCH).*")
 _ABSOLUTE = re.compile(r"(?m)(?:^|(?<=[\s\"'=>(,])|(?<=:-)|(?<=:)(?!//))/[A-Za-z][\w.+@/$%{*-]*")
 _SHEBANG = re.compile(r"(?m)^#! *(?:\S*/env +(?:-\S+ +)*|\S*/)(\w*sh)\b")
@@ -107,7 +106,7 @@ class ScriptScan:
         scripts: list[shell.Script] = []
         programs = []
         for name, text in sources.items():
-            if _NOT_SHELL.search(name):
+            if not shell.may_be_shell(name):
                 programs.append(_COMMENT.sub("", text))
             else:
                 self.shells.update(shells := _SHEBANG.findall(text))
@@ -116,7 +115,9 @@ class ScriptScan:
                 scripts += shell.parse_with_embedded(text)
         assignments = [assignment for script in scripts for assignment in script.assignments]
         texts = [text for script in scripts for text in script.texts]
-        directives = [c.text for s in scripts for c in s.comments if c.text.startswith("#SBATCH")]
+        directives = [
+            c.text for s in scripts for c in s.comments if c.text.startswith(sbatch.PREFIXES)
+        ]
         everything = "\n".join([*texts, _COMMENT.sub("", "\n".join(directives)), *programs])
         scratch = re.findall(r"\b[A-Z_]{0,30}SCRATCH\w{0,30}\b", everything)
         self.variables = {
@@ -222,7 +223,7 @@ def absolute(path: str) -> str:
 def submissions_in(sources: Mapping[str, str]) -> list[dict[str, str]]:
     """The options of each script that has some, and of those in its here-documents."""
     texts = list(sources.values())
-    shells = (text for name, text in sources.items() if not _NOT_SHELL.search(name))
+    shells = (text for name, text in sources.items() if shell.may_be_shell(name))
     texts += [body for text in shells for body in shell.parse(text).embedded]
     found = ({option.name: option.value for option in sbatch.options_of(text)} for text in texts)
     return list(filter(None, found))

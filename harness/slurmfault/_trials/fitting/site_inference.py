@@ -84,6 +84,7 @@ class SiteInference:
         return scan
 
     def fit(self) -> FittedSite:
+        resources.require_sane([*self._submissions, *self.scan.steps])
         site = resources.fitted(self._base, self._submissions)
         too_large = (resources.is_too_large(step, self._submissions) for step in self.scan.steps)
         if self.scan.needs_whole_nodes or (self._submissions and any(too_large)):
