@@ -195,7 +195,7 @@ def _by_files(after: _AfterFault) -> Work:
     prints_the_rest = bool(lines) and set(lines) <= set(clean) - {clean[0]}
     series, loaded = _series(after), _loaded(after)
     skipped = (_written(after.clean) & _written(after.earlier)) - _written(after.later)
-    lasting = {save.family for save in _lasting(after)}
+    lasting = {save.family for save in _lasting(after)} | ({series.name} if series else set())
     on_signal = _written([event for event in after.earlier if event.seconds > after.seconds])
     state = [path for path in loaded if family(path) in lasting or path in on_signal]
     state += sorted(path for path in skipped if family(path) in lasting)
@@ -213,8 +213,6 @@ def _by_files(after: _AfterFault) -> Work:
         again = f"put {_name(redone)} aside, and wrote as much to a new one as a whole run does"
         return after.undecided(f"After the fault it {again}. It may have begun again.")
     if series and series.is_shorter and not prints_all:
-        if opened := [path for path in loaded if family(path) == series.name and not state]:
-            return Work(True, f"It read {_name(opened[0])}, which it had saved. {series}")
         if state or (series.is_in_place and _keeps_parts(after, series.name)):
             return Work(True, f"{seen} {series}" if state else str(series))
         return after.undecided(f"{series} But it was not seen to read what it had saved.")
