@@ -22,13 +22,21 @@ from slurmfault._protocol.requests import (
     AwaitSignal,
     Freeze,
     PauseJob,
+    ResumeBatchShell,
     ResumeJob,
     Signalled,
     Thaw,
 )
 
 # These arrive in the ordinary course of things, or before the signal that matters.
-_ROUTINE = (signal.SIGCHLD, signal.SIGCONT, signal.SIGTSTP, signal.SIGALRM, signal.SIGURG)
+_ROUTINE = (
+    signal.SIGCHLD,
+    signal.SIGCONT,
+    signal.SIGTSTP,
+    signal.SIGALRM,
+    signal.SIGURG,
+    signal.SIGWINCH,
+)
 _SIGNIFICANT = ~sum(1 << (number - 1) for number in _ROUTINE)
 # Each process gets a tracer of its own, as one inside execve makes its tracer wait. Those of a
 # fork bomb must share, or the tracers would use up the host's threads.
@@ -36,13 +44,14 @@ _MOST_TRACERS = 512
 
 
 class _Tracer:
-    """A thread that stops some processes, and holds them until `over` is set."""
+    """A thread that stops some processes, and holds them until it is released."""
 
-    def __init__(self, pids: list[int], over: threading.Event) -> None:
-        self._pids = pids
+    def __init__(self, pids: list[int]) -> None:
+        self.pids = pids
+        self.released = threading.Event()
         self._tried: set[int] = set()
         self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._trace, args=(over,), daemon=True)
+        self._thread = threading.Thread(target=self._trace, daemon=True)
         self._thread.start()
 
     def await_stop(self) -> None:
@@ -53,17 +62,17 @@ class _Tracer:
         if self._stopped.is_set():
             self._thread.join(waiting.PATIENCE)
         else:
-            for thread in self._tried.difference(self._pids):
+            for thread in self._tried.difference(self.pids):
                 ptrace.reap(thread)
 
-    def _trace(self, over: threading.Event) -> None:
+    def _trace(self) -> None:
         # Until a pass finds no thread that was started during the last one.
-        while new := {t for pid in self._pids for t in processes.threads(pid)} - self._tried:
+        while new := {t for pid in self.pids for t in processes.threads(pid)} - self._tried:
             self._tried = self._tried | new
             for thread in [thread for thread in new if not ptrace.stop(thread)]:
                 _stop_debugged(thread)
         self._stopped.set()
-        over.wait()
+        self.released.wait()
 
 
 def _stop_debugged(thread: int) -> None:
@@ -84,7 +93,7 @@ class _Pause:
         while new := sorted(set(find()) - self.pids):
             self.pids.update(new)
             shares = (new[first::_MOST_TRACERS] for first in range(min(len(new), _MOST_TRACERS)))
-            started = [_Tracer(share, self.over) for share in shares]
+            started = [_Tracer(share) for share in shares]
             self.tracers += started
             for tracer in started:
                 tracer.await_stop()
@@ -95,6 +104,8 @@ class _Pause:
 
     def end(self) -> None:
         self.over.set()
+        for tracer in self.tracers:
+            tracer.released.set()
         for tracer in self.tracers:
             tracer.await_end()
 
@@ -127,6 +138,16 @@ def resume_job(request: ResumeJob) -> None:
             _frozen.append(pause)
         else:
             pause.end()
+
+
+@ResumeBatchShell.handler
+def resume_batch_shell(request: ResumeBatchShell) -> None:
+    with _lock:
+        pause = _paused.get(request.job, _Pause())
+        for tracer in pause.tracers:
+            if all(map(processes.is_batch_shell, tracer.pids)):
+                pause.pids.difference_update(tracer.pids)
+                tracer.released.set()
 
 
 def _pending(pid: int, among: int = _SIGNIFICANT) -> int:

@@ -89,6 +89,11 @@ def _step_served_by(pid: int) -> re.Match[str] | None:
     return _STEP_DAEMON.match(read(pid, "cmdline")) if is_slurmstepd(pid) else None
 
 
+def is_batch_shell(pid: int) -> bool:
+    step = _step_served_by(parent_of(pid))
+    return bool(step and step[2] == "batch")
+
+
 def _mount_namespace(pid: int) -> str | None:
     try:
         return os.readlink(f"/proc/{live_thread(pid)}/ns/mnt")

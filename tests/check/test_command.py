@@ -47,6 +47,7 @@ def check(capsys, tmp_path, monkeypatch):
         (["lock.sbatch", "--apt", "a b"], "apt"),
         (["lock.sbatch", "--timeout", "0"], "above 0"),
         (["lock.sbatch", "--fix", "lock.sbatch"], "exists, and is no patch"),
+        (["lock.sbatch", "--fix", "new", "--html", "./new"], "a file of its own"),
         (["lock.sbatch", "--tolerance", "5"], "fraction below 1"),
         (["lock.sbatch", "--jobs", "0"], "1 or more"),
         (["lock.sbatch", "--html", "."], "Cannot write the page"),
@@ -199,13 +200,19 @@ def test_a_job_gets_the_programs_and_data_that_its_site_supplies(check, tmp_path
             "python/would_requeue.sbatch",
             "answer.txt",
             {"time-limit": ("failed", "survived")},
-            ["ask for a warning of the time limit"],
+            ["pass the warning on, and requeue at the time limit"],
+        ),
+        (
+            "shell/late_trap.sbatch",
+            "answer.txt",
+            {"time-limit": ("failed", "survived")},
+            ["pass the warning on, and requeue at the time limit"],
         ),
         (
             "shell/result_in_log.sbatch",
             "steps.txt",
             {"preempt": ("failed", "survived")},
-            ["allow requeueing", "append to the log"],
+            ["allow requeueing"],
         ),
         (
             "shell/careless.sbatch",
@@ -220,11 +227,12 @@ def test_a_fix_is_tried_and_written_as_a_patch(check, tmp_path, script, result, 
     options = (f"--result={result}", f"--faults={','.join(verdicts)}", r"--progress=step (\d+)")
     folder, name = script.split("/")
 
-    status, printed, _ = check(folder, name, *options, "--fix=fix.patch", "--jobs=1", "--json")
+    status, printed, _ = check(folder, name, *options, "--fix=fix.patch", "--jobs=2", "--json")
 
     fix = json.loads(printed)["fix"]
     assert (status, fix["edits"]) == (1, edits), printed
     assert {fault: (fix["before"][fault], fix["after"][fault]) for fault in verdicts} == verdicts
+    assert [harm["outcome"] for harm in fix["harms"]] == ["harmless"] * 5
     assert (tmp_path / name).read_text() == (JOBS / script).read_text()
     subprocess.run(["git", "apply", "fix.patch"], check=True)
     assert (tmp_path / name).read_text() != (JOBS / script).read_text()

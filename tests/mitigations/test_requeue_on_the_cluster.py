@@ -181,3 +181,51 @@ def test_sigterm_in_the_grace_time_of_preemption_requeues(fault_cluster):
     assert states(job.wait())[0] == "REQUEUED"
     assert "task 0 saved" in job.attempts[0].output
     assert "task 1 saved" in job.attempts[0].output
+
+
+# With a program that saves when it is warned, and then takes until the file `go` exists.
+SHELL_FORM = """. /opt/slurmfault/lib/slurmfault/mitigations/requeue.sh
+requeue_on_signal --signal=%s --pass-on=USR2 -- "$0" "$@"
+[ -z "$SLURM_RESTART_COUNT" ] || exit 0
+trap 'echo cleaned up' EXIT
+%s python3 -c '
+import os, signal, sys, time
+def save(*_):
+    print("task 0 saved", flush=True)
+    while not os.path.exists("go"):
+        time.sleep(0.01)
+    sys.exit()
+signal.signal(signal.SIGUSR2, save)
+print("task 0 ready", flush=True)
+time.sleep(600)'
+echo went on"""
+
+
+@pytest.mark.parametrize("launcher", ["", "srun"])
+def test_the_shell_form_lets_one_task_save_and_requeues_it_alone(fault_cluster, launcher):
+    fault_cluster.write_text("go", "")
+    other, last = start(fault_cluster, "--array=0-1", body=SHELL_FORM % ("USR1", launcher)).tasks
+
+    fault_cluster.run(f"scancel --batch --signal=USR1 {last.id}")
+
+    assert states(last.wait()) == ["REQUEUED", "COMPLETED"]
+    assert "saved\ncleaned up" in last.attempts[0].output
+    assert (states(other), "saved" in other.output) == (["RUNNING"], False)
+
+
+def test_the_shell_form_leaves_a_job_cancelled_while_it_saves(fault_cluster):
+    job = start(fault_cluster, body=SHELL_FORM % ("USR1", ""))
+    fault_cluster.run(f"scancel --batch --signal=USR1 {job.id}")
+    job.wait_for(output="saved")
+
+    fault_cluster.run(f"scancel {job.id} && touch go")
+
+    assert states(job.wait()) == ["CANCELLED"]
+
+
+def test_the_shell_form_takes_an_early_sigterm_for_an_order_to_stop(fault_cluster):
+    job = start(fault_cluster, "--time=60", "--signal=B:TERM@120", body=SHELL_FORM % ("TERM", ""))
+
+    fault_cluster.run(f"scancel --batch --signal=TERM {job.id}")
+
+    assert states(job.wait()) == ["FAILED"]

@@ -1,5 +1,6 @@
 """A job, its baseline and its trials."""
 
+import copy
 import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping
@@ -14,12 +15,14 @@ from slurmfault._check import advice, remedies, verdicts
 from slurmfault._check.aiming import time_limit
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable
 from slurmfault._check.aiming.injection_points import BaselineProfile
+from slurmfault._check.fixing import requeueing
 from slurmfault._check.kinds import KINDS, Kind
 from slurmfault._check.restart_detection import steps_in
 from slurmfault._check.verdicts import TrialRecord
 from slurmfault._hosts import images
 from slurmfault._protocol.paths import WORK
 from slurmfault._site import releases
+from slurmfault._site.keys import Settings
 from slurmfault._slurm.job import last_lines
 from slurmfault._timeline import schedule as schedules
 from slurmfault._timeline.schedule import Step
@@ -32,7 +35,7 @@ from slurmfault._trials.pool import ClusterPool
 from slurmfault._trials.request import Request
 from slurmfault._trials.results import Expectation
 from slurmfault._trials.run import Run
-from slurmfault._trials.runner import Runner, TrialContext
+from slurmfault._trials.runner import Arm, Runner, TrialContext
 from slurmfault._trials.trace import LOAD, saves_in
 
 _MOST_FITTINGS = 6
@@ -98,6 +101,27 @@ class Checker:
             return TrialRecord(fault=fault, verdict="not-tested", reason=str(why))
         return self._time_limit_reconsidered(trial) if fault == "time-limit" else trial
 
+    def run(self, arm: Arm, faults: int = 1) -> Run:
+        """Run the job with time for that many faults, and do not judge it."""
+        baseline = self.baseline.run
+        # The baseline's time was measured, so it needs no stretching for a slow machine.
+        seconds = (2 + faults) * baseline.seconds / slowdown() + faults * _RECOVERY_SECONDS
+        return self._runner.run(self.fit, seconds, arm, len(baseline.jobs))
+
+    def with_scripts(self, edited: Mapping[str, str]) -> "Checker":
+        """This check, with its baseline and its clusters, for other texts of some scripts."""
+        other = copy.copy(self)
+        other.folder = Folder(self.request, edited, offers_data=True)
+        other._runner = self._runner.of(other.folder.archive)  # noqa: SLF001
+        return other
+
+    def with_settings(self, **settings: str) -> "Checker":
+        """This check, with its baseline and its clusters, on a site with another slurm.conf."""
+        other, site = copy.copy(self), self.fit.site
+        config = dict(Settings(site.config.items()) | settings)
+        other.fit = replace(self.fit, site=replace(site, config=config))
+        return other
+
     def accepts(self, run: Run) -> bool:
         """Whether a run has the results of this job's clean runs."""
         assert self._known
@@ -131,7 +155,8 @@ class Checker:
         first_saves, saves = ({save.path for save in saves_in(r.events)} for r in (first, second))
         self._runner.old_outputs = copied & first_saves & saves
         expected.trusts_verify = not self._runner.verifies_without_the_job(self.fit)
-        source = re.sub(r"(?m)^\s*#.*", "", "\n".join(self.folder.sources.values()))
+        own_code = map(requeueing.without_library, self.folder.sources.values())
+        source = re.sub(r"(?m)^[ \t]*#.*", "", "\n".join(own_code))
         baseline = Baseline(
             second, BaselineProfile(first, second), [*self.request.env], self.slurm, source
         )
@@ -154,10 +179,7 @@ class Checker:
         return trial
 
     def _tried(self, name: str, plan: Plan, kind: Kind | None, faults: int = 1) -> TrialRecord:
-        baseline = self.baseline.run
-        # The baseline's time was measured, so it needs no stretching for a slow machine.
-        seconds = (2 + faults) * baseline.seconds / slowdown() + faults * _RECOVERY_SECONDS
-        run = self._runner.run(self.fit, seconds, plan.arm, len(baseline.jobs))
+        baseline, run = self.baseline.run, self.run(plan.arm, faults)
         assert self._known
         verdict, reason = verdicts.judge(
             run, baseline, self._known[1], self.request.progress, kills=bool(kind and kind.kills)

@@ -3,6 +3,7 @@
 import shlex
 import textwrap
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from slurmfault._base.text import printable
 from slurmfault._check.assumptions import assumptions
 from slurmfault._check.checker import BaselineFailed, Checker
 from slurmfault._check.explore import CONFIRMATIONS, Exploration
-from slurmfault._check.fix import Fix
+from slurmfault._check.fixing.search import Fix
 from slurmfault._check.kinds import KINDS
 from slurmfault._check.remedies import for_submission, remedies
 from slurmfault._check.verdicts import BAD, VERDICTS, TrialRecord, findings_of
@@ -20,6 +21,7 @@ from slurmfault._signatures import findings_in_script, render_findings
 from slurmfault._signatures.findings import Finding
 from slurmfault._slurm.job import last_lines
 from slurmfault._timeline.schedule import describe
+from slurmfault._trials import reproducers
 from slurmfault._trials.run import Run
 
 _MOST_REMEDIES = 8
@@ -82,9 +84,7 @@ class Report:
                 "test": str(self.test_file) if self.test_file else None,
             }
         if self.fix:
-            report["fix"] = asdict(self.fix) | {
-                "file": str(self.fix.file) if self.fix.edits else None
-            }
+            report["fix"] = _fix_as_json(self.fix)
         return report
 
     def as_text(self) -> str:
@@ -114,7 +114,9 @@ class Report:
             sections.append(_wrapped("Search: ", self._search_summary(self.exploration)))
         if self.found:
             sections.append(_details(self.found))
-            sections.append(f"Run it again with: pytest {self.test_file}" * bool(self.test_file))
+        if self.test_file:
+            command = reproducers.command_for(check.request, self.test_file)
+            sections.append(f"Run it again with: {command}")
         if self.fix:
             sections.append(_fix_summary(self.fix, check.request.folder))
         lines = "\n\n".join(filter(None, sections)).split("\n")
@@ -140,12 +142,10 @@ class Report:
         )
 
     def _table(self) -> str:
-        rows = [f"{'FAULT':<{_FAULT_WIDTH}}{'VERDICT':<{_VERDICT_WIDTH}}WHY"]
-        for trial in self.worst_first():
-            label = f"{trial.fault:<{_FAULT_WIDTH}}{trial.verdict:<{_VERDICT_WIDTH}}"
-            rows.append(_wrapped(label, trial.reason))
+        trials = ((trial.fault, trial.verdict, trial.reason) for trial in self.worst_first())
+        table = _rows([("FAULT", "VERDICT", "WHY"), *trials])
         counts = Counter(trial.verdict for trial in self.worst_first())
-        return "\n".join([*rows, "", ", ".join(f"{n} {verdict}" for verdict, n in counts.items())])
+        return f"{table}\n\n" + ", ".join(f"{n} {verdict}" for verdict, n in counts.items())
 
     def _remedies(self) -> list[str]:
         if not self.problem:
@@ -188,14 +188,50 @@ class Report:
         return text
 
 
+def _fix_as_json(fix: Fix) -> dict[str, Any]:
+    return asdict(fix) | {
+        "file": str(fix.file) if fix.edits else None,
+        "harms": [
+            {"trial": name, "outcome": harm.outcome.value, "reason": harm.reason}
+            for name, harm in fix.harms.items()
+        ],
+        "rejected": [{"edit": edit, "reason": reason} for edit, reason in fix.rejected.items()],
+    }
+
+
 def _fix_summary(fix: Fix, folder: Path) -> str:
+    rejected = [_wrapped("  - ", f"To {edit}: {why}") for edit, why in fix.rejected.items()]
+    sections = ["\n".join(["These edits were tried, and not kept:", *rejected])] if rejected else []
     if not fix.edits:
-        return f"No edit of {fix.script} that --fix knows improved a verdict, so it wrote no patch."
-    rows = [("FAULT", "BEFORE", "AFTER"), *((f, v, fix.after[f]) for f, v in fix.before.items())]
-    table = (f"{fault:<{_FAULT_WIDTH}}{old:<{_VERDICT_WIDTH}}{new}" for fault, old, new in rows)
+        text = f"No edit of {fix.script} that --fix knows was proved to help, so it wrote no patch."
+        if fix.file.is_file() and fix.file.stat().st_size:
+            text += f" {fix.file} is from an earlier run."
+        return "\n\n".join([*sections, _wrapped("", text)])
+    verdicts = [
+        ("FAULT", "BEFORE", "AFTER"),
+        *((f, v, fix.after[f]) for f, v in fix.before.items()),
+    ]
+    harms = [(name, harm.outcome.value, harm.reason) for name, harm in fix.harms.items()]
+    sections += [
+        _wrapped("", f"These edits of {fix.script} helped: {'; '.join(fix.edits)}."),
+        _rows(verdicts),
+        _rows([("TRIAL FOR HARM", "OUTCOME", "WHY"), *harms]),
+    ]
+    if fix.progress_files:
+        text = (
+            f"The job is requeued for as long as these files change: {' '.join(fix.progress_files)}"
+            ". If a real run saves its work elsewhere, change --progress in the patched script."
+        )
+        sections.append(_wrapped("", text))
     command = f"patch -p1 -d {shlex.quote(str(folder))} < {shlex.quote(str(fix.file))}"
-    title = _wrapped("", f"These edits of {fix.script} helped: {'; '.join(fix.edits)}.")
-    return "\n".join([title, "", *table, "", f"Apply them with: {command}"])
+    return "\n\n".join([*sections, f"Apply the patch with: {command}"])
+
+
+def _rows(rows: Iterable[tuple[str, str, str]]) -> str:
+    return "\n".join(
+        _wrapped(f"{first:<{_FAULT_WIDTH}}{second:<{_VERDICT_WIDTH}}", rest)
+        for first, second, rest in rows
+    )
 
 
 def _jobs(run: Run | None) -> list[dict[str, Any]]:

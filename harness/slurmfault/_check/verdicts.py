@@ -35,6 +35,15 @@ class TrialRecord(Trial):
         return Trial(**{each.name: getattr(self, each.name) for each in fields(Trial)})
 
 
+def is_better(new: str, old: str) -> bool:
+    # A job that hangs is no better than one that fails.
+    return new not in ("not-tested", "hung") and VERDICTS.index(new) > VERDICTS.index(old)
+
+
+def is_worse(new: str, old: str) -> bool:
+    return new != old and not is_better(new, old)
+
+
 def judge(
     run: Run, baseline: Run, expected: Expectation, progress: str | None, *, kills: bool
 ) -> tuple[str, str]:

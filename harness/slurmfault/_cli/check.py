@@ -15,13 +15,15 @@ from slurmfault._base.futures import as_done
 from slurmfault._base.settings import cache_directory
 from slurmfault._base.text import printable
 from slurmfault._base.validate import require_count, require_one_of
-from slurmfault._check import fix, reproducer
+from slurmfault._check import reproducer
 from slurmfault._check.checker import BaselineFailed, Checker
 from slurmfault._check.explore import Exploration, Search
+from slurmfault._check.fixing import search as fix
 from slurmfault._check.kinds import KINDS
 from slurmfault._check.report import Report
 from slurmfault._check.verdicts import TrialRecord
-from slurmfault._cli._common import add_cluster_options, add_json_option, assignments, print_json
+from slurmfault._cli._common import add_cluster_options, add_json_option, assignments
+from slurmfault._cli._reports import hand_over
 from slurmfault._report import page
 from slurmfault._trials.request import Request, submission_of
 
@@ -137,6 +139,8 @@ def run(args: argparse.Namespace) -> int:
     require_count("--budget", args.budget)
     if args.html:
         page.FILE.require_writable(args.html)
+    if args.html and args.fix and os.path.realpath(args.html) == os.path.realpath(args.fix):
+        raise UsageError(f"--html and --fix both name {args.fix}. Give each a file of its own.")
     report = Report(_check_for(args))
     wanted_fix = fix.prepare(report.check, args.fix) if args.fix else None
     pool = None
@@ -157,12 +161,11 @@ def run(args: argparse.Namespace) -> int:
     finally:
         if pool:
             pool.shutdown(cancel_futures=True)
-    if args.json:
-        print_json(**report.as_json())
-    else:
-        print(report.as_text())
-    if args.html:
-        page.write(report.as_page(), args.html)
+    try:
+        hand_over(report, args, report.check.request.env)
+    finally:
+        if report.fix:
+            fix.write(report.fix)
     return int(report.has_failed)
 
 

@@ -391,6 +391,13 @@ class ResumeJob(Request[None]):
 
 
 @dataclass
+class ResumeBatchShell(Request[None]):
+    """Let the process that runs a paused job's script go on, and keep the others still."""
+
+    job: int
+
+
+@dataclass
 class Signalled(Message):
     has_come: bool
     signals: Sequence[str]

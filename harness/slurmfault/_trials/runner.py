@@ -93,6 +93,12 @@ class Runner:
         self.old_outputs: Collection[str] = ()
         """Files of the folder that a clean run writes. An old copy must not pass for a result."""
 
+    def of(self, archive: bytes) -> "Runner":
+        """This runner, for another copy of the folder."""
+        other = Runner(self._request, archive, self._clusters)
+        other.old_outputs = self.old_outputs
+        return other
+
     def run(self, fit: FittedSite, seconds: float, arm: Arm | None = None, jobs: int = 0) -> Run:
         """Until `jobs` jobs or array tasks have ended, each that ends earns `seconds` anew."""
         with self._clusters.borrowed(fit) as cluster:

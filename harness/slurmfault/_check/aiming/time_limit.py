@@ -4,8 +4,10 @@ import re
 
 from slurmfault import faults
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable, mid_run
-from slurmfault._check.aiming.trial_faults import TimeIsUp, TimeRunsLow, inject_at
+from slurmfault._check.aiming.trial_faults import RelayedWarning, TimeIsUp, TimeRunsLow, inject_at
+from slurmfault._check.fixing import requeueing
 from slurmfault._script import sbatch
+from slurmfault._timeline.fault import Fault
 from slurmfault._trials.run import Run
 from slurmfault._trials.runner import TrialContext
 from slurmfault._trials.trace import PRINT, Event, saves_in
@@ -24,15 +26,28 @@ _MONOTONIC = (
 
 
 def plan(baseline: Baseline) -> Plan:
+    if limit := unlimited(baseline):
+        raise Untestable(f"The job asks for --time={limit}, so it has no limit to reach.")
+    return mid_run(baseline, fault_for(baseline))
+
+
+def unlimited(baseline: Baseline) -> str:
+    """The value of --time with which the job asks for no limit, if it does."""
     for words in baseline.run.submitted:
         limits = [option.value for option in sbatch.parse(words)[0] if option.name == "time"]
         if limits and limits[-1].upper() in ("UNLIMITED", "INFINITE", "-1", "0"):
-            raise Untestable(f"The job asks for --time={limits[-1]}, so it has no limit to reach.")
+            return limits[-1]
+    return ""
+
+
+def fault_for(baseline: Baseline, more_seconds: float = 0) -> Fault:
     # Time enough to finish a step, and then to save.
-    notice = _SHORTEST_NOTICE + 2 * baseline.profile.longest_step()
+    notice = _SHORTEST_NOTICE + 2 * baseline.profile.longest_step() + more_seconds
+    if re.search(rf"\b{requeueing.ENTRY}\b", baseline.source):
+        return RelayedWarning(notice)
     if _RUNS_ITSELF_AGAIN.search(baseline.source):  # so it may be watching the clock
-        return mid_run(baseline, TimeRunsLow(notice))
-    return mid_run(baseline, faults.TimeLimit(time_to_act=notice))
+        return TimeRunsLow(notice)
+    return faults.TimeLimit(time_to_act=notice)
 
 
 def plan_early_limit(baseline: Baseline) -> Plan:

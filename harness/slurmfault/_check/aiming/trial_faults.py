@@ -8,7 +8,7 @@ from slurmfault import faults
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import SlurmfaultError
 from slurmfault._check.aiming.injection_points import InjectionPoint
-from slurmfault._protocol.requests import DropCaches
+from slurmfault._protocol.requests import DropCaches, ResumeBatchShell
 from slurmfault._slurm.job import Job
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.events import Event, FileCall
@@ -19,7 +19,11 @@ from slurmfault._timeline.watches import FileWatch
 from slurmfault._trials.runner import TrialContext
 from slurmfault.faults._errnos import ERRNOS
 from slurmfault.faults._resources import kill_for_memory
-from slurmfault.faults._scheduler import last_moment, move_clock, reach_time_limit
+from slurmfault.faults._scheduler import last_moment, move_clock, reach_time_limit, running_attempt
+
+_SIGNAL_ARRIVES_WITHIN = 10
+_RELAYED_WITHIN = 5
+_EACH_NODE_WAITS = 0.2
 
 
 class _Observed(FileWatch):
@@ -33,19 +37,25 @@ def inject(trial: TrialContext, fault: Fault, when: Trigger) -> None:
     trial.injections.append(trial.cluster.inject(fault, when, required=False))
 
 
-def inject_at(trial: TrialContext, fault: Fault, point: InjectionPoint) -> None:
-    counts = Counter[str]()
+def inject_at(
+    trial: TrialContext, fault: Fault, point: InjectionPoint, attempt: int | None = None
+) -> None:
+    """With `attempt`, which counts from 0, only what that attempt does brings the point nearer."""
+    counts, timers = Counter[str](), list[threading.Timer]()
 
     def has_come(call: FileCall) -> bool:
         event = trial.recorder.event_of(call)
-        if not event or trial.timers or trial.key_of(event.job) != point.key:
+        if not event or timers or trial.key_of(event.job) != point.key:
+            return False
+        if attempt not in (None, event.attempt):
             return False
         counts[event.op] += event.weight
         if any(counts[op] < count for op, count in point.counts.items()):
             return False
         if point.delay:
-            trial.timers.append(threading.Timer(point.delay, inject_now, [event.job]))
-            trial.timers[-1].start()
+            timers.append(threading.Timer(point.delay, inject_now, [event.job]))
+            trial.timers += timers
+            timers[0].start()
         return not point.delay
 
     def inject_now(number: int) -> None:
@@ -129,6 +139,26 @@ class TimeRunsLow(Fault):
 
 
 @dataclass(frozen=True, repr=False)
+class RelayedWarning(Fault):
+    """As `TimeLimit`, for a script that runs under `requeue.sh`.
+
+    That takes a moment to act on the warning, in which a short job could finish as a real one
+    could not. So the work stays paused until a signal reaches it too.
+    """
+
+    time_to_act: float
+
+    def apply(self, context: FaultContext) -> None:
+        context.apply(faults.TimeLimit(time_to_act=self.time_to_act))
+        job = context.target.running()
+        context.hosts.call(job.nodes, ResumeBatchShell(job.number))
+        # Not only while the attempt lasts: a requeue ends it before its signal comes.
+        for _ in context.tracker.watch(Deadline(_RELAYED_WITHIN)):
+            if context.await_signal(_EACH_NODE_WAITS):
+                break
+
+
+@dataclass(frozen=True, repr=False)
 class TimeIsUp(Fault):
     """The time limit itself, for a job that has had its warning."""
 
@@ -137,3 +167,12 @@ class TimeIsUp(Fault):
         # The warning may still be pending, so the signal's arrival is no sign of the end.
         for _ in context.watch_attempt(Deadline()):
             pass
+
+
+@dataclass(frozen=True, repr=False)
+class Cancel(Fault):
+    """`scancel`, as the job's user would run it."""
+
+    def apply(self, context: FaultContext) -> None:
+        context.control.run("scancel", running_attempt(context).id)
+        context.await_signal(_SIGNAL_ARRIVES_WITHIN)

@@ -1,0 +1,1 @@
+"""`check --fix`: edits of a batch script, and the trials that prove them."""
