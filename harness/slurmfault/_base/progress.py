@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from subprocess import STDOUT
@@ -60,12 +60,18 @@ class Task:
             self.detail, self.done = printable(detail), self.done + 1
 
     def run(
-        self, command: Sequence[str | Path], *, stdin: str = "", **options: Any
+        self,
+        command: Sequence[str | Path],
+        *,
+        stdin: str = "",
+        hide: Callable[[str], str] = without_credentials,
+        **options: Any,
     ) -> tuple[int, list[str]]:
         """Run a program, show and log its lines as they come, and return its status and them.
 
         A line that starts like `[3/9] ` moves the bar. `options` go to `subprocess.Popen`; if
-        they send the standard output elsewhere, the lines are those of standard error.
+        they send the standard output elsewhere, the lines are those of standard error. `hide`
+        takes the credentials out of each.
         """
         pipe, lines = subprocess.PIPE, []
         options |= {"stderr": pipe} if "stdout" in options else {"stdout": pipe, "stderr": STDOUT}
@@ -78,8 +84,8 @@ class Task:
                 with suppress(BrokenPipeError), cast(IO[str], process.stdin) as to_program:
                     to_program.write(stdin)
                 for line in process.stdout or process.stderr or ():
-                    lines.append(without_escapes(line).rstrip())
-                    self._show(without_credentials(lines[-1]))
+                    lines.append(hide(without_escapes(line).rstrip()))
+                    self._show(lines[-1])
             except BaseException:
                 process.kill()
                 raise

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from slurmfault._base import progress, settings
+from slurmfault._base.secrets import without_credentials
 from slurmfault._base.text import without_escapes
 from slurmfault._hosts import build_errors, engine
 
@@ -77,7 +78,7 @@ def build(client: engine.Client, layer: Layer, parent: str) -> tuple[str, str]:
                 )
                 task.update(status[3], done=100 * start + share * float(status[2]), total=100)
                 continue
-            _log.debug("%s: %s", layer.name, line)
+            _log.debug("%s: %s", layer.name, without_credentials(line))
             output.append(line)
             if line.startswith(_NOTE):
                 progress.say(line.removeprefix(_NOTE))

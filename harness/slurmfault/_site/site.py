@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from slurmfault._base.errors import UsageError
+from slurmfault._base.secrets import without_credentials
 from slurmfault._base.validate import require_count, require_flag, require_one_of
 from slurmfault._site import cgroups, hostlist, limits
 from slurmfault._site.keys import NAME, RESERVED, Settings, Tables, checked_settings, checked_tables
@@ -48,7 +49,7 @@ _REFUSED_KEYS = {"partitions": ("PartitionName",), "qos": ("Name", "Names", "Whe
 _NODE_SHAPE = ("CPUs", "Procs", "Sockets", "SocketsPerBoard", "CoresPerSocket")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Site:
     """What a cluster looks like to its users. docs/sites.md explains each field."""
 
@@ -117,6 +118,11 @@ class Site:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
         _require_possible(self)
+
+    def __repr__(self) -> str:
+        """pytest shows this in tracebacks, and a URL in `pip` or `conda` may hold a password."""
+        fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"Site({without_credentials(fields)})"
 
     @classmethod
     def from_slurm(cls, path: str | os.PathLike[str], /, **fields: Any) -> "Site":

@@ -18,7 +18,7 @@ from slurmfault._hosts.host import Host
 from slurmfault._protocol.requests import Unpack
 from slurmfault._site.packages import DEFAULT, Environment
 from slurmfault._site.site import Site, environments
-from slurmfault._software import layout, projects, requirements, tree
+from slurmfault._software import layout, origins, projects, requirements, tree
 from slurmfault._software.conda import CondaSettings
 from slurmfault._software.layout import Layout
 from slurmfault._software.pip_settings import PipSettings
@@ -99,16 +99,20 @@ def _activation(client: engine.Client, image: str, site: Site) -> str:
 
 def _recipe(environment: Environment, wheel_directory: Path) -> tree.Recipe:
     root = settings.project_root()
-    pip_settings = PipSettings(root)
     wanted = requirements.read(environment.pip, root)
+    found = origins.follow(
+        wanted,
+        root,
+        lambda project, declared: projects.build(
+            project, PipSettings(root, declared.indexes), wheel_directory
+        ),
+    )
     return tree.Recipe(
         layout=Layout(environment.name),
         conda_specs=environment.conda,
         requirements=wanted,
-        wheels=tuple(
-            projects.build(each, pip_settings, wheel_directory) for each in wanted.projects
-        ),
-        pip_settings=pip_settings,
+        origins=found,
+        pip_settings=PipSettings(root, found.indexes, wanted),
         conda_settings=CondaSettings(),
     )
 

@@ -12,6 +12,8 @@ import yaml
 
 from slurmfault._base.errors import UsageError
 from slurmfault._base.progress import Task
+from slurmfault._base.secrets import without_credentials
+from slurmfault._software import store
 
 # The C library beside the oldest Slurm. Solving for it lets one install serve every version.
 GLIBC = "2.31"
@@ -19,7 +21,8 @@ GLIBC = "2.31"
 _SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "ppc64le": "linux-ppc64le"}
 _PROGRESS = re.compile(r"\[\d+/\d+\] ")
 _LISTS = ("channels", "default_channels")
-_SOURCES = (*_LISTS, "channel_alias", "custom_channels", "channel_priority")
+_TABLES = ("custom_channels", "custom_multichannels")
+_SOURCES = (*_LISTS, "channel_alias", *_TABLES, "channel_priority")
 
 
 class CondaSettings:
@@ -31,7 +34,9 @@ class CondaSettings:
             for name, value in layer.items():
                 if name in _LISTS and isinstance(value, list):
                     self.values[name] = [*value, *self.values.get(name, [])]
-                elif value is not None and name not in _LISTS:
+                elif name in _TABLES and isinstance(value, dict):
+                    self.values[name] = self.values.get(name, {}) | value
+                elif value is not None and name not in (*_LISTS, *_TABLES):
                     self.values[name] = value
 
     @property
@@ -84,6 +89,7 @@ def install(
         said = "\n".join(line for line in lines if not _PROGRESS.match(line))
         reason = textwrap.indent(said.strip() or f"exit status {status}", "  ")
         raise UsageError(f"Cannot install conda={list(specs)}. rattler says:\n{reason}")
+    store.rewrite(filter(Path.is_file, tree.glob("conda-meta/*")), without_credentials)
 
 
 def python_version(tree: Path) -> str | None:
@@ -97,20 +103,29 @@ def _condarc_files() -> list[Path]:
     """In conda's order: a later file overrides an earlier one."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     folders = [Path("/etc/conda"), Path("/var/lib/conda")]
-    if "CONDA_EXE" in os.environ:
+    if "CONDA_ROOT" in os.environ:
+        folders.append(Path(os.environ["CONDA_ROOT"]))
+    elif "CONDA_EXE" in os.environ:
         folders.append(Path(os.environ["CONDA_EXE"]).parent.parent)
     folders += [config / "conda", Path.home() / ".conda"]
-    files = [folder / name for folder in folders for name in (".condarc", "condarc")]
+    files = [file for folder in folders for file in _condarc_files_in(folder)]
     files += [Path.home() / ".condarc", Path.home() / ".mambarc"]
     if "CONDA_PREFIX" in os.environ:
-        files.append(Path(os.environ["CONDA_PREFIX"], ".condarc"))
+        files += _condarc_files_in(Path(os.environ["CONDA_PREFIX"]))
     files += [Path(os.environ[name]) for name in ("CONDARC", "MAMBARC") if name in os.environ]
     return [path for path in files if os.path.isfile(path)]
+
+
+def _condarc_files_in(folder: Path) -> list[Path]:
+    return [folder / ".condarc", folder / "condarc", *sorted(folder.glob("condarc.d/*.y*ml"))]
 
 
 def _read_condarc(path: Path) -> dict[str, Any]:
     try:
         values = yaml.safe_load(os.path.expandvars(path.read_text())) or {}
+    except yaml.MarkedYAMLError as error:  # its own message quotes the line, with any password
+        line = f" in line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UsageError(f"Cannot read conda's configuration in {path}: bad YAML{line}.") from None
     except (OSError, UnicodeDecodeError, yaml.YAMLError) as error:
         raise UsageError(f"Cannot read conda's configuration in {path}: {error}") from None
     if not isinstance(values, dict):

@@ -82,17 +82,21 @@ def _virtual_packages(glibc: str) -> list[rattler.GenericVirtualPackage]:
 
 
 def _channel_names(request: dict[str, Any], config: rattler.Config) -> list[str]:
-    names = []
-    for name in request.get("channels", []):
-        if name == "defaults":
-            names += request.get("default_channels", [])
-        elif name != "nodefaults":
-            names.append(name)
+    groups = {"defaults": request.get("default_channels", []), "nodefaults": []}
+    groups |= request.get("custom_multichannels", {})
+    names = [each for name in request.get("channels", []) for each in groups.get(name, [name])]
     return names or config.default_channels or ["conda-forge"]
 
 
 def _channel(name: str, request: dict[str, Any]) -> rattler.Channel:
-    alias = request.get("custom_channels", {}).get(name) or request.get("channel_alias")
+    if members := request.get("custom_multichannels", {}).get(name):
+        if len(members) > 1:
+            raise ValueError(f"{name} stands for several channels. Name one of them in the spec.")
+        name = members[0]
+    # A custom channel also holds those below it, such as lab/label/dev.
+    custom = request.get("custom_channels", {})
+    above = max((each for each in custom if f"{name}/".startswith(f"{each}/")), default=None)
+    alias = custom.get(above) or request.get("channel_alias")
     if alias is None:
         return rattler.Channel(name)
     return rattler.Channel(name, rattler.ChannelConfig(alias.rstrip("/") + "/"))

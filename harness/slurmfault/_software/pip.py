@@ -12,6 +12,7 @@ from uv import find_uv_bin
 
 from slurmfault._base.errors import UsageError
 from slurmfault._base.progress import Task
+from slurmfault._software import store
 from slurmfault._software.layout import Target
 from slurmfault._software.pip_settings import PipSettings
 
@@ -33,6 +34,7 @@ def run_uv(
         [find_uv_bin(), *arguments, "--python", sys.executable, "--color=never"],
         cwd=settings.root,
         env={**settings.environment, **variables},
+        hide=settings.hide,
     )
     if status == 0:
         return
@@ -74,6 +76,7 @@ def install(
     for path, _ in _programs(tree) - earlier_programs:
         _redirect_script(path, python)
     (tree / ".lock").unlink(missing_ok=True)
+    store.rewrite((tree / target.site_packages).glob("*.dist-info/direct_url.json"), settings.hide)
 
 
 @contextlib.contextmanager

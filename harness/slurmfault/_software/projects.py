@@ -25,10 +25,15 @@ class Wheel:
     project: LocalProject
     path: Path
     name: str
-    #: What it needs from the environment. An edit that leaves this alone reinstalls nothing else.
-    needs: tuple[str, ...]
+    requires: tuple[str, ...]
+    requires_python: str
     #: Modules changed since the build, by their path in the wheel.
     edits: dict[str, Path]
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """Of the environment. An edit that leaves this alone reinstalls nothing else."""
+        return (*self.requires, self.requires_python, self.project.extras, self.project.marker)
 
     @property
     def requirement(self) -> str:
@@ -52,8 +57,8 @@ def build(project: LocalProject, settings: PipSettings, destination: Path) -> Wh
         path = Path(shutil.copy(next(built.glob("*.whl")), destination))
     with zipfile.ZipFile(path) as wheel:
         metadata = _metadata(wheel)
-    needs = (*metadata.get_all("Requires-Dist", []), metadata.get("Requires-Python", ""))
-    return Wheel(project, path, metadata["Name"], (*needs, project.extras, project.marker), edits)
+    requires, python = metadata.get_all("Requires-Dist", []), metadata.get("Requires-Python", "")
+    return Wheel(project, path, metadata["Name"], tuple(requires), python, edits)
 
 
 def _metadata(wheel: zipfile.ZipFile) -> Message:

@@ -10,6 +10,8 @@ from slurmfault._base.errors import UsageError
 from slurmfault._software import store
 
 _COMMENT = re.compile(r"(^|\s)#.*")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_INDEX_URL = re.compile(r"(?:-i|--index-url)[=\s]*(\S+://\S+).*")
 _OPTION = re.compile(
     r"(?:--(?P<long>requirement|constraint|editable|find-links)[=\s]|-(?P<short>[rcef]))"
     r"\s*(?P<value>.+)"
@@ -38,6 +40,14 @@ class Requirements:
     projects: list[LocalProject] = field(default_factory=list)
     #: Of the wheels and source archives that `lines` name.
     digests: list[str] = field(default_factory=list)
+    #: What each `${NAME}` in a URL stood for, which is how tokens get there.
+    variables: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def index_url(self) -> str:
+        """The index that the lines ask for in place of PyPI, if any."""
+        found = filter(None, map(_INDEX_URL.fullmatch, self.lines))
+        return next((match[1].strip("\"'") for match in found), "")
 
 
 def read(entries: tuple[str, ...], root: Path) -> Requirements:
@@ -55,7 +65,10 @@ class _Reader:
         self.found = Requirements()
 
     def add(self, line: str, into: list[str], within: tuple[Path, ...]) -> None:
-        line = re.sub(r"\$\{(\w+)\}", lambda name: os.environ.get(name[1], name[0]), line.strip())
+        used = {name: os.environ[name] for name in _VARIABLE.findall(line) if name in os.environ}
+        line = _VARIABLE.sub(lambda name: used.get(name[1], name[0]), line.strip())
+        if "://" in line:
+            self.found.variables |= used
         option = _OPTION.fullmatch(line)
         if option is None:
             self._add_requirement(line, into)
@@ -98,14 +111,15 @@ class _Reader:
         if path.is_file():
             into.append(f"{path.as_uri()}{extras}{marker}")
             self.found.digests.append(store.file_digest(path))
-        elif (path / "pyproject.toml").is_file() or (path / "setup.py").is_file():
-            self.found.projects.append(LocalProject(path, extras, marker))
         else:
-            problem = "has no pyproject.toml or setup.py" if path.is_dir() else "does not exist"
-            raise UsageError(
-                f"Cannot install {line!r}: {path} {problem}.\n"
-                f"  A relative path in pip= starts at {self.root}."
-            )
+            require_project(path, repr(line), f"A relative path in pip= starts at {self.root}.")
+            self.found.projects.append(LocalProject(path, extras, marker))
+
+
+def require_project(path: Path, what: str, remedy: str = "Correct that path.") -> None:
+    if not ((path / "pyproject.toml").is_file() or (path / "setup.py").is_file()):
+        problem = "has no pyproject.toml or setup.py" if path.is_dir() else "does not exist"
+        raise UsageError(f"Cannot install {what}: {path} {problem}.\n  {remedy}")
 
 
 def _is_path(text: str) -> bool:

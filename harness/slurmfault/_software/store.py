@@ -4,14 +4,14 @@ import contextlib
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from slurmfault._base import settings
 from slurmfault._hosts import locks
 
 # Raise this when the same inputs must give a different tree, volume or record.
-_FORMAT = 1
+_FORMAT = 2
 
 
 def key(*inputs: object) -> str:
@@ -25,6 +25,14 @@ def file_digest(path: Path) -> str:
         while block := file.read(1 << 20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def rewrite(files: Iterable[Path], change: Callable[[str], str]) -> None:
+    for path in files:
+        text = path.read_text(encoding="utf-8")
+        if (changed := change(text)) != text:
+            path.unlink()  # it may be a hard link into an installer's cache
+            path.write_text(changed, encoding="utf-8")
 
 
 @contextlib.contextmanager
@@ -41,7 +49,7 @@ def scratch(locked: Path) -> Iterator[Path]:
     """Give an empty directory inside an entry, in place of whatever a killed run left there."""
     directory = locked / "scratch"
     shutil.rmtree(directory, ignore_errors=True)
-    directory.mkdir()
+    directory.mkdir(mode=0o700)  # it gets requirements, whose URLs may hold passwords
     try:
         yield directory
     finally:

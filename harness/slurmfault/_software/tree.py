@@ -10,6 +10,7 @@ from typing import IO
 from slurmfault._base.progress import Task
 from slurmfault._software import conda, pip
 from slurmfault._software.layout import IMAGE_PYTHON, MITIGATIONS, Layout, Target
+from slurmfault._software.origins import Origins
 from slurmfault._software.pip_settings import PipSettings
 from slurmfault._software.projects import Wheel
 from slurmfault._software.requirements import Requirements
@@ -30,9 +31,13 @@ class Recipe:
     layout: Layout
     conda_specs: tuple[str, ...]
     requirements: Requirements
-    wheels: tuple[Wheel, ...]
+    origins: Origins
     pip_settings: PipSettings
     conda_settings: conda.CondaSettings
+
+    @property
+    def wheels(self) -> list[Wheel]:
+        return self.origins.wheels
 
     @property
     def python(self) -> str:
@@ -51,7 +56,7 @@ class Recipe:
             [sorted(self.conda_specs), self.conda_settings.sources] if self.conda_specs else None,
             [sorted(wanted.lines), sorted(wanted.constraints), sorted(wanted.digests)],
             sorted((wheel.name, wheel.needs) for wheel in self.wheels),
-            self.pip_settings.sources if self.uses_pip else None,
+            [self.pip_settings.sources, self.origins.inputs] if self.uses_pip else None,
         ]
 
     def build(self, tree: Path, image: Target, task: Task | None = None) -> Built:
@@ -106,6 +111,11 @@ class Recipe:
                 path = tree.with_name(f"{kind}s.txt")
                 path.write_text("\n".join(listed))
                 options.append(f"--{kind}={path}")
+        if self.origins.pinned:
+            pins = tree.with_name("pins") / "pyproject.toml"
+            pins.parent.mkdir()
+            pins.write_text(self.origins.as_pyproject())
+            options.append(f"--requirement={pins}")
         pip.install(
             self.pip_settings,
             *options,
@@ -114,7 +124,7 @@ class Recipe:
             python=self.python,
             what=f"the pip packages of {self.layout.prefix}",
             task=task,
-            without=tuple(wheel.name for wheel in self.wheels),
+            without=tuple({wheel.name for wheel in self.wheels}),
         )
 
 
