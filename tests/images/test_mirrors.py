@@ -104,3 +104,10 @@ def test_a_stable_suite_falls_back_to_the_archive_and_testing_to_a_snapshot(monk
 
     assert stable == base_image._ARCHIVE
     assert testing == f"{base_image._SNAPSHOTS}/{RELEASES['26.05'].snapshot}"
+
+
+def test_a_fallback_with_a_login_is_refused(monkeypatch):
+    monkeypatch.setenv("SLURMFAULT_DEBIAN_FALLBACKS", "http://bob:pw@127.0.0.1/debian")
+
+    with pytest.raises(UsageError, match="would stay in the image"):
+        base_image.fallbacks(RELEASES["24.11"])

@@ -51,6 +51,7 @@ FILES = {
     "a long grace": (f"Name|GraceTime\nq|{DIGITS}:00", "GraceTime of the QOS q"),
     "many cpus": (f"NodeName=a CPUs={DIGITS}", "CPUs of the node a"),
     "many gpus": ("NodeName=a Gres=gpu:99999999", "count of GPUs"),
+    "no name": ("NodeName= CPUs=2", "NodeName= with no name"),
     "a unit": ("NodeName=a RealMemory=64G", "only a whole number"),
     "many nodes": ("NodeName=a[1-60000]\nNodeName=b[1-60000]", "limit is 65,536"),
     "repeated nodes": ("NodeName=a[1-60000]\n" * 9999, "nodes that the file names"),

@@ -207,6 +207,13 @@ def test_what_preemption_by_qos_ignores_is_not_called_kept(imported):
     assert {"partitions' PreemptMode", "PreemptMode=GANG"} <= report["dropped"].keys()
 
 
+def test_a_node_that_told_an_old_slurm_its_memory_gets_a_guess(imported):
+    report = imported("FastSchedule=0\nDefMemPerCPU=2000\nNodeName=a")
+
+    assert report["site"]["node_groups"]["a"]["RealMemory"] == "192000"
+    assert "FastSchedule=0" in report["unknown"]["the nodes' memory"]
+
+
 def test_lines_of_gres_conf_do_not_replace_the_nodes(imported):
     report = imported(f"{NODE}NodeName=a Name=gpu File=/dev/nvidia0\n")
 

@@ -14,6 +14,7 @@ from docker.errors import APIError, ImageNotFound, NotFound
 
 from slurmfault._base import progress, settings
 from slurmfault._base.errors import HostError, UsageError
+from slurmfault._base.secrets import without_credentials
 from slurmfault._base.text import printable
 from slurmfault._hosts import build_errors, engine, inventory, locks
 from slurmfault._site.releases import Release
@@ -40,6 +41,11 @@ _WRITTEN = (
 def fallbacks(release: Release | None) -> tuple[str, ...]:
     """The mirrors that still have a suite, or its Slurm, once the usual ones have moved on."""
     if (named := os.environ.get(settings.DEBIAN_FALLBACKS)) is not None:
+        if without_credentials(named) != named:
+            raise UsageError(
+                f"{settings.DEBIAN_FALLBACKS} has a login, which would stay in the image for every "
+                "job to read. Name a mirror without one, or reach it through http_proxy."
+            )
         return tuple(named.split())
     if release and release.snapshot:
         return (f"{_SNAPSHOTS}/{release.snapshot}",)

@@ -18,6 +18,7 @@ from slurmfault._site.nodes import NODE_NAME, TAKEN_NAMES, parse_gres, scaled
 # Each real node is a container, which takes its time to start.
 _MOST_REAL_FOR_VARIETY = 12
 _MOST_REAL_FOR_PAIRS = 8
+GUESSED_MEMORY = 192_000
 # A paste may show a node again.
 _MOST_NAMED = 4 * limits.MOST_NODES
 
@@ -82,6 +83,10 @@ def convert(source: Source, report: Report) -> dict[str, Settings]:
         named += len(names)
         limits.require_at_most("The count of nodes that the file names", named, _MOST_NAMED)
         _report_the_rest(entry, source, report)
+        if source.settings.get("fastschedule") == "0" and "realmemory" not in entry:
+            entry["realmemory"] = str(GUESSED_MEMORY)
+            why = f"with FastSchedule=0 each tells Slurm its own, so the copy has {GUESSED_MEMORY}"
+            report.assume("the nodes' memory", why)
         identity = tuple(entry.get(key, "") for key in _DECISIVE)
         for name in names:
             if (own := renamed(name)) != name:

@@ -6,7 +6,7 @@ from typing import Any
 
 from slurmfault._site import hostlist, keys, limits
 from slurmfault._site.importing import preemption, rules, selection
-from slurmfault._site.importing.nodes import Partition, renamed
+from slurmfault._site.importing.nodes import GUESSED_MEMORY, Partition, renamed
 from slurmfault._site.importing.reader import Entry, Source
 from slurmfault._site.importing.report import Owner, Report
 from slurmfault._site.importing.rules import COUNT, MEMORY, NO, Rule, number, one_of, short, time
@@ -167,7 +167,9 @@ def _members(entry: Entry, source: Source, nodes: dict[str, Settings], report: R
         totals = [entry.get(key, "") for key in ("totalcpus", "totalnodes")]
         is_counted = all(re.fullmatch(r"[1-9][0-9]{0,9}", total) for total in totals)
         cpus = max(1, int(totals[0]) // int(totals[1])) if is_counted else 40
-        nodes |= dict.fromkeys(unknown, Settings({"CPUs": cpus, "RealMemory": 192_000}.items()))
+        nodes |= dict.fromkeys(
+            unknown, Settings({"CPUs": cpus, "RealMemory": GUESSED_MEMORY}.items())
+        )
         limits.require_at_most(
             "The count of nodes", len(nodes), limits.MOST_NODES, "It is Slurm's."
         )

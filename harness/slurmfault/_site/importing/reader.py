@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -91,7 +92,7 @@ def _text(path: Path) -> str:
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     # As a web page or a mail program leaves them.
-    return text.translate({0xA0: " ", 0x200B: "", 0x201C: '"', 0x201D: '"'})
+    return unicodedata.normalize("NFKC", text).translate({0x200B: "", 0x201C: '"', 0x201D: '"'})
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -207,6 +208,9 @@ class _Parser:
             self._report.drop(f"the lines of {other}", "the copy writes that file itself")
         elif kind not in entry:
             pass  # prose that starts with the key's name
+        elif not entry[kind]:
+            name = self._source.spelling[kind]
+            raise UsageError(f"In {self._top}, a line has {name}= with no name. Correct it.")
         elif entry[kind].upper() == "DEFAULT":
             self._defaults[kind].update(entry)
         else:
