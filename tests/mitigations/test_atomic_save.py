@@ -49,6 +49,15 @@ def test_keeps_the_link_and_the_permissions(tmp_path):
     assert stat.S_IMODE(target.stat().st_mode) == 0o640
 
 
+def test_a_pipe_is_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "model")
+
+    with pytest.raises(ValueError, match="a device, pipe or socket"):
+        atomic_save.save(tmp_path / "model", "new")
+
+    assert (tmp_path / "model").is_fifo()
+
+
 def test_saves_under_the_longest_name(tmp_path):
     path = tmp_path / ("x" + "é" * 127)
 

@@ -749,6 +749,8 @@ def _access_to(path: Path) -> _Access | None:
         status, attributes = os.stat(path), _attributes_of(path, labels=True)
     except FileNotFoundError:
         return None
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+        raise ValueError(f"Cannot save {path}: a device, pipe or socket has that name.")
     return _Access(status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode), attributes)
 
 
@@ -773,6 +775,8 @@ def _give_access(path: Path, old: _Access | None, name: object) -> None:
             _is_allowed(os.chown, path, -1, old.group)
         new = os.stat(path)
     mode, acl = old.mode, old.attributes.get(_ACL)
+    if (new.st_uid, new.st_gid) != (old.owner, old.group):
+        mode &= ~(stat.S_ISUID | stat.S_ISGID)  # they would lend out the saver's own rights
     rights = _rights_under(new, old)
     if rights != old.rights:
         mode, acl = _as_acl(rights)

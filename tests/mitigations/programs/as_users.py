@@ -84,6 +84,9 @@ def a_save_changes_nobodys_rights():
                 do(user, lambda save=save, path=path: save(path))
                 assert (path.read_text(), rights(path)) == ("new", before), (path, user)
         assert by_group.stat().st_gid == LAB
+        program = old_file(f"{way}-program", 0o4777)
+        do(BOB, lambda save=save, path=program: save(path))
+        assert program.stat().st_mode & 0o7777 == 0o777
 
 
 def a_default_acl_applies_to_new_files_only():
