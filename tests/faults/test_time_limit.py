@@ -48,10 +48,12 @@ def test_the_moved_clock_reaches_a_stripped_environment_and_spares_timed_waits(
     assert job.wait(timeout=60).state == "TIMEOUT"
     fault_cluster.write_text(
         "wait.c",
-        "#include <pthread.h>\n#include <time.h>\n"
+        "#include <linux/futex.h>\n#include <pthread.h>\n#include <sys/syscall.h>\n"
+        "#include <time.h>\n#include <unistd.h>\nint word;"
         "pthread_cond_t c = PTHREAD_COND_INITIALIZER;"
         "pthread_mutex_t m = PTHREAD_MUTEX_INITIALIZER;"
         "int main() { struct timespec t = {time(0) + 1, 0}; pthread_mutex_lock(&m);"
+        "syscall(SYS_futex, &word, FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME, 0, &t, 0, -1);"
         "return !pthread_cond_timedwait(&c, &m, &t); }",
     )
 
