@@ -107,6 +107,7 @@ def test_a_script_that_the_library_does_not_suit_is_left_alone(script):
         ("python a.py", {"a.py": "signal.SIGUSR1"}, ["--pass-on=USR1", ""]),
         ("#SBATCH --signal=USR1\nsrun train", {}, ["--pass-on=USR1"]),
         ("#SBATCH --signal=B:USR1\nexec train", {}, ["--pass-on=USR1"]),
+        ("#SBATCH --signal=B:TERM\npython a.py", {"a.py": "SIGTERM"}, ["--pass-on=TERM"]),
         ("trap save 10\ntrain & wait", {}, ["--trap", "--trap --pass-on=TERM"]),
         (". lib.sh; train", {"lib.sh": "trap a USR1"}, ["--trap --pass-on=USR1", "--trap"]),
         ("echo 'trap save 10'; trap - 10", {}, ["", "--pass-on=TERM"]),

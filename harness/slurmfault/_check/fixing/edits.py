@@ -56,7 +56,8 @@ def _at_the_limit(name: str, sources: Mapping[str, str]) -> Iterator[Edit]:
     asked = requeueing.warning_asked_by(sources[name])
     signal = asked.signal if asked else handled or "USR1"
     is_for_tasks = bool(asked and not asked.is_for_script and re.search(r"\bsrun\b", code))
-    is_awaited = is_for_tasks or bool(asked and ("exec" in programs or handled == signal))
+    is_handled = handled == signal or f"SIG{signal}" in code
+    is_awaited = is_for_tasks or bool(asked and ("exec" in programs or is_handled))
     has_trap = signal in trapped
 
     def edit(title: str, pass_on: str = "") -> Edit:
