@@ -155,6 +155,12 @@ def test_an_option_takes_the_place_of_its_opposite(before, after):
     assert edited == f"#!/bin/sh\n{after}\n"
 
 
+def test_new_code_goes_below_every_directive_and_splits_no_comment_from_its_code():
+    edited = editing.with_code("#!/bin/sh\n# Old:\n##SBATCH -n1\n# The work.\nrun", "new")
+
+    assert edited == "#!/bin/sh\n# Old:\n##SBATCH -n1\nnew\n# The work.\nrun\n"
+
+
 def run_of(*attempts, tasks=("",)):
     """Each attempt is words: a file that is saved, <FILE for a read, and ! for the warning."""
     events, jobs, fault = [], [], None

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from slurmfault._check.checker import Checker
-from slurmfault._check.fixing import harms
+from slurmfault._check.fixing import harms, requeueing
 from slurmfault._trials.request import Request
 
 WORK = (Path(__file__).parent / "jobs/shell/resumes.sh").read_text()
@@ -44,12 +44,19 @@ def test_a_plain_scontrol_requeue_is_harmful(careless, trial, reason):
 
 
 def test_a_job_that_starts_over_is_requeued_for_nothing(careless):
-    check = careless.edited(CARELESS.replace("bash work.sh", "rm -f state.txt; bash work.sh"))
-
-    harm = harms.TRIALS["every-limit"](harms.Subject(check, "job.sh", careless.improved))
+    script = f"""#!/bin/bash
+#SBATCH --signal=B:USR1@120
+{requeueing.library()}
+requeue_on_signal -- "$0" "$@"
+rm -f state.txt; bash work.sh
+"""
+    with Checker(
+        careless.check.request, None, {"job.sh": script}, careless.check.clusters
+    ) as check:
+        harm = harms.TRIALS["every-limit"](harms.Subject(check, "job.sh", careless.improved))
 
     assert harm.outcome is harms.Outcome.HARMFUL, harm
-    assert "it was not done" in harm.reason
+    assert "it was not done in 3" in harm.reason
 
 
 def test_a_patch_is_not_blamed_for_what_the_script_did_before(careless):

@@ -1,10 +1,13 @@
 """Change a batch script at the places that its readers found."""
 
+import re
 from collections.abc import Collection, Iterable
 from itertools import takewhile
 
 from slurmfault._script import sbatch, shell
 
+# A directive that is commented out must still work if it is put back.
+_STAYS_ON_TOP = re.compile(r"#!|[#\s]*(SBATCH|SLURM|PBS|BSUB)")
 _NEXT_PART = (["hetjob"], ["packjob"])
 
 
@@ -16,9 +19,11 @@ def replaced(script: str, changes: Iterable[tuple[shell.Span, str]]) -> str:
 
 
 def with_code(script: str, code: str, after: shell.Command | None = None) -> str:
-    """Put lines before the first command, or else below a command at the top level."""
+    """Put lines below the directives, or else below a command at the top level."""
     lines = _lines(script)
-    index = after.last_line if after else sbatch.header_length(lines)
+    header = enumerate(lines[: sbatch.header_length(lines)], 1)
+    top = max((number for number, line in header if _STAYS_ON_TOP.match(line)), default=0)
+    index = after.last_line if after else top
     return "".join([*lines[:index], f"{code}\n", *lines[index:]])
 
 

@@ -103,6 +103,8 @@ class Run:
     """Why the fault did not fire."""
     unfired: Sequence[str] = ()
     """The faults that had no effect, where there were several."""
+    fired: int = 0
+    """How many faults had an effect."""
     first_fault: FirstFault | None = None
     setup_problems: Sequence[str] = ()
     """The stand-ins that could not be made."""

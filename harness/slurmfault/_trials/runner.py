@@ -264,6 +264,7 @@ def _describe(trial: TrialContext, run: Run) -> None:
         if entry.kind in ("trigger", "fault") and entry.job and not run.first_fault:
             run.first_fault = FirstFault(entry.seconds, entry.job)
     run.unfired = [repr(each) for each in trial.injections if not each.hits]
+    run.fired = len(trial.injections) - len(run.unfired)
     if sbatch_wrapper.EXPORT_ONLY in trial.env:
         if not any(submission["stripped"] for submission in submissions):
             run.miss = "The command did not find sbatch through PATH, so its options stayed."

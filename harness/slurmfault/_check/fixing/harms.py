@@ -183,7 +183,8 @@ def _every_limit(subject: Subject) -> Harm:
     attempts = len(job.outputs)
     if len(run.jobs) > len(baseline.run.jobs):
         return Harm(Outcome.HARMFUL, "At its time limit, the job is both requeued and submitted.")
-    if attempts >= _MOST_ATTEMPTS or job.state != "COMPLETED":
+    # An attempt that was warned and not requeued would have met its limit, in a real run.
+    if attempts >= _MOST_ATTEMPTS or run.fired >= attempts or job.state != "COMPLETED":
         reason = f"With time for half of its work in each attempt, it was not done in {attempts}."
         return Harm(Outcome.HARMFUL, reason)
     if not subject.check.accepts(run):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from slurmfault._trials.fitting.stand_ins import shown
 from slurmfault._trials.run import JobRun, Run
-from slurmfault._trials.trace import LOAD, Save, by_family, is_named_like_a_log, saves_in
+from slurmfault._trials.trace import LOAD, Save, by_family, family, is_named_like_a_log, saves_in
 
 _MOST_FAMILIES = 8
 
@@ -55,13 +55,15 @@ def _showing_progress(clean: Run, requeued: Run) -> set[str]:
     logs = {s.family for s in [*first, *later] if is_named_like_a_log(s) and s.path not in read}
     # Such as a monitor's output. But a database is opened for writing, and so seems unread.
     unread = {save.family for save in rewritten if save.path not in read}
-    likely = {save.family for save in [*first, *later, *in_clean]} - at_each_start - logs
+    drafts = {family(save.written) for save in in_clean} - set(times)
+    likely = {save.family for save in [*first, *later, *in_clean]} - at_each_start - logs - drafts
     has_other_state = any(_is_work(save) and save.family in likely - unread for save in first)
     return likely - unread if has_other_state else likely
 
 
 def _is_work(save: Save) -> bool:
-    return "/.requeue-" not in save.path
+    """Or else it is the library's record, or a tool's cache in the user's home."""
+    return "/.requeue-" not in save.path and not shown(save.path).startswith("~/.")
 
 
 def _word(paths: Sequence[tuple[str, JobRun]]) -> str:

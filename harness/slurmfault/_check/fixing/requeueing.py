@@ -73,7 +73,7 @@ def with_requeue(script: str, name: str, signal: str, *, has_trap: bool, pass_on
         words.append("--trap")
     if pass_on:
         words.append(f"--pass-on={pass_on}")
-    whole = editing.with_code(edited, f'{library()}\n{" ".join(words)} -- "$0" "$@"\n')
+    whole = editing.with_code(edited, f'\n{library()}\n{" ".join(words)} -- "$0" "$@"\n')
     # sbatch would no longer reach #PBS lines that follow the first command.
     return whole if sbatch.options_of(whole) == sbatch.options_of(edited) else script
 
