@@ -30,6 +30,7 @@ CGROUPS = "/etc/slurm/cgroup.conf"
         ({"partitions": {"p": {"Nodes": "a[1-"}}}, "stray bracket"),
         ({"partitions": {"p": {"MaxNodes": DIGITS}}}, "MaxNodes.* more than 20 digits"),
         ({"partitions": [f"p{n}" for n in range(2001)]}, "count of partitions is 2,001"),
+        ({"preempt_mode": "suspend", "preempt_by_tier": False}, "needs preempt_by_tier"),
         ({"accounts": ["a" * 256]}, "255 at most"),
         ({"files": {"/a": {"path": "a\0"}}}, "without NUL"),
         ({"files": {CGROUPS: "constraincores = yes"}}, "cannot set constraincores"),

@@ -105,6 +105,13 @@ def test_a_relative_qos_has_its_share_of_the_site_or_of_its_partition(imported):
     assert "MaxTRESPerJob=gres/fpga=1 of the QOS all" in report["dropped"]
 
 
+def test_limits_that_only_the_database_has_are_called_unknown(imported):
+    enforced = imported(f"{DATABASE}AccountingStorageEnforce=limits")["unknown"]
+
+    assert {"the limits of users and accounts", "the limits of each QOS"} <= enforced.keys()
+    assert "the limits of each QOS" not in imported(DATABASE)["unknown"]
+
+
 def test_a_billing_limit_without_the_partitions_is_called_unknown(imported):
     report = imported("Name|MaxTRES\nnormal|billing=10\n")
 

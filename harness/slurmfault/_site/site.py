@@ -102,6 +102,11 @@ class Site:
             )
         limits.require_at_most("attribute_cache", self.attribute_cache, limits.MOST_SECONDS)
         require_one_of("preempt_mode", self.preempt_mode, ("requeue", "cancel", "suspend"))
+        if self.preempt_mode == "suspend" and not self.preempt_by_tier:
+            raise UsageError(
+                'preempt_mode="suspend" needs preempt_by_tier=True, as Slurm would suspend no job. '
+                "Leave one of the two out."
+            )
         require_image_name(self.base_image)
         lists = ("gpu_types", "features", "groups", *_LISTS_WITH_ITEMS)
         groups = checked_groups(self.node_groups)

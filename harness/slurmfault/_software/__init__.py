@@ -62,6 +62,9 @@ def install(client: engine.Client, image: str, site: Site) -> Installed:
             if environments(site):
                 _install(installed, Volumes(client, image), site, Path(scratch))
             return installed
+    except UsageError as error:
+        # pytest would print the arguments of the frames below, with the passwords in their URLs.
+        raise error.with_traceback(None) from None
     except OSError as error:
         raise HostError(f"Cannot install the site's software on this machine: {error}") from None
 

@@ -137,7 +137,7 @@ def steps_and_tasks_are_counted(site):
     job = site.submit(script="for i in 1 2 3 4; do srun echo step $i; done").wait()
     assert "step 3" in job.output
     assert "Step limit reached" in job.output
-    assert len(site.given("-N1 -n6 --overcommit", "SLURM_PROCID")) == 6
+    assert len(site.given("-N1 -n6 --overcommit --wait=600", "SLURM_PROCID")) == 6
     site.complaint("srun -N1 -n7 --overcommit true")
 
 
@@ -187,5 +187,5 @@ def each_filter_refuses(site):
 
 @proves("MaxJobCount")
 def the_queue_fills_up(site):
-    submit = "timeout 2 sbatch --hold --array=1-5 hold.sh"
-    assert "retrying" in site.cluster.run(f"for i in $(seq 41); do {submit} || break; done").stderr
+    flood = site.cluster.start("for i in $(seq 41); do sbatch --hold --array=1-5 hold.sh; done")
+    flood.wait_for(output="retrying")

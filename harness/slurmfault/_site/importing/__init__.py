@@ -55,6 +55,7 @@ def _fields(
     all_nodes = nodes.convert(source, report)
     all_partitions = partitions.convert(source, all_nodes, report, accounting=accounting)
     all_qos = qos.convert(source, all_partitions, all_nodes, report)
+    qos.report_unknown_limits(source, found["config"], report, accounting=accounting)
     tables = {name: partition.settings for name, partition in all_partitions.items()}
     found |= preemption.settle(
         found["config"], tables, all_qos, source, report, accounting=accounting

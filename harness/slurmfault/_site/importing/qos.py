@@ -80,6 +80,17 @@ def convert(
     return tables
 
 
+def report_unknown_limits(
+    source: Source, config: Mapping[str, str], report: Report, *, accounting: bool
+) -> None:
+    if accounting and config.get("AccountingStorageEnforce") not in ("none", "associations"):
+        why = "they are in the site's database, so the copy has none"
+        report.assume("the limits of users and accounts", why)
+        if not source.qos:
+            why = "the copy has none; add what `sacctmgr -P show qos` prints to the file"
+            report.assume("the limits of each QOS", why)
+
+
 def _totals(
     qos: str, partitions: dict[str, Partition], nodes: Mapping[str, Settings]
 ) -> dict[str, int]:
