@@ -12,7 +12,7 @@ from slurmfault._check.aiming.injection_points import InjectionPoint
 from slurmfault._check.aiming.trial_faults import Cancel, inject, inject_at
 from slurmfault._check.checker import Checker
 from slurmfault._check.fixing import requeueing
-from slurmfault._check.verdicts import is_worse
+from slurmfault._check.verdicts import BAD, is_worse
 from slurmfault._protocol.paths import WORK
 from slurmfault._script import editing, sbatch, shell
 from slurmfault._timeline.fault import Fault
@@ -132,10 +132,12 @@ def _hang(subject: Subject) -> Harm:
 def _without_job_requeue(subject: Subject) -> Harm:
     check = subject.check.with_settings(JobRequeue="0")
     for fault, verdict in subject.improved.items():
-        if is_worse((trial := check.trial(fault)).verdict, verdict):
+        # That setting decides whether a job runs again, and not how much of its work it keeps.
+        trial = check.trial(fault)
+        if trial.verdict in (*BAD, "not-tested") and is_worse(trial.verdict, verdict):
             outcome = Outcome.NOT_TESTED if trial.verdict == "not-tested" else Outcome.HARMFUL
             return Harm(outcome, f"With JobRequeue=0, {fault} is {trial.verdict}. {trial.reason}")
-    return Harm(Outcome.HARMLESS, "The improved verdicts hold with JobRequeue=0.")
+    return Harm(Outcome.HARMLESS, "The patch also helps with JobRequeue=0.")
 
 
 def _last_task(subject: Subject) -> Harm:
