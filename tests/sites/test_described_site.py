@@ -42,6 +42,12 @@ pytestmark = pytest.mark.slurmfault_site(SITE)
 OK = "--comment=x"
 
 
+def test_sbcast_reaches_the_jobs_own_tmp_on_every_node(script):
+    job = script("echo sent > data; sbcast data /tmp/copy && srun cat /tmp/copy", OK, "-N2").wait()
+
+    assert job.output == "sent\nsent\n"
+
+
 def test_its_names_hooks_and_limits_hold(fault_cluster, script):
     job = script(
         "echo $SLURMD_NODENAME $SLURM_JOB_ACCOUNT $CUDA_VISIBLE_DEVICES $FROM_PROLOG $SCRATCH\n"

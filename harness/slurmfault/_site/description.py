@@ -11,6 +11,7 @@ from slurmfault._site import accounting, cgroups, daemons, keys, preemption, ser
 from slurmfault._site.image import Image, image_of
 from slurmfault._site.keys import Settings
 from slurmfault._site.nodes import CONTROLLER, LOGIN, NodeGroup
+from slurmfault._site.private_tmp import SBCAST
 from slurmfault._site.releases import Release
 from slurmfault._site.site import Site, node_groups
 from slurmfault._site.site_files import SiteFiles
@@ -128,6 +129,8 @@ def _common_files(
     site: Site, release: Release, cgroup: int, settings: Settings
 ) -> tuple[File, ...]:
     own = SiteFiles(site.files).read()
+    if site.private_tmp:
+        own.setdefault(SBCAST.path, SBCAST)
 
     def take(path: str) -> bytes:
         return own.pop(path).content if path in own else b""
