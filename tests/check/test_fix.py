@@ -184,12 +184,13 @@ def run_of(*attempts, tasks=("",)):
         ("out", "! saved", "<saved out", ["out", "saved"]),
         ("p1 p2 p3", "p1 !", "p2 p3", ["'p*'"]),
         ("pid c c", "pid c !", "pid <c c", ["c"]),
+        ("v0/a v0/b c c", "v0/a v0/b c !", "v1/a v1/b <c c", ["c"]),
         ("runs c c", "runs c !", "<runs runs <c c", ["c"]),
         ("gpu c gpu c", "gpu c !", "<c gpu c", ["c"]),
         ("a.log db a.log db", "a.log db !", "a.log db", ["db"]),
         ("$(x)[1] $(x)[2]", "$(x)[1] !", "$(x)[2]", ["'$(x)?*]'"]),
     ],
-    ids=["one", "on warning", "parts", "at start", "counter", "monitor", "database", "odd name"],
+    ids=["one", "warned", "parts", "start", "new name", "counter", "monitor", "database", "odd"],
 )
 def test_progress_is_read_from_the_files_that_only_work_changes(clean, first, second, globs):
     assert progress_files.globs(run_of(clean), run_of(first, second)) == globs

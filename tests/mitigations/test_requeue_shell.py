@@ -249,6 +249,19 @@ def test_without_files_to_go_by_a_job_is_requeued_twice(is_requeued, options):
     assert [is_requeued("echo $$ > other", options) for _ in range(3)] == [True, True, False]
 
 
+def test_the_jobs_own_log_is_no_progress(start, tmp_path):
+    (tmp_path / "out").mkdir()
+    calls = []
+    for _ in range(3):
+        body = f"echo $$ >> out/log; {WAITS}"
+        attempt = start(body, "--progress=out 2>> out/log").until("ready").signalled(signal.SIGUSR1)
+        if len(calls) == 2:
+            attempt.until("forbidden").signalled(signal.SIGTERM)
+        calls += attempt.end()
+
+    assert calls == ["requeue Incomplete 7"] * 2 + ["update JobId=7 Requeue=0"]
+
+
 def test_preemption_is_always_requeued(is_requeued):
     assert all(is_requeued(":", fields="PreemptTime=1700000000") for _ in range(4))
 

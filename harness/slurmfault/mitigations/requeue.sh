@@ -171,13 +171,14 @@ _rq_programs() (
 
 # Record what has been saved by now, and say why the job has been requeued enough, if it has.
 _rq_count_attempt() {
-    # The newest files tell: small ones by their content, and large ones by their time.
+    # The newest files tell, but not the job's logs: small ones by content, and large ones by time.
     # shellcheck disable=SC2016
     state=$(cd "${SLURM_SUBMIT_DIR:-.}" && timeout 20 sh -c 'IFS=$(printf "\n\t")
-        [ -n "$0" ] && find -H $0 -type f -printf "%T@ %s %p\n" | sort -n | tail -n 20 |
-        while IFS=" " read -r time size file; do
+        [ -n "$0" ] && find -H $0 -type f ! -name ".requeue-*" -printf "%T@ %s %p\n" |
+        sort -n | tail -n 20 | while IFS=" " read -r time size file; do
+            [ "$file" -ef "/proc/$1/fd/1" ] || [ "$file" -ef "/proc/$1/fd/8" ] && continue
             if [ "$size" -gt 16777216 ]; then echo "$time $file"; else cksum "$file"; fi
-        done | sort' "$_rq_progress" 2> /dev/null | cksum)
+        done | sort' "$_rq_progress" $$ 2> /dev/null | cksum)
     if ! { echo "v1 $state" >> "$_rq_record"; } 2> /dev/null; then
         # One error must not end a long run, nor a read-only folder allow an endless one.
         _rq_say "Cannot record the job's progress in $_rq_record."

@@ -49,12 +49,14 @@ def _showing_progress(clean: Run, requeued: Run) -> set[str]:
     ]
     times = Counter(save.family for save in in_clean)
 
-    again = {save.path for save in later}
-    rewritten = [s for s in first if s.path in again and s.events[0].seconds < fault.seconds]
-    at_each_start = {save.family for save in rewritten if times[save.family] == 1}
+    unwarned = [save for save in first if save.events[0].seconds < fault.seconds]
+    # A clean run has no more of these after that moment. Each start may give them new names.
+    all_done = {name for name, saves in by_family(unwarned).items() if len(saves) == times[name]}
+    at_each_start = all_done & {save.family for save in later}
+    blindly = {save.path for save in later} - read
     logs = {s.family for s in [*first, *later] if is_named_like_a_log(s) and s.path not in read}
     # Such as a monitor's output. But a database is opened for writing, and so seems unread.
-    unread = {save.family for save in rewritten if save.path not in read}
+    unread = {save.family for save in unwarned if save.path in blindly}
     drafts = {family(save.written) for save in in_clean} - set(times)
     likely = {save.family for save in [*first, *later, *in_clean]} - at_each_start - logs - drafts
     has_other_state = any(_is_work(save) and save.family in likely - unread for save in first)
