@@ -59,14 +59,14 @@ def convert(
 ) -> dict[str, Partition]:
     """Adds to `nodes` those that a partition names and the file does not describe."""
     partitions, members_in_all = {}, 0
-    entries = _entries(source, report)
+    entries, sets = _entries(source, report), _node_sets(source, nodes)
     limits.require_at_most("The count of partitions", len(entries), limits.MOST_ENTRIES)
     for name, given in entries.items():
         if not keys.NAME.fullmatch(name):
             report.drop(f"the partition {name[:60]}", "slurmfault cannot use that name")
             continue
         entry, owner = _modernized(given, report), Owner("partition", name)
-        members = _members(entry, source, nodes, report)
+        members = _members(entry, sets, nodes, report)
         members_in_all += len(members)
         what = "The count of nodes in all partitions together"
         limits.require_at_most(what, members_in_all, limits.MOST_PARTITION_MEMBERS)
@@ -152,15 +152,24 @@ def _settle(table: dict[str, str], owner: Owner, report: Report, *, accounting: 
             rules.withdraw(table, key, "the site has no accounting", owner, report)
 
 
-def _members(entry: Entry, source: Source, nodes: dict[str, Settings], report: Report) -> list[str]:
-    sets = {each["nodeset"]: each for each in source.node_sets}
+def _node_sets(source: Source, nodes: dict[str, Settings]) -> dict[str, list[str]]:
+    sets, count = {}, 0
+    limits.require_at_most("The count of node sets", len(source.node_sets), limits.MOST_ENTRIES)
+    for entry in source.node_sets:
+        listed = map(renamed, _listed(entry.get("nodes", ""), nodes))
+        sets[entry["nodeset"]] = [*_with_feature(entry.get("feature", ""), nodes), *listed]
+        count += len(sets[entry["nodeset"]])
+        what = "The count of nodes in all node sets together"
+        limits.require_at_most(what, count, limits.MOST_PARTITION_MEMBERS)
+    return sets
+
+
+def _members(
+    entry: Entry, sets: dict[str, list[str]], nodes: dict[str, Settings], report: Report
+) -> list[str]:
     members: dict[str, None] = {}
     for name in dict.fromkeys(_listed(entry.pop("nodes", ""), nodes)):
-        if name in sets:
-            members |= dict.fromkeys(_with_feature(sets[name].get("feature", ""), nodes))
-            members |= dict.fromkeys(map(renamed, _listed(sets[name].get("nodes", ""), nodes)))
-        else:
-            members[renamed(name)] = None
+        members |= dict.fromkeys(sets[name]) if name in sets else {renamed(name): None}
     if unknown := [name for name in members if name not in nodes]:
         why = "the file does not describe them, so their size is a guess and they have no GPUs"
         report.assume(f"nodes of the partition {entry['partitionname']}", why)

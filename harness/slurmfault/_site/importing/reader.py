@@ -31,6 +31,7 @@ _WHAT_TO_GIVE = (
 _SIGN_OF_SLURM_CONF = re.compile(
     r"clustername|control(machine|addr)|slurmctld|slurmd(port|spooldir|timeout)|slurm_version$"
 )
+_ANY_SIGN = re.compile(r"(?:(?:node|partition|cluster)name|slurmctldhost)[ \t]*=|name *\|")
 # Other files of Slurm's have NodeName lines too, with one of these keys.
 _OF_OTHER_FILES = {
     **dict.fromkeys(("name", "file", "autodetect", "multiplefiles"), "gres.conf"),
@@ -74,7 +75,9 @@ def read(path: Path, report: Report) -> Source:
     text = _text(path)
     source = Source(is_printed=bool(_PRINTED_ONLY.search(text)))
     parser = _Parser(source, path, report)
-    parser.parse(path, text)
+    # To parse the longest log that was given by mistake would take many seconds.
+    if len(text) < limits.LONGEST_VALUE or _ANY_SIGN.search(text.lower()):
+        parser.parse(path, text)
     is_slurm = any(map(_SIGN_OF_SLURM_CONF.match, source.settings))
     if not (is_slurm or source.nodes or source.partitions or source.qos):
         other = "slurmdbd.conf" if "dbdhost" in source.settings else parser.other_file
