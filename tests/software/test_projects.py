@@ -36,6 +36,16 @@ def test_a_removed_module_leaves_the_wheel(project, build):
     assert "mytool/old.py" not in zipfile.ZipFile(build().path).namelist()
 
 
+def test_an_edit_in_a_packages_hidden_folder_reaches_the_wheel(project, build):
+    with (project / "pyproject.toml").open("a") as settings:
+        settings.write('\n[tool.setuptools.package-data]\nmytool = [".templates/*"]\n')
+    (project / "mytool/.templates").mkdir()
+    for text in ("old", "edited"):
+        (project / "mytool/.templates/job").write_text(text)
+
+        assert zipfile.ZipFile(build().path).read("mytool/.templates/job").decode() == text
+
+
 def test_a_version_read_from_a_module_follows_it(project, build):
     (project / "pyproject.toml").write_text(
         '[project]\nname = "mytool"\ndynamic = ["version"]\n'

@@ -113,7 +113,9 @@ def _build_wheel(directory: Path, settings: PipSettings, scratch: Path) -> Path:
 
 def _source_state(directory: Path) -> Iterator[tuple[str, str]]:
     for parent, folders, files in os.walk(directory):
-        folders[:] = sorted(name for name in folders if _may_hold_source(Path(parent, name)))
+        # The hidden folders at the top belong to tools. Deeper ones may be a package's data.
+        wanted = (name for name in folders if name[0] != "." or Path(parent) != directory)
+        folders[:] = sorted(name for name in wanted if _may_hold_source(Path(parent, name)))
         for path in (Path(parent, name) for name in sorted(files)):
             if not path.is_file():
                 continue
@@ -126,7 +128,7 @@ def _source_state(directory: Path) -> Iterator[tuple[str, str]]:
 
 
 def _may_hold_source(folder: Path) -> bool:
-    if folder.name.startswith(".") or folder.name in ("__pycache__", "node_modules"):
+    if folder.name in (".git", ".hg", ".ipynb_checkpoints", "__pycache__", "node_modules"):
         return False
     signs_of_output = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
     return not any(os.path.exists(folder / sign) for sign in signs_of_output)
