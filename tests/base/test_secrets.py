@@ -18,6 +18,7 @@ from slurmfault._base.secrets import without_credentials
         ("https://abc:x-oauth-basic@host/a", "https://****@host/a"),
         ("https://bob@corp.org:p@ss@host:8/a", "https://****@host:8/a"),
         ("https://bob:a/b#c?d'e@host/a", "https://****@host/a"),
+        ("ssh://bob:pw@host", "ssh://****@host"),
         ("https://bob:1234@host/a", "https://****@host/a"),
         ("['http://a:b@one/c::x','http://c:d@two']", "['http://****@one/c::x','http://****@two']"),
         ("http://one/a,http://c:d@two/b", "http://one/a,http://****@two/b"),
@@ -36,6 +37,7 @@ def test_a_credential_is_hidden(text, shown):
     "text",
     [
         "git+ssh://git@host/a.git@v1",
+        "ssh://someone@host:22",
         "git+https://host:8443/a.git@v1",
         "tool @ https://host/a.whl#sha256=f0",
         "see https://host, or write to me@host",

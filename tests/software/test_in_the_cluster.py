@@ -2,7 +2,7 @@
 
 import pytest
 
-from slurmfault import Cluster, Site, UsageError
+from slurmfault import Cluster, Site
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 
@@ -50,15 +50,3 @@ def test_the_next_cluster_has_the_edited_project(project, make_wheel, monkeypatc
     with Cluster(site) as cluster:
         assert output(cluster, "srun mytool") == ["later"]
     assert sorted(path.name for path in project.iterdir()) == ["mytool", "pyproject.toml"]
-
-
-def test_the_traceback_of_a_failed_install_has_no_password(tmp_path, monkeypatch):
-    monkeypatch.setenv("CONDA_CHANNELS", tmp_path.as_uri())
-    site = Site(conda=[f"{tmp_path.as_uri()}/t/{tmp_path.name[::-1]}/lab::absent"])
-
-    with pytest.raises(UsageError, match="Cannot install") as failure, Cluster(site):
-        pass
-
-    shown = str(failure.getrepr(funcargs=True, truncate_args=False))
-    assert "/t/****/lab" in shown
-    assert tmp_path.name[::-1] not in shown

@@ -7,10 +7,11 @@ import json
 import logging
 import subprocess
 import threading
+import uuid
 
 import pytest
 
-from slurmfault import Site, UsageError, _software
+from slurmfault import Cluster, Site, UsageError, _software
 from slurmfault._site.packages import Environment
 from slurmfault._software.layout import Target
 
@@ -245,3 +246,17 @@ def test_a_broken_configuration_is_not_quoted(tmp_path, install, monkeypatch, fi
         install()
 
     assert SECRET not in str(failure.value)
+
+
+@pytest.mark.usefixtures("own_cache")
+def test_the_traceback_of_a_failed_install_has_no_password(server, monkeypatch):
+    token = uuid.uuid4().hex  # the traceback quotes this file
+    monkeypatch.setenv("CONDA_CHANNELS", channel := f"{server.url}/t/{token}/lab")
+    site = Site(conda=[f"{channel}::absent"])
+
+    with pytest.raises(UsageError, match="Cannot install") as failure, Cluster(site):
+        pass
+
+    shown = str(failure.getrepr(funcargs=True, truncate_args=False))
+    assert "/t/****/lab" in shown
+    assert token not in shown

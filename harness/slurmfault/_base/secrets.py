@@ -29,5 +29,11 @@ def without_credentials(text: str) -> str:
 
 
 def _hidden(match: re.Match[str]) -> str:
-    url = _USER.sub(lambda user: user[0] if user[0] == "git@" else f"{HIDDEN}@", match[0])
+    is_ssh = match.string.endswith("ssh://", 0, match.start())
+
+    def hidden(user: re.Match[str]) -> str:
+        is_only_a_name = user[0] == "git@" or (is_ssh and not user.start() and ":" not in user[0])
+        return user[0] if is_only_a_name else f"{HIDDEN}@"
+
+    url = _USER.sub(hidden, match[0])
     return _IN_QUERY.sub(rf"\1{HIDDEN}", _IN_PATH.sub(HIDDEN, url))
