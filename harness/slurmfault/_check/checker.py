@@ -21,6 +21,7 @@ from slurmfault._check.restart_detection import steps_in
 from slurmfault._check.verdicts import TrialRecord
 from slurmfault._hosts import images
 from slurmfault._protocol.paths import WORK
+from slurmfault._script import shell
 from slurmfault._site import releases
 from slurmfault._site.keys import Settings
 from slurmfault._slurm.job import last_lines
@@ -156,7 +157,7 @@ class Checker:
         self._runner.old_outputs = copied & first_saves & saves
         expected.trusts_verify = not self._runner.verifies_without_the_job(self.fit)
         own_code = map(requeueing.without_library, self.folder.sources.values())
-        source = re.sub(r"(?m)^[ \t]*#.*", "", "\n".join(own_code))
+        source = shell.without_comment_lines("\n".join(own_code))
         baseline = Baseline(
             second, BaselineProfile(first, second), [*self.request.env], self.slurm, source
         )

@@ -108,6 +108,11 @@ class Script:
     first_code_line: int | None = None
 
 
+def without_comment_lines(text: str) -> str:
+    """Also for the other languages in which # starts a comment."""
+    return re.sub(r"(?m)^[ \t]*#.*", "", text)
+
+
 def may_be_shell(name: str) -> bool:
     return not _NOT_SHELL.search(name)
 

@@ -112,7 +112,7 @@ class Folder:
         unread = [(" ".join(command), True)]
         while unread:
             text, is_command = unread.pop()
-            for word in dict.fromkeys(re.findall(r"[\w.+-]+", re.sub(r"(?m)^[ \t]*#.*", "", text))):
+            for word in dict.fromkeys(re.findall(r"[\w.+-]+", shell.without_comment_lines(text))):
                 for name in by_word.pop(word, ()):
                     largest = sbatch.LARGEST_SCRIPT if is_command else _LARGEST_SOURCE
                     content = _text_of(self._entries[name], largest)

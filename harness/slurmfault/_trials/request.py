@@ -10,6 +10,7 @@ from pathlib import Path
 from slurmfault._base.errors import UsageError
 from slurmfault._base.files import read_whole
 from slurmfault._base.validate import require_seconds, require_text
+from slurmfault._script import shell
 from slurmfault._script.sbatch import LARGEST_SCRIPT
 
 StrPath = str | os.PathLike[str]
@@ -127,7 +128,7 @@ def _submission_of_script(script: StrPath, folder: StrPath | None) -> tuple[list
 def _submitted_from(script: Path, text: str) -> Path:
     """The script's folder, unless it names the current one, or files found only from there."""
     here = Path.cwd()
-    code = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    code = shell.without_comment_lines(text)
     found = re.findall(r"(?<![\w/.-])[\w./-]{0,1000}\w\.\w+", code)
     paths = [*dict.fromkeys(found)][:_MOST_PATHS_TRIED]
     # Of /home/me/project/src/train.py, this machine may have src/train.py.

@@ -18,7 +18,7 @@ from slurmfault._timeline.fault import Fault
 # slurmctld looks at time limits only when this long has passed since it last did.
 _CHECK_INTERVAL = 30
 # A signal that Slurm has decided on takes this long at most to reach the job.
-_SURE_SIGNAL = 10
+SURE_SIGNAL = 10
 # Warnings go to a job's steps unless it asks otherwise, so a job without steps gets none.
 _POSSIBLE_SIGNAL = 1
 
@@ -54,7 +54,7 @@ def _await_warning(context: FaultContext, seconds: float, *, is_the_jobs_own: bo
 
     Each node waits for `seconds`, as the signal may be meant for only some of them.
     """
-    job, deadline = context.target.running(), Deadline(_SURE_SIGNAL)
+    job, deadline = context.target.running(), Deadline(SURE_SIGNAL)
     number = job.warn_signal if is_the_jobs_own else SIGNALS["TERM"]
     if context.await_signal(seconds, number):
         return True
@@ -87,7 +87,7 @@ def reach_time_limit(context: FaultContext, warn_time: int, time_to_act: float) 
 
     if not warn_time:
         move_clock(context, end)
-        is_signalled = context.await_signal(_SURE_SIGNAL, SIGNALS["TERM"])
+        is_signalled = context.await_signal(SURE_SIGNAL, SIGNALS["TERM"])
         count_if(is_signalled, f"Slurm did not end job {job.id} at its limit")
         return
     # Slurm warns up to one interval early. Stop there, so that the job has all its time.
@@ -166,7 +166,7 @@ class Preempt(Fault):
         if rule.grace_time and not rule.suspends:
             _begin_grace_time(context, job)
         else:
-            context.await_signal(_SURE_SIGNAL)
+            context.await_signal(SURE_SIGNAL)
         context.afterwards(once_displaced)
 
 

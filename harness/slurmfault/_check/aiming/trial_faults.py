@@ -19,9 +19,14 @@ from slurmfault._timeline.watches import FileWatch
 from slurmfault._trials.runner import TrialContext
 from slurmfault.faults._errnos import ERRNOS
 from slurmfault.faults._resources import kill_for_memory
-from slurmfault.faults._scheduler import last_moment, move_clock, reach_time_limit, running_attempt
+from slurmfault.faults._scheduler import (
+    SURE_SIGNAL,
+    last_moment,
+    move_clock,
+    reach_time_limit,
+    running_attempt,
+)
 
-_SIGNAL_ARRIVES_WITHIN = 10
 _RELAYED_WITHIN = 5
 _EACH_NODE_WAITS = 0.2
 
@@ -175,4 +180,4 @@ class Cancel(Fault):
 
     def apply(self, context: FaultContext) -> None:
         context.control.run("scancel", running_attempt(context).id)
-        context.await_signal(_SIGNAL_ARRIVES_WITHIN)
+        context.await_signal(SURE_SIGNAL)

@@ -49,7 +49,7 @@ def _at_the_limit(name: str, sources: Mapping[str, str]) -> Iterator[Edit]:
     trapped = {
         s for script in scripts for trap in requeueing.traps_in(script) for s in trap.signals
     }
-    code = re.sub(r"(?m)^[ \t]*#.*", "", "\n".join(sources.values()))
+    code = shell.without_comment_lines("\n".join(sources.values()))
     named = re.search(r"USR[12]", code)
     handled = named[0] if named else "USR1" if _HANDLES_USR1.search(code) else ""
 
