@@ -11,7 +11,7 @@ import pytest
 from slurmfault import Audit, UsageError
 from slurmfault._cli import main
 
-CLIENTS = Path(__file__).with_name("clients")
+CLIENTS = Path(__file__).parents[1] / "generated/programs"
 # Its job is over at once, and it takes any number for the job's id.
 CLIENT = """
 id=$(sbatch --job-name='<b>job' --wrap 'echo 49 > out.txt' | grep -o '[0-9]*' | head -1)

@@ -1,4 +1,4 @@
-"""A careful Slurm client, and others that each differ from it by one habit: client.py HABIT."""
+"""A careful Slurm client, changed by a habit and a style: client.py HABIT STYLE."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import uuid
+from pathlib import Path
 
 WAITING = ("PENDING", "RUNNING", "COMPLETING", "CONFIGURING", "SUSPENDED", "REQUEUED")
 
@@ -23,6 +24,7 @@ class Careful:
     interval = 0.5
     parts = (0,)
     options = ()
+    script = "work.sh"
 
     def __init__(self):
         self.name = f"client-{uuid.uuid4().hex[:8]}"
@@ -47,11 +49,13 @@ class Careful:
         return answer
 
     def sbatch(self, part):
-        return slurm(
-            "sbatch", f"--job-name={self.name}-{part}", *self.options, "work.sh", str(part)
-        )
+        name = f"--job-name={self.name}-{part}"
+        return slurm("sbatch", name, *self.options, self.script, str(part))
 
     def submit(self, part):
+        return self.job_from_sbatch(part)
+
+    def job_from_sbatch(self, part):
         while (printed := self.sbatch(part)) is None:
             if found := self.insist("squeue", "-h", "-o%F", f"--name={self.name}-{part}").split():
                 return found[0]
@@ -82,24 +86,42 @@ class Careful:
             self.insist("scancel", f"--name={self.name}-{part}")
 
 
-# Good habits
+# Styles
 
 
-class SlowPoller(Careful):
-    interval = 25
+class Waits(Careful):
+    pass
 
 
 class SeveralJobs(Careful):
     parts = (0, 1, 2)
 
 
-class OneAfterAnother(Careful):
+class Appends(SeveralJobs):
+    """Its jobs all append to one file."""
+
     def main(self):
-        for part in (0, 1):
-            self.parts = (part,)
-            if status := super().main():
-                return status
-        return 0
+        os.environ["RESULT"] = "appended"
+        return super().main()
+
+    def has_result(self, part):
+        is_there = "out-all.txt" in os.listdir()
+        return is_there and f"part {part}\n" in Path("out-all.txt").read_text()
+
+
+class NamesByJobId(Careful):
+    def main(self):
+        os.environ["RESULT"] = "numbered"
+        return super().main()
+
+    def has_result(self, part):
+        return any(name.startswith(f"out-{part}.") for name in os.listdir())
+
+
+class Probes(Careful):
+    def main(self):
+        slurm("sbatch", "--partition=normal", "--test-only", "work.sh")
+        return super().main()
 
 
 class Array(Careful):
@@ -109,30 +131,38 @@ class Array(Careful):
         return {f"out-{index}.txt" for index in range(3)} <= set(os.listdir())
 
 
-class Scontrol(Careful):
-    def is_alive(self, job):
-        done = subprocess.run(["scontrol", "show", "job", job], capture_output=True, text=True)
-        if done.returncode:
-            return "Invalid job id" not in done.stderr
-        return re.search(r"JobState=(\w+)", done.stdout)[1] in WAITING
+class Template(Careful):
+    def sbatch(self, part):
+        text = Path("template.sh").read_text().replace("<%= name %>", f"{self.name}-{part}")
+        Path("filled.sh").write_text(text)
+        return slurm("sbatch", "filled.sh", str(part))
 
 
-class Sacct(Careful):
-    """Accounting calls a job PREEMPTED for a while before it shows the requeue."""
+class Chain(Careful):
+    """The second job needs the result of the first."""
 
-    def state(self, job):
-        printed = slurm("sacct", "-XnP", "-oState", "-j", job)
-        return (printed or "").split()[:1]
+    parts = (0, 1)
+    on_failure = ("--kill-on-invalid-dep=yes",)
+    first = None
 
-    def is_alive(self, job):
-        return self.state(job) != ["COMPLETED"] and super().is_alive(job)
-
-
-class CancelsBeforeItRetries(Careful):
     def submit(self, part):
-        while (printed := self.sbatch(part)) is None:
-            self.insist("scancel", f"--name={self.name}-{part}")
-        return self.job_in(printed)
+        job = super().submit(part)
+        self.first = None if part else job
+        return job
+
+    def sbatch(self, part):
+        after = [f"--dependency=afterok:{self.first}", *self.on_failure] if self.first else []
+        words = ["work.sh", "1", "out-0.txt"] if part else ["work.sh", "0"]
+        return slurm("sbatch", f"--job-name={self.name}-{part}", *after, *words)
+
+
+class Workers(Careful):
+    script = "worker.sh"
+
+    def wait(self, job):
+        while not self.has_result(0) and self.is_alive(job):
+            time.sleep(self.interval)
+        self.insist("scancel", job)
 
 
 class SbatchWait(Careful):
@@ -155,6 +185,50 @@ class Srun(Careful):
         pass
 
 
+class OnlySubmits(Careful):
+    def main(self):
+        for part in self.parts:
+            self.submit(part)
+        return 0
+
+
+class SubmitsAChain(OnlySubmits, Chain):
+    pass
+
+
+# Good habits
+
+
+class SlowPoller(Careful):
+    interval = 25
+
+
+class Scontrol(Careful):
+    def is_alive(self, job):
+        done = subprocess.run(["scontrol", "show", "job", job], capture_output=True, text=True)
+        if done.returncode:
+            return "Invalid job id" not in done.stderr
+        return re.search(r"JobState=(\w+)", done.stdout)[1] in WAITING
+
+
+class Sacct(Careful):
+    """Accounting calls a job PREEMPTED for a while before it shows the requeue."""
+
+    def state(self, job):
+        printed = slurm("sacct", "-XnP", "-oState", "-j", job)
+        return (printed or "").split()[:1]
+
+    def is_alive(self, job):
+        return self.state(job) != ["COMPLETED"] and super().is_alive(job)
+
+
+class CancelsBeforeItRetries(Careful):
+    def job_from_sbatch(self, part):
+        while (printed := self.sbatch(part)) is None:
+            self.insist("scancel", f"--name={self.name}-{part}")
+        return self.job_in(printed)
+
+
 class OnlyFiles(Careful):
     def wait(self, job):
         deadline = time.monotonic() + 70
@@ -164,24 +238,26 @@ class OnlyFiles(Careful):
             time.sleep(self.interval)
 
 
-class OnlySubmits(Careful):
-    def main(self):
-        self.submit(0)
-        return 0
+class GivesUpOnSqueue(Careful):
+    """It leaves its job running, but nobody could cancel that while slurmctld is down."""
+
+    def is_alive(self, job):
+        printed = slurm("squeue", "--me", "-h", "-o%F")
+        return job in (os._exit(1) if printed is None else printed).split()
 
 
 # Bad habits
 
 
 class RetriesBlindly(Careful):
-    def submit(self, part):
+    def job_from_sbatch(self, part):
         while (printed := self.sbatch(part)) is None:
             pass
         return self.job_in(printed)
 
 
 class BelievesSbatch(Careful):
-    def submit(self, part):
+    def job_from_sbatch(self, part):
         return self.job_in(self.sbatch(part) or os._exit(1))
 
 
@@ -243,5 +319,10 @@ class NeverCancels(Careful):
         pass
 
 
+class LeavesDependents(Careful):
+    on_failure = ()
+
+
 if __name__ == "__main__":
-    sys.exit(globals()[sys.argv[1]]().main())
+    kinds = dict.fromkeys(globals()[name] for name in sys.argv[1:] if name != "Careful")
+    sys.exit(type("Client", (*kinds, Careful), {})().main())

@@ -1,0 +1,66 @@
+"""Draw a client from a seed: a habit times a style, with a fault whose right verdict is known."""
+
+import random
+from pathlib import Path
+from typing import NamedTuple
+
+PROGRAMS = Path(__file__).with_name("programs")
+RESULTS = ["out-*.txt"]
+
+_ONE_JOB = ("Waits", "NamesByJobId", "Probes", "Template")
+_POLLING = (*_ONE_JOB, "SeveralJobs", "Appends", "Array", "Chain")
+_WAITING = (*_POLLING, "Workers", "SbatchWait")
+_DETACHED = ("OnlySubmits", "SubmitsAChain")
+_READ_THE_ID = (*_POLLING, "Workers", *_DETACHED)
+_REQUEUEING = ("preempt", "node-loss")
+_FINAL = ("preempt-cancel", "time-limit", "oom")
+
+#: Each habit, with the styles and the faults under which it earns that verdict.
+TRUTHS = [
+    ("Careful", _READ_THE_ID, ("sbatch-timeout", "banner", "neighbours"), "correct"),
+    ("Careful", _WAITING, ("controller-outage", "no-accounting"), "correct"),
+    ("Careful", (*_WAITING, "Srun"), (*_REQUEUEING, *_FINAL), "correct"),
+    ("Careful", _POLLING, ("job-purged", "late-output"), "correct"),
+    ("Careful", (*_WAITING, "Srun"), ("interrupt",), "gave-up"),
+    ("Careful", _DETACHED, _REQUEUEING, "correct"),
+    ("Careful", _DETACHED, _FINAL, "gave-up"),
+    ("CancelsBeforeItRetries", _POLLING, ("sbatch-timeout",), "correct"),
+    ("Sacct", _ONE_JOB, ("accounting-outage", "preempt"), "correct"),
+    ("Scontrol", _ONE_JOB, ("job-purged", "preempt-cancel"), "correct"),
+    ("SlowPoller", _ONE_JOB, ("time-limit",), "correct"),
+    ("OnlyFiles", _ONE_JOB, ("late-output", "controller-outage"), "correct"),
+    ("TrustsTheQueue", _ONE_JOB, ("late-output", "preempt"), "correct"),
+    ("GivesUpOnSqueue", _POLLING, ("controller-outage",), "gave-up"),
+    ("RetriesBlindly", (*_ONE_JOB, "Array", "OnlySubmits"), ("sbatch-timeout",), "duplicate-job"),
+    ("BelievesSbatch", _READ_THE_ID, ("sbatch-timeout",), "orphan-job"),
+    ("TakesTheFirstNumber", _ONE_JOB, ("banner",), "duplicate-job"),
+    ("TakesAnErrorForTheEnd", _ONE_JOB, ("controller-outage",), "duplicate-job"),
+    ("TrustsTheQueue", (*_POLLING, "SbatchWait"), _FINAL, "false-success"),
+    ("WaitsForCompleted", _ONE_JOB, ("job-purged", "preempt-cancel"), "hung"),
+    ("WaitsForAnEmptyQueue", _ONE_JOB, ("neighbours",), "hung"),
+    ("NeedsSacct", _ONE_JOB, ("no-accounting",), "hung"),
+    ("GivesUpOnSacct", _ONE_JOB, ("accounting-outage",), "orphan-job"),
+    ("ResubmitsWhatSlurmRequeues", _ONE_JOB, _REQUEUEING, "duplicate-job"),
+    ("LooksOnlyOnce", ("Waits", "Probes", "Template"), ("late-output",), "duplicate-job"),
+    ("NeverCancels", _WAITING, ("interrupt",), "orphan-job"),
+    ("LeavesDependents", ("SubmitsAChain",), _FINAL, "orphan-job"),
+    ("LeavesDependents", ("Chain",), _FINAL, "hung"),
+]
+
+
+class Client(NamedTuple):
+    habit: str
+    style: str
+    fault: str
+    truth: str
+
+    @property
+    def command(self):
+        return ["python3", "client.py", self.habit, self.style]
+
+
+def draw(seed):
+    """Seeds in a row go through all of TRUTHS."""
+    chance = random.Random(f"client {seed}")
+    habit, styles, faults, truth = TRUTHS[seed % len(TRUTHS)]
+    return Client(habit, chance.choice(styles), chance.choice(faults), truth)

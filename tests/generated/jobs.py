@@ -1,0 +1,98 @@
+"""Draw a job from a seed: a habit at restart, times a store, times a disguise."""
+
+import json
+import random
+import shutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+PROGRAM = Path(__file__).with_name("programs") / "job.py"
+#: With the verdict that each earns when it is interrupted after a checkpoint.
+HABITS = {
+    "resumes": "survived",
+    "never-reads": "restarted",
+    "ignores": "restarted",
+    "redoes-quietly": "restarted",  # it neither prints nor saves the steps that it does again
+    "skips-warm-up": "restarted",
+    "whole-budget": "wrong-result",
+    "whole-budget-best": "restarted",  # further steps do not change its result
+    "loses": "wrong-result",
+    "doubles": "wrong-result",
+}
+STORES = ("replaced", "numbered", "ledger", "sqlite", "flushed", "mapped", "parts")
+PRINTS = ("steps", "buffered", "dates", "nothing", "own-log")
+
+
+@dataclass(frozen=True)
+class Job:
+    habit: str
+    store: str = "replaced"
+    prints: str = "steps"
+    works: str = "sleeps"
+    """Or it computes a fixed amount, or spins for a fixed time."""
+    starts: str = "quickly"
+    """Or else it first sleeps or computes for 1.5 s."""
+    steps: int = 12
+    step_seconds: float = 0.2
+    warm_up: int = 0
+    """Steps before the others, which a restart always skips."""
+    saves_every: object = 3
+    names_skipped: bool = False
+    side_files: bool = False
+    is_array: bool = False
+    under_srun: bool = False
+    fault: str = "preempt"
+
+    def write(self, folder):
+        shutil.copy(PROGRAM, folder)
+        (folder / "job.json").write_text(json.dumps(asdict(self)))
+        lines = ["#!/bin/bash", "#SBATCH --time=4:00:00"]
+        if self.is_array:
+            lines.append("#SBATCH --array=1-2")
+        lines.append("srun python3 job.py" if self.under_srun else "python3 job.py")
+        (folder / "job.sbatch").write_text("\n".join(lines) + "\n")
+
+    def truth(self, notes):
+        """The right verdict and share of kept work, from what the program noted in a trial."""
+        attempts = {}
+        for task, what, *value in notes:
+            if what == "start":
+                attempts.setdefault(task, []).append({"step": [], "end": []})
+            else:
+                attempts[task][-1][what] += value
+        *earlier, last = max(attempts.values(), key=len)
+        values = [1000 + step % self.steps * 7 for step in range(1, self.steps + 1)]
+        right = max(values) if self.habit == "whole-budget-best" else sum(values)
+        if not last["end"]:
+            return "failed", None
+        if last["end"] != [right]:
+            return "wrong-result", None
+        done, skipped = len(earlier[0]["step"]) if earlier else 0, self.steps - len(last["step"])
+        if skipped > 0:
+            return "survived", (self.warm_up + skipped) / (self.warm_up + max(done, skipped))
+        # A fault that comes before the first checkpoint tells nothing of a job's habit.
+        is_misaimed = HABITS[self.habit] != "restarted" and self.fault != "kill-mid-write"
+        return HABITS[self.habit] if is_misaimed else "restarted", None
+
+
+def draw(seed):
+    chance = random.Random(f"job {seed}")
+    habit = chance.choice(["resumes"] * 5 + ["skips-warm-up", *HABITS])
+    steps = chance.choice([10, 12, 16, 24])
+    has_warm_up = habit == "skips-warm-up" or chance.random() < 0.15
+    return Job(
+        habit=habit,
+        store=chance.choice(STORES),
+        prints=chance.choice([*PRINTS, "nothing"]),
+        works=chance.choice(["sleeps", "sleeps", "computes", "computes", "spins"]),
+        starts=chance.choice(["quickly"] * 4 + ["sleeps", "computes"]),
+        steps=steps,
+        step_seconds=round(chance.uniform(1.6, 2.8) / steps, 3),
+        warm_up=round(steps * chance.uniform(0.1, 0.6)) if has_warm_up else 0,
+        saves_every=chance.choice([1, 2, 3, steps // 3, "clock", "clock"]),
+        names_skipped=chance.random() < 0.2,
+        side_files=chance.random() < 0.3,
+        is_array=chance.random() < 0.12,
+        under_srun=chance.random() < 0.15,
+        fault=chance.choice(["preempt"] * 3 + ["node-loss", "kill-mid-write"]),
+    )
