@@ -16,7 +16,7 @@ ifdef SLURM
 export SLURMFAULT_SLURM := $(SLURM)
 endif
 
-.PHONY: scenarios core test heavy test-podman test-cgroup-v2 matrix soak bench lint image cluster-up cluster-down shell status
+.PHONY: scenarios core test heavy verdicts test-podman test-cgroup-v2 matrix soak bench lint image cluster-up cluster-down shell status
 
 # These mostly wait for Slurm, so there can be many more workers than cores.
 scenarios: image
@@ -32,6 +32,10 @@ test: lint image
 # pyproject.toml leaves these out of every other run.
 heavy: image
 	$(PYTEST) tests scenarios -m heavy $(ARGS)
+
+# The table of truth against verdict. See docs/verdicts.md.
+verdicts: image
+	$(ENGINE) $(BIN)/python -m tests.generated.measure $(ARGS)
 
 matrix: .venv/installed
 	$(ENGINE) $(BIN)/python scripts/matrix.py -n $(WORKERS) $(ARGS)

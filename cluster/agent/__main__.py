@@ -8,7 +8,16 @@ import sys
 import threading
 import traceback
 
-from agent import background, boot, channel, machine, mount, restrictions, shims  # noqa: F401 (their handlers)
+from agent import (  # noqa: F401 (their handlers)
+    background,
+    boot,
+    channel,
+    effort,
+    machine,
+    mount,
+    restrictions,
+    shims,
+)
 from slurmfault._protocol import wire
 from slurmfault._protocol.requests import Stay, WakeSuspended
 

@@ -25,6 +25,7 @@ _numbers = itertools.count(1)
 _replies: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
 _started: queue.SimpleQueue[bool] = queue.SimpleQueue()
 _writing = threading.Lock()
+_DETAILS = ("writing", "reading", "target", "handle", "offset", "size", "growth", "found", "text")
 _LOG = paths.LOGS / "sharedfs.log"
 
 
@@ -118,7 +119,6 @@ def _is_unseen(event: dict[str, Any]) -> bool:
 
 
 def _held_call(event: dict[str, Any]) -> HeldFileCall:
-    details = ("writing", "target", "handle", "offset", "size", "growth", "found")
     return HeldFileCall(
         number=event["call"],
         op=event["op"],
@@ -128,7 +128,7 @@ def _held_call(event: dict[str, Any]) -> HeldFileCall:
         thread=event["pid"],
         program=event["comm"],
         is_log=bool(event["log"]),
-        **{name: event[name] for name in details if event.get(name) is not None},
+        **{name: event[name] for name in _DETAILS if event.get(name) is not None},
     )
 
 

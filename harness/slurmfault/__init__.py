@@ -16,7 +16,6 @@ if TYPE_CHECKING:
         UsageError,
     )
     from slurmfault._check.check import Check
-    from slurmfault._check.verdicts import Trial
     from slurmfault._cluster.cluster import Cluster
     from slurmfault._signatures.diagnosis import Diagnosis, diagnose
     from slurmfault._signatures.findings import Finding
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from slurmfault._slurm.process import Process
     from slurmfault._slurm.shell import Result
     from slurmfault._timeline.injection import Injection
+    from slurmfault._trials.verdicts import Trial
 
 __all__ = [
     "Attempt",
@@ -57,7 +57,7 @@ _HOMES = {
     "Attempt": "_slurm.job",
     "Audit": "_audit.audit",
     "Check": "_check.check",
-    "Trial": "_check.verdicts",
+    "Trial": "_trials.verdicts",
     "Cluster": "_cluster.cluster",
     "Injection": "_timeline.injection",
     "Job": "_slurm.job",

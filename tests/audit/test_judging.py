@@ -1,10 +1,10 @@
 """Verdicts from made-up histories. No cluster is needed."""
 
 import pytest
+from slurmfault._audit.verdicts import judge, patience
 
 from slurmfault._audit.baseline import Aim, Baseline
 from slurmfault._audit.history import Call, ClientRun, Task
-from slurmfault._audit.verdicts import judge, patience
 from slurmfault._trials.run import File
 from slurmfault._trials.trace import Event
 

@@ -8,13 +8,13 @@ import pytest
 
 from slurmfault import Check, UsageError
 from slurmfault._base import progress
-from slurmfault._check.remedies import for_submission, remedies
+from slurmfault._fitting.programs import programs_for
+from slurmfault._fitting.remedies import for_submission, remedies
+from slurmfault._fitting.sbatch_wrapper import fewer_nodes, tasks_to_throttle
+from slurmfault._fitting.stand_ins import MAPPED
 from slurmfault._script import sbatch
 from slurmfault._trials import folder
 from slurmfault._trials.data import Data
-from slurmfault._trials.fitting.programs import programs_for
-from slurmfault._trials.fitting.stand_ins import MAPPED
-from slurmfault._trials.sbatch_wrapper import fewer_nodes, tasks_to_throttle
 
 
 @pytest.fixture

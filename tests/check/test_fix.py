@@ -10,7 +10,7 @@ from slurmfault import UsageError, diagnose
 from slurmfault._check.fixing import edits, harms, progress_files, requeueing, search
 from slurmfault._check.fixing.harms import Harm, Outcome
 from slurmfault._script import editing, sbatch
-from slurmfault._trials.run import Chain, FirstFault, JobKey, JobRun, Run
+from slurmfault._trials.run import Chain, JobKey, JobRun, Run, Strike
 from slurmfault._trials.trace import LOAD, Event
 
 SCRIPT = "#!/bin/bash\n#SBATCH --no-requeue\n\n# The work.\nexec 2>&1\ncat <<END\nhello\nEND"
@@ -171,7 +171,7 @@ def run_of(*attempts, tasks=("",)):
             for word in words.replace("TASK", task).split():
                 now, path = len(events), f"/shared/work/{word.lstrip('<')}"
                 if word == "!":
-                    fault = fault or FirstFault(now, number)
+                    fault = fault or Strike(now, number)
                 for op in [] if word == "!" else [LOAD] if word[0] == "<" else ["open", "write"]:
                     events.append(Event(now, number, attempt, op, path, handle=("", now), size=1))
     return Run(jobs=jobs, events=events, first_fault=fault)

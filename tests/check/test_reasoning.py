@@ -7,20 +7,20 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import find
+from slurmfault._check.aiming.injection_points import BaselineProfile
+from slurmfault._check.verdicts import TrialRecord, judge
 
 from slurmfault import UsageError, faults, strategies
 from slurmfault._check.advice import mitigation
 from slurmfault._check.aiming.baseline import Baseline
-from slurmfault._check.aiming.injection_points import BaselineProfile
 from slurmfault._check.aiming.time_limit import has_own_timer
 from slurmfault._check.explore import Exploration, Search, save_path
 from slurmfault._check.kinds import KINDS
-from slurmfault._check.verdicts import TrialRecord, judge
+from slurmfault._check.runner import _RenewedDeadline
 from slurmfault._slurm.shell import Result
 from slurmfault._timeline.schedule import describe
 from slurmfault._trials.results import Expectation
-from slurmfault._trials.run import Chain, File, FirstFault, JobKey, JobRun, Run, chains
-from slurmfault._trials.runner import _RenewedDeadline
+from slurmfault._trials.run import Chain, File, JobKey, JobRun, Run, Strike, chains
 from slurmfault._trials.trace import LOAD, PRINT, START, Event, common_glob, saves_in
 
 RIGHT = {"/answer": File("a", "a", "21\n", 3)}
@@ -63,7 +63,7 @@ def run_of(*acts, state="COMPLETED", results=RIGHT, **fields):
         elif verb == "load":
             add(LOAD, f"/{name}")
         elif verb == "fault":
-            first_fault = FirstFault(now, 1)
+            first_fault = Strike(now, 1)
         elif verb == "again":
             outputs.append("")
             add(START)

@@ -19,6 +19,7 @@ from .watches import Call
 
 # One descriptor serves all of this host's handles on a file. O_NONBLOCK, in case it became a FIFO.
 _BACKING_FLAGS = os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW
+_LONGEST_QUOTE = 32 << 10
 
 
 def _is_coherent(node: Node) -> bool:
@@ -101,6 +102,8 @@ class Files:
         if call is None:
             return self._write(request, handle, offset, data)
         kept = bytes(data)
+        if host.holds.watches.quotes and size <= _LONGEST_QUOTE and b"\0" not in kept:
+            call.details["text"] = kept.decode(errors="replace")
 
         def store_prefix(length: int) -> None:
             if not handle.dead:

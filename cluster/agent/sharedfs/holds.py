@@ -91,6 +91,7 @@ class Holds:
             subject,
             handle=handle,
             writing=flags & os.O_ACCMODE != os.O_RDONLY,
+            reading=flags & os.O_ACCMODE != os.O_WRONLY and not (creating or flags & os.O_TRUNC),
             creating=creating,
             truncating=bool(flags & os.O_TRUNC),
         )

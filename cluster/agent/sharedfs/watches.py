@@ -17,6 +17,7 @@ OPS = frozenset(
 )
 FREE = "free"  # what a call does besides, when it gives space back
 _KEYS = {"ops": list, "path": str, "callers": list, "writing": bool, "log": bool, "contains": str}
+_KEYS["quotes"] = bool
 
 
 class Call:
@@ -64,6 +65,7 @@ class Watch:
         self._callers = settings.get("callers")
         self._writing = settings.get("writing")
         self._log = settings.get("log")
+        self.quotes = bool(settings.get("quotes"))
         self.text = os.fsencode(settings.get("contains", ""))
         if self._writing is not None:
             self.ops &= {"open"}
@@ -93,6 +95,7 @@ class Watches:
         watches = [Watch(each) for each in settings]
         self._before = [watch for watch in watches if not watch.text]
         self.for_text = [watch for watch in watches if watch.text]
+        self.quotes = any(watch.quotes for watch in watches)
         self.ops = frozenset(op for watch in self._before for op in watch.ops)
         self.past_caches = [watch for watch in self._before if watch.ops & {"stat", "read"}]
 

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from slurmfault._audit.auditor import PATIENCE, Auditor
-from slurmfault._audit.verdicts import Outcome
 from slurmfault._base.errors import UsageError
+from slurmfault._site.site import Site
 from slurmfault._trials.request import Request, StrPath
+from slurmfault._trials.verdicts import Trial
 
 
 class Audit:
@@ -32,6 +32,7 @@ class Audit:
         timeout: float = 600,
         patience: float = PATIENCE,
         slurm: str | None = None,
+        site: Site | None = None,
     ) -> None:
         if not command:
             raise UsageError("Give the client's command, such as ['python', 'client.py'].")
@@ -47,21 +48,15 @@ class Audit:
             exclude=exclude,
             timeout=timeout,
         )
-        self._auditor = Auditor(request, patience, slurm)
+        self._auditor = Auditor(request, slurm, site, patience)
 
     def __enter__(self) -> "Audit":
-        with ThreadPoolExecutor(1) as pool:
-            try:
-                self._auditor.run_cleanly(pool)
-            except BaseException:
-                self._auditor.close()
-                raise
+        self._auditor.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._auditor.close()
+        self._auditor.__exit__()
 
-    def trial(self, fault: str) -> Outcome:
+    def trial(self, fault: str) -> Trial:
         """Run the client under a fault that is named as for `--faults`."""
-        trial = self._auditor.trial(fault)
-        return Outcome(fault=trial.fault, verdict=trial.verdict, reason=trial.reason)
+        return self._auditor.trial(fault)

@@ -1,138 +1,127 @@
 """An audit's runs: two clean ones, and then one for each fault. Each has a new cluster."""
 
 import contextlib
-import dataclasses
-import threading
-from collections.abc import Iterator
-from concurrent.futures import Executor
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+from slurmfault._audit import judge
 from slurmfault._audit.baseline import Baseline
 from slurmfault._audit.history import ClientRun
 from slurmfault._audit.kinds import KINDS
+from slurmfault._audit.observer import Observer
 from slurmfault._audit.supervisor import Supervisor
-from slurmfault._audit.verdicts import Trial, judge
-from slurmfault._base.errors import SlurmfaultError, UsageError
+from slurmfault._base.errors import UsageError
 from slurmfault._base.futures import as_done
 from slurmfault._base.settings import slowdown
 from slurmfault._base.validate import require_one_of, require_seconds
-from slurmfault._cluster.instance import Instance
 from slurmfault._hosts import images
 from slurmfault._protocol.paths import WORK
-from slurmfault._site import defaults, releases
 from slurmfault._site.keys import Settings
 from slurmfault._site.site import Site
 from slurmfault._slurm.job import last_lines
-from slurmfault._trials.comparison import Leeway
-from slurmfault._trials.fitting.stand_ins import shown
+from slurmfault._timeline.timeline import Timeline
 from slurmfault._trials.folder import Folder
 from slurmfault._trials.request import Request
+from slurmfault._trials.subject import CleanRunFailed, Subject
+from slurmfault._trials.verdicts import Trial, Verdict
 
 PATIENCE = 60
+# The clean runs' jobs have different ids, which shows the results that depend on those.
+_FIRST_JOB_IDS: Sequence[Mapping[str, int]] = ({}, {"FirstJobId": 1001})
 
 
-class Auditor:
-    """Several threads may run trials at once."""
+class ClientFailed(CleanRunFailed, UsageError):
+    _exit_status = 2
 
-    def __init__(self, request: Request, patience: float, slurm: str | None) -> None:
+
+class Auditor(Subject):
+    NOUN = "client"
+    FAULTS = KINDS
+
+    def __init__(
+        self,
+        request: Request,
+        slurm: str | None,
+        site: Site | None = None,
+        patience: float = PATIENCE,
+    ) -> None:
         require_seconds("patience", patience)
-        self.request = request
+        super().__init__(request, slurm)
         self.patience = patience
-        self.slurm = releases.choose(slurm)
-        site = defaults.site()
-        self._site = dataclasses.replace(
-            site, pip=[*site.pip, *request.pip], conda=[*site.conda, *request.conda]
-        )
-        self.folder = Folder(request)
+        self._site = request.software_on(site)
+        self._folder = Folder(request)
+        self._archive = self._folder.packed()
         self._baseline: Baseline | None = None
-        self._lock = threading.Lock()
-        self._clusters: set[Instance] = set()
-        self._is_closed = False
 
     @property
     def baseline(self) -> Baseline:
-        if self._baseline is None or self._is_closed:
+        if self._baseline is None:
             raise UsageError("This audit is not running. Use it inside its `with` block.")
         return self._baseline
 
-    def run_cleanly(self, pool: Executor, times: int = 2) -> Baseline:
-        """Raises `UsageError` for a client that does not work even so.
+    @property
+    def clean(self) -> ClientRun:
+        return self.baseline.runs[0]
 
-        One run is enough only for a client whose results and jobs are known never to vary.
-        """
-        self._is_closed = False
-        self.slurm = images.slurm_of(self._site, self.slurm)
-        runs = list(as_done([pool.submit(self._clean_run) for _ in range(times)]))
-        self._baseline = Baseline(
-            runs[0], runs[-1], Leeway(self.request.tolerance, self.request.ignore)
-        )
-        return self._baseline
+    @property
+    def adaptations(self) -> Sequence[str]:
+        return self._folder.adaptations
+
+    def trials_at_once(self) -> int:
+        """They mostly wait, so they may outnumber the cores."""
+        return min(2 * (os.cpu_count() or 1), 7)
 
     def trial(self, fault: str) -> Trial:
         require_one_of("fault", fault, KINDS)
         kind, baseline = KINDS[fault], self.baseline
         if obstacle := kind.obstacle(baseline, self._site):
-            return Trial(fault=fault, verdict="not-tested", reason=obstacle)
-        config = dict(Settings(self._site.config.items()) | kind.config)
+            return Trial(fault=fault, verdict=Verdict.NOT_TESTED, reason=obstacle)
         try:
-            site = dataclasses.replace(self._site, config=config, **kind.site)
-            with self._cluster(site) as cluster:
-                supervisor = Supervisor(cluster.timeline, self.request, baseline, self.patience)
+            with self._cluster(replace(self._site, **kind.site), kind.config) as timeline:
+                supervisor = Supervisor(timeline, self.request, baseline, self.patience)
                 run = supervisor.supervise(kind.script)
         except UsageError as error:  # the user's site does not allow this fault
-            if self._is_closed:
-                raise
-            return Trial(fault=fault, verdict="not-tested", reason=str(error))
-        verdict, reason = judge(run, baseline, slowdown())
-        return Trial(fault=fault, verdict=verdict, reason=reason, run=run)
+            self.clusters.require_open()
+            return Trial(fault=fault, verdict=Verdict.NOT_TESTED, reason=str(error))
+        verdict, reason = judge.verdict(judge.Facts(run, baseline, slowdown()))
+        return Trial(fault=fault, verdict=verdict, reason=reason, aim=kind.summary, run=run)
 
-    def notes(self, baseline: Baseline) -> list[str]:
-        """What limits the verdicts."""
-        notes = []
+    def _run_cleanly(self) -> None:
+        self.slurm = images.slurm_of(self._site, self.slurm)
+        pool = ThreadPoolExecutor(2)
+        futures = [pool.submit(self._clean_run, config) for config in _FIRST_JOB_IDS]
+        pool.shutdown(wait=False)
+        list(as_done(futures))
+        first, second = (future.result() for future in futures)
+        self._baseline = baseline = Baseline(first, second, self.request.allowed)
+        self.notes = [note for note in [baseline.expected.doubt()] if note]
         if not self.request.results:
-            notes.append(
+            self.notes.append(
                 "Without --result, only Slurm's record of the jobs says whether the work was done."
             )
-        if unstable := baseline.expected.unstable:
-            notes.append(
-                f"Two clean runs gave a different {shown(unstable[0])}, so it counts only whether "
-                "that file is there. --ignore and --tolerance narrow the comparison."
-            )
-        if baseline.leaves_jobs:
-            notes.append("A clean run leaves a job alive, so no trial is judged an orphan-job.")
-        return notes
+        if baseline.leaves_jobs and not baseline.is_detached:
+            self.notes.append("A clean run leaves a job alive, so no trial is an orphan-job.")
 
-    def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-            clusters = list(self._clusters)
-        for cluster in clusters:
-            _stop(cluster)
-
-    def _clean_run(self) -> ClientRun:
-        with self._cluster(self._site) as cluster:
-            run = Supervisor(cluster.timeline, self.request, None, 0).supervise(Supervisor.start)
+    def _clean_run(self, config: Mapping[str, str | int]) -> ClientRun:
+        with self._cluster(self._site, config) as timeline:
+            run = Observer(timeline, self.request).observe()
         if problem := _problem(run):
-            raise UsageError(
+            message = (
                 f"The client cannot be audited, as it fails without any fault. {problem}\n"
                 f"  The end of its output:{last_lines(run.output, 15)}"
             )
+            raise ClientFailed(message, problem, run)
         return run
 
     @contextlib.contextmanager
-    def _cluster(self, site: Site) -> Iterator[Instance]:
-        cluster = Instance(site, self.slurm)
-        cluster.start()
-        try:
-            with self._lock:
-                if self._is_closed:
-                    raise UsageError("This audit has ended.")
-                self._clusters.add(cluster)
-            cluster.unpack(WORK, self.folder.archive)
-            yield cluster
-        finally:
-            with self._lock:
-                self._clusters.discard(cluster)
-            _stop(cluster)
+    def _cluster(self, site: Site, config: Mapping[str, str | int]) -> Iterator[Timeline]:
+        """A used one would show the client the jobs of earlier runs."""
+        site = replace(site, config=dict(Settings(site.config.items()) | config))
+        with self.clusters.borrowed(site) as cluster:
+            cluster.unpack(WORK, self._archive)
+            yield cluster.timeline
 
 
 def _problem(run: ClientRun) -> str:
@@ -151,8 +140,3 @@ def _problem(run: ClientRun) -> str:
     if run.missing:
         return f"No file matches --result {run.missing[0]}."
     return ""
-
-
-def _stop(cluster: Instance) -> None:
-    with contextlib.suppress(SlurmfaultError):  # another thread may have stopped it
-        cluster.stop()

@@ -4,11 +4,13 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from slurmfault._audit.history import Call, ClientRun, Task
-from slurmfault._trials.comparison import Leeway
-from slurmfault._trials.results import Expectation
+from slurmfault._trials.comparison import Tolerance
+from slurmfault._trials.expectation import Expectation
+from slurmfault._trials.trace import PRINT, Event, family, saves_in
 
 # A job that is shorter may be over before a timer finds it.
 _SHORTEST_TIMED = 2.0
@@ -33,13 +35,16 @@ def longest_gap(moments: Iterable[float]) -> float:
 
 
 class Baseline:
-    def __init__(self, first: ClientRun, second: ClientRun, leeway: Leeway | None = None) -> None:
+    def __init__(
+        self, first: ClientRun, second: ClientRun, allowed: Tolerance | None = None
+    ) -> None:
         self.runs = runs = (first, second)
-        self.expected = Expectation(first, second, leeway)
+        self.expected = Expectation(second, first, allowed)
         self.has_results = bool(second.results)
         self.seconds = max(run.ended - run.began for run in runs)
         self.commands = Counter(call.command for call in second.calls)
         self.leaves_jobs = any(_leaves_jobs(run) for run in runs)
+        self.leaves_stuck_jobs = any(task.stuck_for for run in runs for task in run.tasks)
         self.is_detached = self.leaves_jobs and not (
             self.has_results and all(run.had_results_at_exit for run in runs)
         )
@@ -58,10 +63,14 @@ class Baseline:
         """The longest that it went without a Slurm command, the time up to its exit included."""
         self.first_batch = min(map(_first_batch, runs))
         """How many jobs it submits before any has ended."""
-        self.job_seconds = min(_duration(_victim(run), run) for run in runs)
+        if self.is_detached:  # its jobs' lives count, and not its own
+            runs = (_to_its_jobs_end(first), _to_its_jobs_end(second))
+        self.job_seconds = min(_duration(_target(run), run) for run in runs)
+        self.job_work = work_in(runs[0].events, _target(runs[0]).number)
+        """What the job that is aimed at writes."""
         files = [_nth_file(run) for run in runs]
         self.aim = Aim(
-            submission=min(run.submissions.index(_victim(run).submission) for run in runs),
+            submission=min(run.submissions.index(_target(run).submission) for run in runs),
             seconds=min(self.job_seconds / 2, _LATEST_STRIKE)
             if self.job_seconds >= _SHORTEST_TIMED
             else None,
@@ -71,6 +80,17 @@ class Baseline:
     def most_named(self, name: str) -> int:
         """How many jobs of that name a clean run has. Many clients make up new names each time."""
         return self._names[name] or max(self._names.values())
+
+
+def work_in(events: Iterable[Event], job: int) -> Counter[str]:
+    """How many files a job has saved, or if it saves none, how many lines it has printed."""
+    own = [event for event in events if event.job == job]
+    lines = sum(event.size for event in own if event.op == PRINT)
+    return Counter(family(save.path) for save in saves_in(own)) or Counter({PRINT: lines})
+
+
+def _to_its_jobs_end(run: ClientRun) -> ClientRun:
+    return replace(run, ended=max(task.ended or run.ended for task in run.tasks))
 
 
 def _polls(run: ClientRun) -> list[Call]:
@@ -104,9 +124,9 @@ def _leaves_jobs(run: ClientRun) -> bool:
 
 
 def _has_workers(run: ClientRun) -> bool:
-    victim = _victim(run)
+    target = _target(run)
     cancels = (call.began for call in run.calls if call.command == "scancel")
-    return victim.outlives(min([*cancels, run.ended + _WINDING_UP]))
+    return target.outlives(min([*cancels, run.ended + _WINDING_UP]))
 
 
 def _duration(task: Task, run: ClientRun) -> float:
@@ -116,7 +136,7 @@ def _duration(task: Task, run: ClientRun) -> float:
     return max(0, min(run.ended, math.inf if task.ended is None else task.ended) - task.started)
 
 
-def _victim(run: ClientRun) -> Task:
+def _target(run: ClientRun) -> Task:
     """The first job that is not much shorter than the others, as a probe or a set-up step is."""
     longest = max(_duration(task, run) for task in run.tasks)
     is_all_short = longest < _SHORTEST_TIMED
@@ -124,7 +144,7 @@ def _victim(run: ClientRun) -> Task:
 
 
 def _nth_file(run: ClientRun) -> int:
-    number = _victim(run).number
+    number = _target(run).number
     paths: Sequence[str] = [
         event.target or event.path
         for event in run.events

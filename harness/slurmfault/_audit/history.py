@@ -3,8 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
+from slurmfault._script import sbatch
 from slurmfault._trials.run import Run
 
 SUBMITTING = ("sbatch", "srun", "salloc")
@@ -12,7 +14,10 @@ SUBMITTING = ("sbatch", "srun", "salloc")
 POLLS = {"slurmctld": ("squeue", "scontrol", "sstat"), "slurmdbd": ("sacct",)}
 ACCOUNTING = ("sacct", "sacctmgr", "sreport")
 
-_SUBMIT_NOTHING = {"--test-only", "--version", "-V", "--help", "-h", "--usage"}
+#: Seconds in which a job may still end after its client has, as when it was just cancelled.
+GRACE = 5.0
+
+_SUBMIT_NOTHING = {"test-only", "version", "help", "usage"}
 
 
 @dataclass
@@ -27,9 +32,11 @@ class Call:
     returncode: int | None = None
     answer: str = ""
 
-    @property
+    @cached_property
     def submits(self) -> bool:
-        return self.command in SUBMITTING and not _SUBMIT_NOTHING.intersection(self.arguments[:1])
+        return self.command in SUBMITTING and not any(
+            option.name in _SUBMIT_NOTHING for option in sbatch.parse(self.arguments)[0]
+        )
 
     @property
     def signals(self) -> bool:
@@ -60,8 +67,8 @@ class Task(NamedTuple):
     """When Slurm was done with it for good."""
     was_cut_short: bool = False
     """Whether a fault struck its last attempt."""
-    is_stuck: bool = False
-    """Whether it waits for something that will not come."""
+    stuck_for: str = ""
+    """Slurm's reason, if it waits for something that will not come."""
 
     def outlives(self, moment: float) -> bool:
         return (math.inf if self.ended is None else self.ended) > moment
@@ -80,6 +87,14 @@ class ClientRun(Run):
     output: str = ""
     had_results_at_exit: bool = True
     remarks: list[str] = field(default_factory=list)
+    struck: tuple[int, int] | None = None
+    """The job and the attempt that a fault ended."""
+    controller_down: tuple[float, float] | None = None
+    """From when until when."""
+
+    @property
+    def has_several_jobs(self) -> bool:
+        return len(self.tasks) > 1
 
     @property
     def submissions(self) -> list[str]:

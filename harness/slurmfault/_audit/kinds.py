@@ -1,6 +1,7 @@
 """The faults of an audit. Each is a script that starts the client, and ends once it has healed."""
 
 import itertools
+import math
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,8 +11,8 @@ from typing import Any
 from slurmfault import faults
 from slurmfault._audit.baseline import Baseline
 from slurmfault._audit.history import POLLS, Call
+from slurmfault._audit.job_faults import NearTimeLimit, OutOfMemory, strike, target_job
 from slurmfault._audit.neighbours import Neighbours
-from slurmfault._audit.strikes import NearTimeLimit, OutOfMemory, strike, victim_of
 from slurmfault._audit.supervisor import Supervisor
 from slurmfault._audit.tracing import ClientCalls
 from slurmfault._base.deadline import Deadline
@@ -45,7 +46,6 @@ def _calls_since(trial: Supervisor, moment: float) -> list[Call]:
 
 def _await_reaction(trial: Supervisor) -> None:
     """Keep its jobs running while it shows what it made of sbatch's answer."""
-    trial.wait(trial.has_fired)
     since = trial.now()
     trial.wait(lambda: len(_calls_since(trial, since)) >= _MANY_FAILURES, _REACTION)
 
@@ -88,7 +88,8 @@ def _sbatch_timeout(trial: Supervisor) -> None:
 
     def is_submission(event: CommandCall) -> bool:
         call = trial.tracer.call_of(event)
-        stalled.extend([call] * (call.command == "sbatch" and call.submits))
+        if call.command == "sbatch" and call.submits:
+            stalled.append(call)
         return bool(stalled)
 
     def is_its_end(event: CommandCall) -> bool:
@@ -107,9 +108,8 @@ def _sbatch_timeout(trial: Supervisor) -> None:
             new_counter=lambda: is_its_end,
         ),
     )
-    trial.has_fired = lambda: stall.fired
-    trial.start(slow_jobs=True)
-    trial.wait(trial.has_fired)
+    trial.start(lambda: stall.fired, slow_jobs=True)
+    trial.wait(lambda: stall.fired)
     # A client with a timeout of its own kills sbatch, whose end is then never seen.
     trial.wait(lambda: stalled[0].ended, _REACTION + 2)
     stall.heal()
@@ -120,19 +120,25 @@ def _banner(trial: Supervisor) -> None:
     banners = [
         trial.inject(faults.Banner("sbatch", _BANNER, stream=s)) for s in ("stdout", "stderr")
     ]
-    trial.has_fired = lambda: bool(banners[0].hits)
-    trial.start(slow_jobs=True)
+    trial.start(lambda: banners[0].hits, slow_jobs=True)
+    trial.wait(lambda: any(call.submits and call.ended for call in trial.calls))
     _await_reaction(trial)
 
 
 def _outage(daemon: str, trial: Supervisor) -> None:
-    trial.start(slow_jobs=True)
-    _await_mid_run(trial)
-    began = trial.now()
+    began = math.inf
 
     def failures() -> list[Call]:
         calls = (call for call in trial.calls if (call.ended or 0) > began)
         return [call for call in calls if call.daemon == daemon and call.returncode]
+
+    def has_fired() -> bool:  # without slurmctld, no job starts or ends either
+        return bool(failures()) or (daemon == "slurmctld" and began < math.inf)
+
+    why_not = f"The client asked nothing of {daemon} while that was down."
+    trial.start(has_fired, why_not, slow_jobs=True)
+    _await_mid_run(trial)
+    began = trial.now()
 
     def is_enough(_: CommandCall) -> bool:
         failed = failures()
@@ -153,23 +159,22 @@ def _outage(daemon: str, trial: Supervisor) -> None:
         return lifecycle.state is State.HEALED or trial.now() - last > _one_poll(trial)
 
     if daemon == "slurmdbd":
-        trial.has_fired = lambda: bool(failures())
-        trial.why_not_fired = "The client asked nothing of slurmdbd while that was down."
         # Many clients turn to sacct only once a job has left the queue.
         trial.wait(lambda: failures() or len(_calls_since(trial, began)) >= 2 or is_over(began))
         if not (failures() or trial.baseline.has_workers):
             trial.release_jobs()
             trial.wait(lambda: failures() or any(task.ended for task in trial.tasks))
-    else:
-        trial.has_fired = lambda: True
     since = trial.now()
-    trial.wait(lambda: is_over(since))
+    try:
+        trial.wait(lambda: is_over(since))
+    finally:
+        if daemon == "slurmctld":
+            trial.run.controller_down = began, trial.now()
     outage.heal()
 
 
 def _no_accounting(trial: Supervisor) -> None:
-    trial.has_fired = lambda: True
-    trial.start(slow_jobs=True)
+    trial.start(lambda: True, slow_jobs=True)
     trial.wait(lambda: trial.tasks, trial.baseline.seconds + _REACTION)
     _await_reaction(trial)
 
@@ -194,30 +199,26 @@ def _job_purged(trial: Supervisor) -> None:
     gone: list[str] = []
 
     def is_about_to_end() -> bool:
-        victim = victim_of(trial)
-        if victim is None or victim.started is None:
+        job = target_job(trial)
+        if job is None or job.started is None:
             return False
-        left = victim.started + trial.baseline.job_seconds - trial.now()
-        return victim.ended is not None or left < 2
+        left = job.started + trial.baseline.job_seconds - trial.now()
+        return job.ended is not None or left < 2
 
     def await_purge(_: CommandCall) -> None:
         session.tracker.refresh()
-        victim = trial.jobs.submissions()[trial.baseline.aim.submission :][:1]
-        if gone or not victim or not (is_about_to_end() or trial.baseline.aim.seconds is None):
+        job = trial.jobs.submissions()[trial.baseline.aim.submission :][:1]
+        if gone or not job or not (is_about_to_end() or trial.baseline.aim.seconds is None):
             return
         for _look in session.tracker.watch(Deadline(3 * _REACTION)):
-            if all(record.submission not in victim for record in session.control.queue()):
-                gone.extend(victim)
+            if all(record.submission not in job for record in session.control.queue()):
+                gone.extend(job)
                 return
 
     late = trial.inject(_LatePolls(await_purge))
-    trial.has_fired = lambda: bool(gone)
-    trial.why_not_fired = (
-        "The client did not ask the controller about its job after that had ended."
-    )
-    trial.start()
-    trial.wait(lambda: gone or ((victim := victim_of(trial)) and victim.ended))
-    trial.wait(trial.has_fired, _one_poll(trial) + 3 * _REACTION)
+    trial.start(lambda: gone, "The client did not ask the controller about its job after its end.")
+    trial.wait(lambda: gone or ((job := target_job(trial)) and job.ended))
+    trial.wait(lambda: gone, _one_poll(trial) + 3 * _REACTION)
     late.heal()
 
 
@@ -245,14 +246,12 @@ class _LateFiles(Fault):
 
 def _late_output(trial: Supervisor) -> None:
     late = trial.inject(_LateFiles())
-    trial.has_fired = lambda: bool(late.hits)
-    trial.why_not_fired = "Its jobs wrote no file on the shared filesystem."
-    trial.start()
-    trial.wait(lambda: victim_of(trial))
+    trial.start(lambda: late.hits, "Its jobs wrote no file on the shared filesystem.")
+    trial.wait(lambda: target_job(trial))
     if trial.baseline.has_workers:
         trial.wait(lambda: False, trial.baseline.job_seconds)
     else:
-        trial.wait(lambda: (victim := victim_of(trial)) and victim.ended)
+        trial.wait(lambda: (job := target_job(trial)) and job.ended)
         since = trial.now()
         trial.wait(lambda: _calls_since(trial, since), 2 * trial.baseline.poll_interval)
     trial.wait(lambda: False, _LATE_BY)
@@ -272,22 +271,21 @@ def _neighbours(trial: Supervisor) -> None:
         )
         if is_crowded:
             neighbours.make_room()
-        count = neighbours.cancelled_by_others()
-        trial.run.remarks = [f"It cancelled {count} jobs that were not its own."] * bool(count)
+        if count := neighbours.cancelled_by_others():
+            trial.run.remarks = [f"It cancelled {count} jobs that were not its own."]
 
-    trial.has_fired, trial.on_each_look = lambda: bool(states), look
-    trial.why_not_fired = "The site refused every other job."
-    trial.start()
+    trial.start(lambda: states, "The site refused every other job.", on_each_look=look)
 
 
 def _interrupt(trial: Supervisor) -> None:
-    trial.start(slow_jobs=True)
+    sent: list[str] = []
+    trial.start(lambda: sent, slow_jobs=True)
     _await_mid_run(trial)
     if trial.baseline.has_workers:
         trial.wait(lambda: False, trial.baseline.aim.seconds or 0)
     trial.session.journal.note("fault", "the client gets SIGINT", host="login")
+    sent.append("INT")
     trial.client.kill("INT")
-    trial.has_fired = lambda: True
     trial.wait(lambda: False, _REACTION * slowdown())
 
 
@@ -324,7 +322,7 @@ def _needs_cache(baseline: Baseline, site: Site) -> str:
 class Kind:
     summary: str
     script: Callable[[Supervisor], None]
-    obstacle: Callable[[Baseline, Site], str] = _needs_to_wait
+    obstacle: Callable[[Baseline, Site], str] = lambda baseline, site: ""
     """Says why the fault cannot touch this client, if so."""
     site: Mapping[str, Any] = field(default_factory=dict)
     config: Mapping[str, str | int] = field(default_factory=dict)
@@ -336,7 +334,9 @@ KINDS = {
     "sbatch-timeout": Kind(
         "sbatch reports a timeout, yet the job exists", _sbatch_timeout, _needs_sbatch
     ),
-    "controller-outage": Kind("slurmctld is down for several polls", partial(_outage, "slurmctld")),
+    "controller-outage": Kind(
+        "slurmctld is down for several polls", partial(_outage, "slurmctld"), _needs_to_wait
+    ),
     "accounting-outage": Kind(
         "slurmdbd is down for several polls", partial(_outage, "slurmdbd"), _needs_sacct
     ),
@@ -362,8 +362,6 @@ KINDS = {
         config={"MinJobAge": 2},
     ),
     "late-output": Kind("a job's files reach the login host late", _late_output, _needs_cache),
-    "neighbours": Kind(
-        "the user has unrelated jobs, in every odd state", _neighbours, lambda baseline, site: ""
-    ),
-    "interrupt": Kind("the client gets SIGINT while a job runs", _interrupt),
+    "neighbours": Kind("the user has unrelated jobs, in every odd state", _neighbours),
+    "interrupt": Kind("the client gets SIGINT while a job runs", _interrupt, _needs_to_wait),
 }

@@ -1,24 +1,15 @@
-"""Run a client once, follow it to its exit or until it counts as hung, and record what it did."""
+"""Run a client under a fault's script, until it exits or counts as hung."""
 
-import contextlib
 import math
-import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from slurmfault._audit import verdicts
-from slurmfault._audit.baseline import Baseline
-from slurmfault._audit.history import Call, ClientRun, Task
-from slurmfault._audit.tracing import JobLog, Tracer
+from slurmfault._audit.baseline import Baseline, longest_gap
+from slurmfault._audit.history import GRACE, Call, ClientRun
+from slurmfault._audit.observer import Observer
 from slurmfault._base.deadline import PATIENCE, Deadline
-from slurmfault._base.errors import FaultNeverFired, UsageError
 from slurmfault._base.settings import slowdown
-from slurmfault._cluster import evidence
-from slurmfault._protocol.paths import USER
 from slurmfault._protocol.requests import ListProcesses
-from slurmfault._site.description import LOGIN
-from slurmfault._slurm.process import Process
-from slurmfault._slurm.shell import Shell
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.events import FileCall
 from slurmfault._timeline.fault import Fault
@@ -27,11 +18,11 @@ from slurmfault._timeline.interception import Interception
 from slurmfault._timeline.timeline import Timeline
 from slurmfault._timeline.trigger import Trigger
 from slurmfault._timeline.watches import FileWatch
-from slurmfault._trials import results
 from slurmfault._trials.request import Request
-from slurmfault._trials.trace import Recorder
 
-_BETWEEN_LOOKS = 0.1
+_SILENCES = 3
+# `sbatch --wait` polls unseen, and backs off to this.
+_SBATCH_WAIT_INTERVAL = 32
 
 
 class _ScriptIsOver(Exception):
@@ -54,49 +45,50 @@ class SlowJobs(Fault):
         context.interceptions.append(Interception(watch, is_held, None, must_hit=False))
 
 
-class Supervisor:
+def patience(baseline: Baseline, calls: Sequence[Call], since: float, least: float) -> float:
+    """For how long a client may go on after `since`, when nothing is left to wait for.
+
+    It grows with the client's own silences, so that a slow poller, or one that backs off, has time
+    for several polls. Silences that begin later do not count, or backing off could go on for ever.
+    """
+    before = [call.began for call in calls if call.began <= since]
+    after = [call.began for call in calls if call.began > since]
+    silence = max(baseline.silence, longest_gap([*before, *after[:1]]))
+    if any(call.command == "sbatch" and call.ended is None for call in calls):
+        silence = max(silence, _SBATCH_WAIT_INTERVAL)
+    # A clean run may have been too short to show that it polls, or how long it can sleep.
+    return least * (1 if after else _SILENCES) + _SILENCES * silence
+
+
+class Supervisor(Observer):
     """A fault's script calls `start`, and then `wait` between its steps."""
 
     def __init__(
-        self, timeline: Timeline, request: Request, baseline: Baseline | None, patience: float
+        self, timeline: Timeline, request: Request, baseline: Baseline, patience: float
     ) -> None:
-        self.timeline = timeline
-        self.session = timeline.session
-        self.now = self.session.journal.now
-        self.run = ClientRun()
-        self.tracer = Tracer(timeline)
-        self.tasks: list[Task] = []
-        self.has_fired: Callable[[], bool] = lambda: False
-        self.why_not_fired = "The client ended before the fault's moment."
-        self.on_each_look: Callable[[], object] = lambda: None
-        self._request = request
-        self._baseline = baseline
+        super().__init__(timeline, request)
+        self.baseline = baseline
         self._patience = patience * slowdown()
-        self._recorder = None if baseline else Recorder(timeline)
         self._faults: list[Injection] = []
         self._slow_jobs: Injection | None = None
         self._last_step = 0.0
-        self.jobs: JobLog
-        self.client: Process
 
-    @property
-    def baseline(self) -> Baseline:
-        assert self._baseline, "only a clean run has none"
-        return self._baseline
-
-    @property
-    def calls(self) -> list[Call]:
-        return self.tracer.calls
-
-    def start(self, *, slow_jobs: bool = False) -> None:
+    def start(
+        self,
+        has_fired: Callable[[], object],
+        or_else: str = "The client ended before the fault's moment.",
+        *,
+        slow_jobs: bool = False,
+        outlasts_client: bool = False,
+        on_each_look: Callable[[], object] = lambda: None,
+    ) -> None:
         """Workers are never slowed: they run for as long as their client wants."""
-        self.jobs = JobLog(self.session)
+        self._has_fired, self._why_not_fired = has_fired, or_else
+        self._outlasts_client, self._on_each_look = outlasts_client, on_each_look
         if slow_jobs and not self.baseline.has_workers:
             self._slow_jobs = self.timeline.inject(SlowJobs())
-        command = f"exec {shlex.join(self._request.command)}"
-        env = {"PYTHONUNBUFFERED": "1", **self._request.env}
-        self.run.began = self._last_step = self.now()
-        self.client = self.session.start(Shell(command=command, env=env, user=USER), LOGIN)
+        self._start_client()
+        self._last_step = self.now()
 
     def inject(
         self,
@@ -118,7 +110,8 @@ class Supervisor:
         end = self.now() + seconds
         while True:
             self._look()
-            if self.client.returncode is not None or self._is_overdue():
+            goes_on = self.run.returncode is None or (self._outlasts_client and self._alive())
+            if not goes_on or self._is_overdue():
                 raise _ScriptIsOver
             if is_reached() or self.now() >= end:
                 self._last_step = self.now()
@@ -130,42 +123,30 @@ class Supervisor:
         try:
             script(self)
         except _ScriptIsOver:
-            if self.client.returncode is None:
+            if run.returncode is None:
                 self._heal()
                 self._last_step = self.now()
-        while self.client.returncode is None and not run.hang:
+        while run.returncode is None and not (hang := self._hang()):
             self.release_jobs()
             self._look()
-            run.hang = self._hang()
-        run.ended, run.returncode = self.now(), self.client.returncode
-        run.calls, run.hang = list(self.calls), run.hang * (run.returncode is None)
-        ending = "still runs" if run.returncode is None else f"exits with {run.returncode}"
-        self.session.journal.note("exit", f"the client {ending}")
-        if self._baseline and not self.has_fired():
+        if not self._has_fired():
             misses = (self.timeline.lifecycle_of(each).miss for each in self._faults)
-            run.miss = str(next(filter(None, misses), self.why_not_fired))
-        if run.returncode is not None:
+            run.miss = str(next(filter(None, misses), self._why_not_fired))
+        if run.returncode is None:
+            run.hang = hang
+            self.session.journal.note("exit", "the client still runs")
+        else:
             self._see_what_is_left()
         self._heal()
         self.release_jobs()
-        run.output, run.tasks = self.client.output, run.tasks or self.tasks
-        run.events = self._recorder.events if self._recorder else ()
-        run.seconds = run.ended - run.began
-        run.evidence = evidence.collect(self.session)
-        if incidents := self.session.journal.incidents:
-            run.miss = incidents[0]
-        return run
+        return self._finished()
 
     def _look(self) -> None:
-        if self.session.closed.wait(_BETWEEN_LOOKS):
-            raise UsageError("This audit has ended.")
-        with contextlib.suppress(FaultNeverFired):  # its injection says so too
-            self.session.tracker.on_wait(False)
-        self.tasks = self.jobs.tasks(news=sum(c.submits and bool(c.ended) for c in self.calls))
+        super()._look()
         is_ending = any(task.state in ("COMPLETING", "CANCELLED") for task in self.tasks)
         if is_ending or any(call.signals for call in self.calls):
             self.release_jobs()  # or they could not end in good order
-        self.on_each_look()
+        self._on_each_look()
 
     def _heal(self) -> None:
         for injection in reversed(self._faults):
@@ -173,69 +154,50 @@ class Supervisor:
 
     def _is_overdue(self) -> bool:
         """The limit for a client whose jobs do not end either, and for a script's wait."""
-        limit = self._request.timeout * slowdown()
-        if self._baseline:
-            allowed = max(self._allowed(self._last_step), self._patience + self._baseline.seconds)
-            limit = allowed + self._patience + 2 * self._baseline.seconds
+        baseline, least = self.baseline, self._patience
+        allowed = patience(baseline, self.calls, self._last_step, least)
+        limit = max(allowed, least + baseline.seconds) + least + 2 * baseline.seconds
         return self.now() - self._last_step > limit
-
-    def _allowed(self, since: float) -> float:
-        return verdicts.patience(self.baseline, self.calls, since, self._patience)
 
     def _hang(self) -> str:
         """Why the client counts as hung, if it does by now."""
-        alive = [task for task in self.tasks if task.ended is None and not task.is_stuck]
-        latest = "".join(f" Job {task.id} was {task.state}." for task in (alive or self.tasks)[-1:])
-        waited = self.now() - self._last_step
-        if not self._baseline:
-            return f"It still ran after {waited:.0f} s.{latest}" if self._is_overdue() else ""
-        if alive:
-            return self._is_overdue() * (
-                f"It still ran {waited:.0f} s after the fault, where a clean run takes "
-                f"{self._baseline.seconds:.0f} s.{latest}"
+        if self._alive():
+            if not self._is_overdue():
+                return ""
+            return (
+                f"It still ran {self.now() - self._last_step:.0f} s after the fault, where a clean "
+                f"run takes {self.baseline.seconds:.0f} s.{self._latest_job()}"
             )
         since = max([self._last_step, *(task.ended or task.seen for task in self.tasks)])
-        if (waited := self.now() - since) < self._allowed(since):
+        waited = self.now() - since
+        if waited < patience(self.baseline, self.calls, since, self._patience):
             return ""
         count = sum(call.began > since for call in self.calls)
+        is_stuck = any(task.ended is None for task in self.tasks)
+        jobs = "its last job that could run" if is_stuck else "its jobs"
         return (
-            f"It still ran {waited:.0f} s after the fault and its jobs were over, in which it made "
-            f"{count} Slurm call{'s' * (count != 1)}.{latest}"
+            f"It still ran {waited:.0f} s after the fault and {jobs} were over, in which it made "
+            f"{count} Slurm {'call' if count == 1 else 'calls'}.{self._latest_job()}"
         )
-
-    def _collect_results(self) -> None:
-        found = results.collect(self.session.hosts[LOGIN], self._request.results)
-        self.run.results, self.run.missing = found
 
     def _see_what_is_left(self) -> None:
         """Slowed jobs stay so, or one that was left behind could end before it is noticed."""
-        run, baseline = self.run, self._baseline
+        run, baseline = self.run, self.baseline
         for injection in self._faults:  # a result that is late on the login host is still there
             if self.timeline.lifecycle_of(injection).takes_calls:
                 injection.heal()
         self._collect_results()
         self._heal()
         self.session.tracker.refresh()
-        if baseline and baseline.has_results and not baseline.expected.differences(run):
-            self.release_jobs()
-        if baseline and baseline.is_detached:
+        if baseline.is_detached and not run.returncode:
             self.release_jobs()
             self._await_jobs(Deadline(self._request.timeout))
             self._collect_results()
             return
-        self._await_jobs(Deadline(verdicts.GRACE))
-        if baseline:
-            self._await_dying_jobs()
-        elif at_exit := (run.results, run.missing) if self._request.results else None:
-            # Only an unfinished result shows that the jobs are still needed.
-            self._await_jobs(Deadline(self._request.timeout if run.missing else 0))
-            self._collect_results()
-            run.had_results_at_exit = at_exit == (run.results, run.missing)
-
-    def _await_jobs(self, deadline: Deadline) -> None:
-        self._look()
-        while any(t.ended is None and not t.is_stuck for t in self.tasks) and not deadline.passed:
-            self._look()
+        if baseline.has_results and not baseline.expected.differences(run):
+            self.release_jobs()
+        self._await_jobs(Deadline(GRACE))
+        self._await_dying_jobs()
 
     def _await_dying_jobs(self) -> None:
         """A job without processes is no orphan, however late Slurm notes its end."""

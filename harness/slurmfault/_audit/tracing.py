@@ -7,11 +7,11 @@ from slurmfault._timeline.events import CommandCall, Event
 from slurmfault._timeline.session import Session
 from slurmfault._timeline.timeline import Timeline
 from slurmfault._timeline.watches import CommandWatch, Watch
+from slurmfault._trials.run import WAITS_FOR_EVER
 
 # To see their end, a process must stand between them and their caller. Each Ctrl-C would then
 # reach them twice, and to them two mean something else than one.
 _NOT_FOLLOWED = ("srun", "salloc", "sattach")
-_STUCK = ("JobHeld", "job requeued in held state", "launch failed", "DependencyNeverSatisfied")
 
 
 class ClientCalls(Watch[CommandCall]):
@@ -71,8 +71,10 @@ class JobLog:
     def records(self) -> list[Record]:
         return [record for job in self.submissions() for record in self._tracker.records(job)]
 
-    def note_strike(self, attempt: Record) -> None:
+    def note_strike(self, attempt: Record) -> int:
+        """Returns how many attempts of its job came before."""
         self._struck[attempt.number] = attempt.start
+        return sum(earlier.start < attempt.start for earlier in self._tracker.attempts(attempt))
 
     def tasks(self, news: object) -> list[Task]:
         """All jobs as they are now. Slurm is asked if `news` has changed, and once a second."""
@@ -101,7 +103,7 @@ class JobLog:
             started=started,
             ended=self._ended.get(record.id),
             was_cut_short=bool(attempts) and self._struck.get(record.number) == attempts[-1].start,
-            is_stuck=record.reason.startswith(_STUCK),
+            stuck_for=record.reason if record.reason.startswith(WAITS_FOR_EVER) else "",
         )
 
     def _noted(self, record: Record, *kinds: str) -> list[float]:

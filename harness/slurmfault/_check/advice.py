@@ -3,20 +3,19 @@
 import re
 from collections.abc import Iterable
 
-from slurmfault._check.aiming.baseline import Baseline
-from slurmfault._check.kinds import KINDS
-from slurmfault._trials.fitting.stand_ins import shown
-from slurmfault._trials.run import Run
-from slurmfault._trials.trace import LOAD, checkpoints, family, is_named_like_a_log
+from slurmfault._check.aiming.baseline import Baseline, name_of
+from slurmfault._check.judge import Facts
+from slurmfault._check.kinds import Kind
+from slurmfault._check.work.sides import Sides
+from slurmfault._trials.trace import is_named_like_a_log
+from slurmfault._trials.verdicts import Verdict
 
-AGAINST_FLAKINESS = "Find out why some runs fail. Until then, no verdict can be trusted."
-
+_AGAINST_FLAKINESS = "Find out why some runs fail. Until then, no verdict can be trusted."
 _AGAINST_SILENCE = (
     "Let the script fail when a command does (set -eo pipefail), and make a step that runs twice "
     "harmless: replace results, and never append to them."
 )
 _AGAINST_HANGS = "Give every wait a time-out. A job that is killed leaves its lock files behind."
-_NEED_A_REQUEUE = ("preempt", "node-loss", "kill-mid-write")
 _LIGHTNING = r"import .*lightning|from \S*lightning"
 #: How a framework shows in the source, the setting with which it resumes, and the advice.
 _RESUMING = (
@@ -39,55 +38,66 @@ _STOPPING_IN_TIME = (
 )
 
 
-def mitigation(verdict: str, fault: str, run: Run, baseline: Baseline) -> str | None:
-    """`fault` is a name of KINDS, or else describes a schedule."""
-    if verdict == "restarted":
-        return _against_restarts(run, baseline)
-    if verdict == "unverified" and run.victim and run.victim.outputs[1:]:
-        return " ".join(_hints(_RESUMING, baseline.source)) or None
-    if verdict == "hung":
+def mitigation(
+    verdict: Verdict, facts: Facts, kind: Kind | None, sides: Sides | None, baseline: Baseline
+) -> str | None:
+    """A schedule has no `kind`, and a fault that strikes no job has no `sides`."""
+    if facts.is_flaky:
+        return _AGAINST_FLAKINESS
+    if sides and facts.starts_over:
+        return " ".join([_against_restarts(sides, baseline), *_hints(_RESUMING, baseline.source)])
+    if verdict is Verdict.HUNG:
         return _AGAINST_HANGS
-    if verdict not in ("failed", "wrong-result") or fault not in KINDS:
+    if not (verdict.is_bad and kind):
         return None
-    parts = [_AGAINST_SILENCE] * (verdict == "wrong-result")
-    if fault == "kill-mid-write" and (name := _overwritten(baseline)):
+    parts = [_AGAINST_SILENCE] if verdict is Verdict.WRONG_RESULT else []
+    if kind.tears_a_save and (name := _overwritten(baseline)):
         parts.insert(0, f"It overwrites {name} in place.")
-    parts.append(KINDS[fault].mitigation)
-    if fault == "time-limit":
+    parts.append(kind.helps)
+    if kind.in_python and _saves_from_python(baseline):
+        parts.append(f"slurmfault.mitigations.{kind.in_python} does that in Python.")
+    if kind.comes_again:
         parts += _hints(_STOPPING_IN_TIME, baseline.source)
-    if fault in _NEED_A_REQUEUE and run.victim and len(run.victim.outputs) == 1:
+    if kind.needs_a_requeue and sides and not sides.ran_again:
         parts.append("It was not requeued. Allow that with #SBATCH --requeue.")
     return " ".join(parts)
 
 
-def _against_restarts(run: Run, baseline: Baseline) -> str:
-    series = checkpoints(baseline.profile.saves)
-    if series and not is_named_like_a_log(series[0]):
-        name = shown(series[-1].path)
-        loads = (event for event in run.events if event.op == LOAD)
-        since = run.first_fault.seconds if run.first_fault else 0
-        if any(e.seconds > since and family(e.path) == series[0].family for e in loads):
-            text = f"It read {name}, and still began at the first step. Restore the step count too."
-        else:
-            text = (
-                f"A run writes {name} {len(series)} times, but it was never read after the "
-                "restart. Load it at the start."
-            )
-    else:
-        text = (
+def _against_restarts(sides: Sides, baseline: Baseline) -> str:
+    repeated = {
+        name: rounds
+        for name, rounds in baseline.profile.rounds.items()
+        if rounds[1:] and not is_named_like_a_log(rounds[0].save)
+    }
+    if read := [repeated[name] for name in sides.use().read if name in repeated]:
+        return (
+            f"After the restart it opened {name_of(read[0])}, and still had all its steps to do. "
+            "Go on from the step that was saved, and do only the steps that are left."
+        )
+    if not repeated:
+        return (
             "It saves no regular checkpoint on the shared filesystem, and /tmp does not last. "
             "Save one there as the work goes on, and load it at the start."
         )
-    return " ".join([text, *_hints(_RESUMING, baseline.source)])
+    names = ", ".join(map(name_of, list(repeated.values())[:3]))
+    return (
+        f"As it goes it writes {names}, but it read none of that after the restart. Load the "
+        "last checkpoint at the start, or skip the parts that are done."
+    )
 
 
 def _hints(table: Iterable[tuple[str, str, str]], source: str) -> list[str]:
     return [hint for sign, key, hint in table if re.search(sign, source) and key not in source]
 
 
+def _saves_from_python(baseline: Baseline) -> bool:
+    programs = (save.writes[0].program for save in baseline.profile.saves)
+    return any(re.match(r"python|pt_main|.*\.py$", program) for program in programs)
+
+
 def _overwritten(baseline: Baseline) -> str:
-    if flushed := baseline.flushed_file():
-        return shown(flushed[0].path)
-    series = checkpoints(baseline.profile.saves)
-    is_in_place = len({save.written for save in series} | {save.path for save in series}) == 1
-    return shown(series[0].path) if is_in_place and not series[-1].writes[0].offset else ""
+    rounds = baseline.checkpoint().rounds
+    names = {name for each in rounds for name in (each.save.path, each.save.written)}
+    end = max(write.offset + write.size for write in rounds[0].writes)
+    goes_back = any(write.offset < end for each in rounds[1:] for write in each.writes)
+    return name_of(rounds) if len(names) == 1 and goes_back else ""

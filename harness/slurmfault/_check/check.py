@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from slurmfault._check.checker import Checker
-from slurmfault._check.verdicts import Trial
+from slurmfault._site.site import Site
 from slurmfault._timeline.schedule import Step
 from slurmfault._trials.request import Request, StrPath, submission_of
+from slurmfault._trials.verdicts import Trial
 
 
 class Check:
@@ -36,6 +37,7 @@ class Check:
         exclude: Sequence[str] = (),
         timeout: float = 600,
         slurm: str | None = None,
+        site: Site | None = None,
     ) -> None:
         command, root = submission_of(job, folder)
         request = Request(
@@ -57,7 +59,7 @@ class Check:
             exclude=exclude,
             timeout=timeout,
         )
-        self._checker = Checker(request, slurm)
+        self._checker = Checker(request, slurm, site)
 
     def __enter__(self) -> "Check":
         self._checker.__enter__()
@@ -68,4 +70,4 @@ class Check:
 
     def trial(self, fault: str | Iterable[Step]) -> Trial:
         """Run the job under a fault that is named as for `--faults`, or under a schedule."""
-        return self._checker.trial(fault).summary()
+        return self._checker.trial(fault)

@@ -12,21 +12,22 @@ from hypothesis import strategies as st
 
 from slurmfault import faults, strategies, when
 from slurmfault._check.aiming.baseline import Baseline, Untestable
-from slurmfault._check.checker import Checker
-from slurmfault._check.verdicts import BAD, TrialRecord
+from slurmfault._check.kinds import KINDS
+from slurmfault._check.trials import Trials
 from slurmfault._protocol.paths import WORK
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.schedule import Step, describe
 from slurmfault._timeline.trigger import Trigger
 from slurmfault._timeline.watches import glob_matches
 from slurmfault._trials.trace import LOAD, PRINT, START, Event, by_family, common_glob, family
+from slurmfault._trials.verdicts import Trial
 
 CONFIRMATIONS = 2
 
 _MOST_WRITES_OF_A_SAVE = 4
 _MOST_RECOVERY_POINTS = 12
-_INTERRUPTIONS = {"preempt": faults.Preempt(), "node-loss": faults.NodeLoss()}
-_ERRNOS = {"io-error": "EIO", "stale-handle": "ESTALE"}
+_INTERRUPTIONS = {n: k.explored for n, k in KINDS.items() if isinstance(k.explored, Fault)}
+_ERRNOS = {n: k.explored for n, k in KINDS.items() if isinstance(k.explored, str)}
 
 
 class Point(NamedTuple):
@@ -51,10 +52,10 @@ class Exploration:
     """Whether each of them met each fault."""
     skipped: str = ""
     """Why there was nothing to search, if so."""
-    tried: list[TrialRecord] = field(default_factory=list)
+    tried: list[Trial] = field(default_factory=list)
     schedule: list[Step] = field(default_factory=list)
     """The smallest one that breaks the job. Empty if none was found."""
-    failure: TrialRecord | None = None
+    failure: Trial | None = None
 
 
 class _SearchEnded(BaseException):
@@ -66,20 +67,21 @@ class Search:
 
     def __init__(
         self,
-        check: Checker,
-        singles: Sequence[TrialRecord],
+        trials: Trials,
+        singles: Sequence[Trial],
         outcome: Exploration,
-        show: Callable[[TrialRecord], None],
+        show: Callable[[Trial], None],
     ) -> None:
-        self._check = check
+        self._trials = trials
         self._singles = singles
         self._outcome = outcome
         self._show = show
-        self._known: dict[str, TrialRecord] = {}
+        self._known: dict[str, Trial] = {}
         self._flaky: set[str] = set()
         verdicts = {trial.fault: trial.verdict for trial in singles}
         kinds = [name for name in (*_INTERRUPTIONS, *_ERRNOS) if name in verdicts]
-        kinds = [name for name in kinds or _INTERRUPTIONS if verdicts.get(name) not in BAD]
+        broken = {name for name, verdict in verdicts.items() if verdict.is_bad}
+        kinds = [name for name in kinds or _INTERRUPTIONS if name not in broken]
         self._interruptions: list[Fault] = [_INTERRUPTIONS[k] for k in kinds if k in _INTERRUPTIONS]
         self._errnos = [_ERRNOS[kind] for kind in kinds if kind in _ERRNOS]
 
@@ -87,7 +89,7 @@ class Search:
         """Fill in the outcome. Up to `width` schedules of the sweep run at once."""
         outcome = self._outcome
         try:
-            points = save_path(self._check.baseline)
+            points = save_path(self._trials.baseline)
         except Untestable as why:
             outcome.skipped = str(why)
             return
@@ -118,7 +120,7 @@ class Search:
     def _combine(self, points: Sequence[Point]) -> None:
         kinds = st.sampled_from(self._interruptions)
         first = st.tuples(kinds, st.sampled_from([point.trigger for point in points]))
-        recovery = recovery_path(self._check.baseline, self._singles) or [
+        recovery = recovery_path(self._trials.baseline, self._singles) or [
             point._replace(nth=1) for point in points
         ]
         triggers = st.sampled_from([point.trigger for point in recovery])
@@ -137,12 +139,16 @@ class Search:
         with contextlib.suppress(hypothesis.errors.NoSuchExample):
             hypothesis.find(drawn, self._breaks, settings=settings, random=chance)
 
-    def _trial(self, schedule: list[Step]) -> TrialRecord:
+    def _run(self, schedule: list[Step]) -> Trial:
+        """Only what breaks the job is sought, so no runs are spent on how much work it keeps."""
+        return self._trials.scheduled(schedule, measures=False)
+
+    def _trial(self, schedule: list[Step]) -> Trial:
         name = describe(schedule)
         if name not in self._known:
             if len(self._known) >= self._outcome.budget:
                 raise _SearchEnded
-            self._known[name] = self._check.trial(schedule)
+            self._known[name] = self._run(schedule)
             self._outcome.tried.append(self._known[name])
             self._show(self._known[name])
         return self._known[name]
@@ -150,12 +156,12 @@ class Search:
     def _breaks(self, schedule: list[Step]) -> bool:
         """Whether it does. One that is shorter than the best, and breaks it each time, is kept."""
         trial, outcome = self._trial(schedule), self._outcome
-        if trial.verdict not in BAD or trial.fault in self._flaky:
+        if not trial.verdict.is_bad or trial.fault in self._flaky:
             return False
         fired = schedule[: len(schedule) - len(trial.run.unfired if trial.run else ())]
         if outcome.failure and len(fired) >= len(outcome.schedule):
             return True
-        if any(self._check.trial(fired).verdict != trial.verdict for _ in range(CONFIRMATIONS)):
+        if any(self._run(fired).verdict != trial.verdict for _ in range(CONFIRMATIONS)):
             self._flaky.add(trial.fault)
             return False
         outcome.schedule, outcome.failure = fired, replace(trial, fault=describe(fired))
@@ -167,7 +173,7 @@ class Search:
 def save_path(baseline: Baseline) -> list[Point]:
     """Each operation of one round of saves in the middle of the run, then of the last results."""
     profile = baseline.profile
-    events = profile.round_around(baseline.middle_save()[0].events[0])
+    events = profile.marks_around(baseline.checkpoint().at(profile, None).events[0])
     series = by_family(profile.saves)
     for saves in series.values():
         if saves[-1].path in baseline.run.results and len(saves) == 1:
@@ -180,17 +186,17 @@ def save_path(baseline: Baseline) -> list[Point]:
             is_one_of_many = event.op == "write" and len(writes) > _MOST_WRITES_OF_A_SAVE
             if is_one_of_many and event not in (writes[0], writes[len(writes) // 2], writes[-1]):
                 continue
-            glob = baseline.glob_of(series[save.family])
+            glob = profile.glob_of(series[save.family])
         if not save or event.op == "rename":
             glob = _glob_of(event, profile.marks)
         points.append(_point(event, glob, baseline.run.events))
     return list(dict.fromkeys(points))
 
 
-def recovery_path(baseline: Baseline, singles: Iterable[TrialRecord]) -> list[Point]:
+def recovery_path(baseline: Baseline, singles: Iterable[Trial]) -> list[Point]:
     """What a job that starts again does to the files that it saves, up to its next save."""
     series = by_family(baseline.profile.saves)
-    globs = [baseline.glob_of(saves) for saves in series.values()]
+    globs = [baseline.profile.glob_of(saves) for saves in series.values()]
     points: list[Point] = []
     for events in _restarts(singles):
         own = [e for e in events if e.op != LOAD or family(e.path) in series]
@@ -200,10 +206,10 @@ def recovery_path(baseline: Baseline, singles: Iterable[TrialRecord]) -> list[Po
     return list(dict.fromkeys(points))
 
 
-def _restarts(singles: Iterable[TrialRecord]) -> Iterator[list[Event]]:
+def _restarts(singles: Iterable[Trial]) -> Iterator[list[Event]]:
     for trial in singles:
-        if trial.fault in _INTERRUPTIONS and trial.run and trial.run.victim:
-            events = trial.run.events_of(trial.run.victim)
+        if trial.fault in _INTERRUPTIONS and trial.run and trial.run.target_job:
+            events = trial.run.events_of(trial.run.target_job)
             yield [event for event in events if event.attempt and event.op not in (START, PRINT)]
 
 

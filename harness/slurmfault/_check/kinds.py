@@ -1,72 +1,79 @@
-"""The ten faults of a check: where each is aimed, and what helps against it."""
+"""The faults of a check: where each is aimed, what it assumes of the site, and what helps."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from slurmfault import faults
 from slurmfault._check.aiming import time_limit
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable, mid_run
-from slurmfault._check.aiming.trial_faults import FullDisk, OutOfMemory, WriteError, inject
+from slurmfault._check.aiming.moments import Place
+from slurmfault._check.aiming.profile import Round
+from slurmfault._check.aiming.trial_faults import FullDisk, OutOfMemory, WriteError, inject_in_write
+from slurmfault._check.runner import TrialContext
 from slurmfault._cluster import capabilities
-from slurmfault._trials import sbatch_wrapper
-from slurmfault._trials.fitting.stand_ins import shown
-from slurmfault._trials.runner import TrialContext
-from slurmfault._trials.trace import Save
+from slurmfault._fitting import sbatch_wrapper
+from slurmfault._site.keys import Settings
+from slurmfault._site.site import Site
+from slurmfault._timeline.fault import Fault
+from slurmfault._trials.paths import shown
+
+TIME_LIMIT, STRIPPED_ENV = "time-limit", "stripped-env"
 
 # Half of a tiny file is often a valid one, and a real crash leaves such a file empty.
 _SMALLEST_TORN = 8
 _FULL_FOR_AT_LEAST = 5
+_PREEMPTED = {"requeue": "requeued", "cancel": "cancelled", "suspend": "suspended"}
 
 
-def _kill_mid_write(baseline: Baseline) -> Plan:
-    save, series = baseline.middle_save()
-    earlier, size, name = 0, save.size, _named(save, series)
-    if flushed := baseline.flushed_file():
-        save, flushes = flushed
-        sizes, middle = [sum(write.size for write in each) for each in flushes], len(flushes) // 2
-        series, earlier, size = [save], sum(sizes[:middle]), sizes[middle]
-        name = f"{shown(save.path)} (flush {middle + 1} of {len(flushes)})"
-    elif len(baseline.profile.saves) < 2:
+def _kill_mid_write(baseline: Baseline, place: Place | None) -> Plan:
+    checkpoint, profile = baseline.checkpoint(), baseline.profile
+    if checkpoint.is_another:
+        raise Untestable(checkpoint.remark)
+    if sum(map(len, profile.rounds.values())) < 2:
         raise Untestable("The job saves only once, so there is no earlier good save to lose.")
+    chosen = checkpoint.at(profile, place)
+    size = sum(write.size for write in chosen.writes)
     stored = size // 2 if size >= _SMALLEST_TORN else 0
-    trigger = baseline.writing(save, series, earlier + stored)
-    aim = f"{stored} of {size} bytes into {name}"
-    return Plan(aim, lambda trial: inject(trial, faults.NodeLoss(), trigger))
+    arm = partial(inject_in_write, faults.NodeLoss(), profile.write_aim(chosen), stored)
+    aim = f"{stored} of {size} bytes into {_named(chosen, checkpoint.rounds)}"
+    return Plan(aim, arm, profile.place_after(chosen), checkpoint.remark)
 
 
-def _write_error(baseline: Baseline, errno: str) -> Plan:
-    chosen = [baseline.middle_save()]
-    results = [save for save in baseline.profile.saves if save.path in baseline.run.results]
+def _write_error(errno: str, baseline: Baseline, place: Place | None) -> Plan:
+    checkpoint, profile = baseline.checkpoint(), baseline.profile
+    first = checkpoint.at(profile, place)
+    aims = {_named(first, checkpoint.rounds): profile.write_aim(first)}
     # A job that shrugs off one bad checkpoint must still notice that its result was not written.
-    if results and results[-1].family != chosen[0][0].family:
-        series = [save for save in results if save.family == results[-1].family]
-        if baseline.glob_of(series) != baseline.glob_of(chosen[0][1]):
-            chosen.append((series[-1], series))
+    if (last := profile.last_save) and last.path in baseline.run.results:
+        rounds = [each for each in profile.rounds[last.family] if each.writes]
+        if (aim := profile.write_aim(rounds[-1])).glob != profile.write_aim(first).glob:
+            aims[_named(rounds[-1], rounds)] = aim
 
     def arm(trial: TrialContext) -> None:
-        for save, series in chosen:
-            inject(
-                trial, WriteError(errno, baseline.glob_of(series)), baseline.writing(save, series)
-            )
+        for aim in aims.values():
+            inject_in_write(WriteError(errno, aim.glob), aim, 0, trial)
 
-    return Plan(f"{errno} in {' and in '.join(_named(*each) for each in chosen)}", arm)
+    text = f"{errno} in {' and in '.join(aims)}"
+    return Plan(text, arm, profile.place_after(first), checkpoint.remark)
 
 
-def _disk_full(baseline: Baseline) -> Plan:
-    save, series = baseline.middle_save()
+def _disk_full(baseline: Baseline, place: Place | None) -> Plan:
+    checkpoint, profile = baseline.checkpoint(), baseline.profile
+    chosen = checkpoint.at(profile, place)
     fault = FullDisk(round(_FULL_FOR_AT_LEAST + baseline.run.seconds))
-    trigger = baseline.writing(save, series)
-    aim = f"from {_named(save, series)}, for up to {fault.seconds} s"
-    return Plan(aim, lambda trial: inject(trial, fault, trigger))
+    aim = f"from {_named(chosen, checkpoint.rounds)}, for up to {fault.seconds} s"
+    arm = partial(inject_in_write, fault, profile.write_aim(chosen), 0)
+    return Plan(aim, arm, profile.place_after(chosen))
 
 
-def _out_of_memory(baseline: Baseline) -> Plan:
+def _out_of_memory(baseline: Baseline, place: Place | None) -> Plan:
     if why := capabilities.WHY_MISSING["memory"](baseline.slurm):
         raise Untestable(why)
-    return mid_run(baseline, OutOfMemory())
+    return mid_run(baseline, place, OutOfMemory())
 
 
-def _stripped_env(baseline: Baseline) -> Plan:
+def _stripped_env(baseline: Baseline, place: Place | None) -> Plan:
     def arm(trial: TrialContext) -> None:
         trial.env[sbatch_wrapper.EXPORT_ONLY] = ",".join(baseline.env)
         trial.session.journal.note("fault", "sbatch gets --export without ALL")
@@ -74,68 +81,123 @@ def _stripped_env(baseline: Baseline) -> Plan:
     return Plan("--export without ALL, at submission", arm)
 
 
-def _named(save: Save, series: Sequence[Save]) -> str:
-    place = f" (save {series.index(save) + 1} of {len(series)})" if series[1:] else ""
-    return shown(save.path) + place
+def _named(chosen: Round, rounds: Sequence[Round]) -> str:
+    noun = "flush" if rounds[0].save is rounds[-1].save else "save"
+    place = f" ({noun} {rounds.index(chosen) + 1} of {len(rounds)})" if rounds[1:] else ""
+    return shown(chosen.save.path) + place
 
 
-class Kind(NamedTuple):
-    plan: Callable[[Baseline], Plan]
-    kills: bool
-    mitigation: str
+def _of_preemption(site: Site) -> str:
+    grace = f"{site.grace_time} s of grace" if site.grace_time else "no grace time"
+    return (
+        f"A preempted job is {_PREEMPTED[site.preempt_mode]}, with {grace}. If your site "
+        "differs, set preempt_mode and grace_time in [tool.slurmfault], or give --site."
+    )
 
 
-_RETRY = (
-    "Check every write, and try a failed save again in a new file "
-    "(slurmfault.mitigations.atomic_save)."
-)
+def _of_requeueing(site: Site) -> str:
+    if Settings(site.config.items()).get("JobRequeue") == "0":
+        return "A job may be requeued only if it says --requeue."
+    return "A job may be requeued unless it says --no-requeue, as is Slurm's default."
+
+
+def _of_attempts(site: Site) -> str:
+    return "Nobody submits a failed job again by hand, and " + (
+        "node-local scratch (/tmp, $TMPDIR) is gone at the next attempt."
+        if site.private_tmp
+        else "/tmp outlasts an attempt, because the job has its log there."
+    )
+
+
+def _of_exports(site: Site) -> str:
+    return (
+        f"{STRIPPED_ENV} submits with an --export list that lacks ALL. If you never submit that "
+        "way, and neither does your site or a tool of yours, its verdict does not concern you."
+    )
+
+
+@dataclass(frozen=True)
+class Kind:
+    plan: Callable[[Baseline, Place | None], Plan]
+    """Without a place, it aims at the middle of the run."""
+    helps: str
+    in_python: str = ""
+    """The module of `slurmfault.mitigations` that does so."""
+    kills: bool = False
+    assumes: Sequence[Callable[[Site], str]] = (_of_attempts,)
+    tears_a_save: bool = False
+    comes_again: bool = False
+    """Whether each attempt of a real run would meet it."""
+    explored: Fault | str | None = None
+    """What `--explore` injects in its name: a fault, or the errno of one operation."""
+
+    @property
+    def needs_a_requeue(self) -> bool:
+        return _of_requeueing in self.assumes
+
+
+def assumptions(site: Site, names: Collection[str]) -> list[str]:
+    """What the verdicts on these faults take for granted about the user's real site."""
+    assumed = (each for name, kind in KINDS.items() if name in names for each in kind.assumes)
+    return [assume(site) for assume in dict.fromkeys(assumed)]
+
+
+_RETRY = "Check every write, and try a failed save again in a new file."
 
 KINDS = {
     "preempt": Kind(
-        lambda baseline: mid_run(baseline, faults.Preempt()),
-        True,
+        partial(mid_run, fault=faults.Preempt()),
         "A preempted job must be able to run again from the top of its script.",
+        kills=True,
+        assumes=(_of_preemption, _of_requeueing, _of_attempts),
+        explored=faults.Preempt(),
     ),
-    "time-limit": Kind(
+    TIME_LIMIT: Kind(
         time_limit.plan,
-        True,
         "Slurm never requeues a job that times out. Ask for a warning (--signal=B:USR1@120), and "
-        "on it save and requeue (slurmfault.mitigations.requeue). A shell runs its trap only "
-        "between commands, so start the program with `exec`, or with `&` and `wait`.",
+        "on it save and requeue; --fix tries that. A shell runs its trap only between commands, so "
+        "start the program with `exec`, or with `&` and `wait`.",
+        "requeue",
+        kills=True,
+        comes_again=True,
     ),
     "node-loss": Kind(
-        lambda baseline: mid_run(baseline, faults.NodeLoss()),
-        True,
+        partial(mid_run, fault=faults.NodeLoss()),
         "A lost node gives no signal, so save regularly, and not to /tmp.",
+        kills=True,
+        assumes=(_of_requeueing, _of_attempts),
+        explored=faults.NodeLoss(),
     ),
     "kill-mid-write": Kind(
         _kill_mid_write,
-        True,
-        "Write to a temporary file, and rename it over the last good one "
-        "(slurmfault.mitigations.atomic_save).",
+        "Write to a temporary file, and rename it over the last good one.",
+        "atomic_save",
+        kills=True,
+        assumes=(_of_requeueing, _of_attempts),
+        tears_a_save=True,
     ),
-    "stale-handle": Kind(lambda baseline: _write_error(baseline, "ESTALE"), False, _RETRY),
-    "io-error": Kind(lambda baseline: _write_error(baseline, "EIO"), False, _RETRY),
+    "stale-handle": Kind(partial(_write_error, "ESTALE"), _RETRY, "atomic_save", explored="ESTALE"),
+    "io-error": Kind(partial(_write_error, "EIO"), _RETRY, "atomic_save", explored="EIO"),
     "disk-full": Kind(
         _disk_full,
-        False,
         "Check for space before the run, and delete old checkpoints. If a save fails, keep the "
         "last good one, and wait for space or exit with an error.",
     ),
     "oom": Kind(
         _out_of_memory,
-        True,
         "Slurm never requeues a job that runs out of memory. Ask for enough (--mem), and run the "
         "program again from its checkpoint if it exits with 137.",
+        kills=True,
     ),
-    "stripped-env": Kind(
+    STRIPPED_ENV: Kind(
         _stripped_env,
-        False,
         "Set all that the job needs in the script itself, and use `srun --export=ALL`.",
+        assumes=(_of_exports,),
     ),
     "missing-proc": Kind(
-        lambda baseline: mid_run(baseline, faults.MissingProc()),
-        False,
-        "Treat what /proc or psutil says as optional, and catch the error.",
+        partial(mid_run, fault=faults.MissingProc()),
+        "Treat what /proc says as optional, and catch the error.",
     ),
 }
+#: The faults after which a job runs again only if Slurm requeues it.
+INTERRUPTIONS = [name for name, kind in KINDS.items() if kind.needs_a_requeue]

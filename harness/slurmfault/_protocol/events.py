@@ -24,6 +24,18 @@ class KilledForMemory(Message):
 
 
 @dataclass
+class Effort(Message):
+    """The seconds that a job has spent on this host since the last such message."""
+
+    job: int
+    computing: float
+    """Processor time, scaled to a core of a usual speed."""
+    asleep: float
+    """In which all its threads slept of their own accord."""
+    elapsed: float
+
+
+@dataclass
 class HeldCall(Message):
     """A watched call, which waits for the harness's answer."""
 
@@ -43,6 +55,8 @@ class HeldFileCall(HeldCall):
     is_log: bool = False
     writing: bool = False
     """Of an open: whether it asks to write."""
+    reading: bool = False
+    """Of an open: whether it can read what the file held."""
     target: str = ""
     """The second path of a rename or a link."""
     handle: int | None = None
@@ -52,6 +66,8 @@ class HeldFileCall(HeldCall):
     """How much longer a write or a truncate makes the file."""
     found: Sequence[str] = ()
     """Each watched text that a write has completed."""
+    text: str = ""
+    """What a short write of text holds, if a pattern `quotes`."""
 
 
 @dataclass

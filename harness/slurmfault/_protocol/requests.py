@@ -303,6 +303,13 @@ class FilePattern(Message):
     contains: str | None = None
     callers: Sequence[str] | None = None
     writing: bool | None = None
+    quotes: bool | None = None
+    """Selects nothing, but has writes reported with their text."""
+
+
+@dataclass
+class WatchEffort(Request[None]):
+    is_wanted: bool
 
 
 @dataclass

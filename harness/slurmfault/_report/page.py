@@ -26,12 +26,7 @@ _HEAD = """<meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 """
-_TONES = {
-    **dict.fromkeys(("wrong-result", "failed", "hung", "error"), "bad"),
-    **dict.fromkeys(("false-success", "duplicate-job", "orphan-job"), "bad"),
-    **dict.fromkeys(("restarted", "unverified"), "doubtful"),
-    **dict.fromkeys(("survived", "passed", "correct"), "good"),
-}
+_TONES = {"failed": "bad", "error": "bad", "passed": "good"}
 _LINES_AT_EACH_END = 150
 _LINES_AROUND_A_MATCH = 10
 _LONGEST_LINE = 2000
@@ -49,6 +44,8 @@ class Case:
     evidence: Evidence | None = None
     details: Mapping[str, str] = field(default_factory=dict)
     calls: Sequence[commands.Command] = ()
+    tone: str = ""
+    """Of a trial: good, unknown or bad."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,11 +65,12 @@ def render(page: Page) -> str:
     style = Markup(Path(__file__).with_name("page.css").read_text(encoding="utf-8"))
     head = tag("head", Markup(_HEAD), tag("title", page.title), tag("style", style))
     counts = Counter(case.outcome for case in page.cases)
+    examples = {case.outcome: case for case in page.cases}
     rows = (
         tag(
             "tr",
             tag("td", tag("a", case.name, href=f"#case-{number}")),
-            tag("td", _badge(case.outcome)),
+            tag("td", _badge(case)),
             tag("td", case.summary),
         )
         for number, case in enumerate(page.cases, 1)
@@ -80,7 +78,7 @@ def render(page: Page) -> str:
     body = tag(
         "body",
         tag("h1", page.title),
-        tag("p", (_badge(outcome, f"{n} {outcome}") for outcome, n in counts.items())),
+        tag("p", (_badge(examples[name], f"{n} {name}") for name, n in counts.items())),
         (tag("p", note, class_="note") for note in page.notes),
         tag("table", tag("tr", (tag("th", name) for name in page.columns)), rows),
         _folded("How the site was made to fit", page.adaptations),
@@ -89,8 +87,12 @@ def render(page: Page) -> str:
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
 
-def _badge(outcome: str, text: str | None = None) -> Markup:
-    return tag("span", text or outcome, class_=f"badge {_TONES.get(outcome, 'neutral')}")
+def _tone(case: Case) -> str:
+    return case.tone or _TONES.get(case.outcome, "neutral")
+
+
+def _badge(case: Case, text: str | None = None) -> Markup:
+    return tag("span", text or case.outcome, class_=f"badge {_tone(case)}")
 
 
 def _folded(summary: str, lines: Sequence[str]) -> Markup | None:
@@ -101,7 +103,7 @@ def _section(number: int, case: Case) -> Markup:
     details = [(tag("dt", label), tag("dd", text)) for label, text in case.details.items()]
     return tag(
         "section",
-        tag("h2", case.name, " ", _badge(case.outcome)),
+        tag("h2", case.name, " ", _badge(case)),
         tag("p", case.summary),
         tag("dl", details) if details else None,
         _evidence(case.evidence, case) if case.evidence else None,
@@ -110,7 +112,7 @@ def _section(number: int, case: Case) -> Markup:
 
 
 def _evidence(evidence: Evidence, case: Case) -> Iterator[Markup | None]:
-    is_bad = _TONES.get(case.outcome) == "bad"
+    is_bad = _tone(case) == "bad"
     yield chart(evidence)
     if case.calls:
         table = commands.table(case.calls, evidence["timeline"])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from slurmfault._hosts.host import Host
-from slurmfault._protocol.events import HeldCommand, HeldFileCall
+from slurmfault._protocol.events import Effort, HeldCommand, HeldFileCall
 from slurmfault._protocol.requests import AnswerCommand, AnswerFileCall, StorePrefix
 from slurmfault._slurm.transitions import Transition
 
@@ -31,6 +31,16 @@ class StateEvent(Event):
     @property
     def job(self) -> int:
         return self.transition.number
+
+
+@dataclass
+class EffortEvent(Event):
+    host: Host
+    effort: Effort
+
+    @property
+    def job(self) -> int:
+        return self.effort.job
 
 
 @dataclass

@@ -8,7 +8,7 @@ from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import FaultNeverFired, UsageError
 from slurmfault._protocol.requests import ListProcesses, Process
 from slurmfault._slurm.records import Record, submitted_id
-from slurmfault._timeline.events import Call, CommandCall, Event, FileCall
+from slurmfault._timeline.events import Call, CommandCall, EffortEvent, Event, FileCall
 from slurmfault._timeline.pause import Pause
 from slurmfault._timeline.session import Session
 
@@ -171,7 +171,8 @@ class Target:
     def _is_at_own_call(self, record: Record) -> bool:
         """Whether the job set the trigger off itself, and so must stay exactly where it is."""
         event = self._event
-        if not isinstance(event, Call) or (isinstance(event, FileCall) and event.launches_task):
+        is_slurms = isinstance(event, FileCall) and event.launches_task
+        if is_slurms or not isinstance(event, Call | EffortEvent):
             return False
         return any(part.number == event.job for part in self._tracker.components(record))
 

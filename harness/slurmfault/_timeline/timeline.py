@@ -11,17 +11,30 @@ from typing import Any
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import FaultNeverFired, SlurmfaultError
 from slurmfault._hosts.host import AgentError, Disconnected, Host
-from slurmfault._protocol.events import Completions, HeldCommand, HeldFileCall, KilledForMemory
-from slurmfault._protocol.requests import AwaitDeath, WatchCommands, WatchFiles
+from slurmfault._protocol.events import (
+    Completions,
+    Effort,
+    HeldCommand,
+    HeldFileCall,
+    KilledForMemory,
+)
+from slurmfault._protocol.requests import AwaitDeath, WatchCommands, WatchEffort, WatchFiles
 from slurmfault._protocol.wire import Message, Request
-from slurmfault._timeline.events import Call, CommandCall, Event, FileCall, StateEvent
+from slurmfault._timeline.events import Call, CommandCall, EffortEvent, Event, FileCall, StateEvent
 from slurmfault._timeline.fault import Fault, is_built_in
 from slurmfault._timeline.injection import Injection
 from slurmfault._timeline.lifecycle import Lifecycle
 from slurmfault._timeline.pause import Pause
 from slurmfault._timeline.session import Session
 from slurmfault._timeline.trigger import Trigger
-from slurmfault._timeline.watches import LOG_OPENS, CommandWatch, EventT, FileWatch, Watch
+from slurmfault._timeline.watches import (
+    LOG_OPENS,
+    CommandWatch,
+    EffortWatch,
+    EventT,
+    FileWatch,
+    Watch,
+)
 
 _MOST_SAVES_NOTED = 2000
 
@@ -159,10 +172,15 @@ class Timeline:
         with self._publishing:
             watches = self._watches()
             commands = sorted({w.command for w in watches if isinstance(w, CommandWatch)})
+            is_measured = any(isinstance(watch, EffortWatch) for watch in watches)
             asked = []
             for name in hosts.names:
                 files = [w for w in watches if isinstance(w, FileWatch) and w.host in (None, name)]
-                for request in (WatchFiles([w.pattern() for w in files]), WatchCommands(commands)):
+                for request in (
+                    WatchFiles([watch.pattern() for watch in files]),
+                    WatchCommands(commands),
+                    WatchEffort(is_measured and name in hosts.nodes),
+                ):
                     if self._published.get((name, type(request))) != request:
                         self._published[name, type(request)] = request
                         asked.append(hosts[name].ask(request))
@@ -176,6 +194,8 @@ class Timeline:
             self._events.put(FileCall(host, message))
         elif isinstance(message, HeldCommand):
             self._events.put(CommandCall(host, message))
+        elif isinstance(message, Effort):
+            self._events.put(EffortEvent(host, message))
         elif isinstance(message, KilledForMemory):
             self.session.journal.note_incident(
                 f"{host.name} was past Site.host_memory_mb, which this engine cannot enforce, so "

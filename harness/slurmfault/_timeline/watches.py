@@ -10,6 +10,7 @@ from slurmfault._protocol.requests import FilePattern
 from slurmfault._timeline.events import (
     LOG_OPENERS,
     CommandCall,
+    EffortEvent,
     Event,
     FileCall,
     StateEvent,
@@ -85,6 +86,7 @@ class FileWatch(Watch[FileCall]):
     log: bool | None = None
     callers: Sequence[str] = ()
     contains: str | None = None
+    quotes: bool = False
 
     def select(self, event: Event) -> FileCall | None:
         if not isinstance(event, FileCall) or self.host not in (None, event.host.name):
@@ -104,6 +106,7 @@ class FileWatch(Watch[FileCall]):
             contains=self.contains,
             callers=list(self.callers) or None,
             writing=True if self.callers else None,
+            quotes=self.quotes or None,
         )
 
 
@@ -120,6 +123,11 @@ class CommandWatch(Watch[CommandCall]):
         if not isinstance(event, CommandCall):
             return None
         return event if (event.held.op, event.held.is_done) == (self.command, self.after) else None
+
+
+class EffortWatch(Watch[EffortEvent]):
+    def select(self, event: Event) -> EffortEvent | None:
+        return event if isinstance(event, EffortEvent) else None
 
 
 @dataclass(frozen=True)

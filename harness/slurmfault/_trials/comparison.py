@@ -20,14 +20,14 @@ _DATES = (
 
 
 @dataclass(frozen=True)
-class Leeway:
+class Tolerance:
     """`--tolerance` and `--ignore`."""
 
-    tolerance: float = 0
+    share: float = 0
     ignore: Sequence[str] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.tolerance or self.ignore)
+        return bool(self.share or self.ignore)
 
     def lines(self, text: str) -> list[str]:
         """Those that count."""
@@ -53,10 +53,10 @@ class Leeway:
         for dates in ([], *([f"(?P<only>{date})"] for date in _DATES)):
             wider = replace(self, ignore=[*self.ignore, *dates])
             distance = max((wider.distance(*pair) for pair in pairs), default=math.inf)
-            if distance > max(self.tolerance, _LARGEST_ROUNDING):
+            if distance > max(self.share, _LARGEST_ROUNDING):
                 continue
             options = {"a date": f"--ignore={shlex.quote(dates[0])}"} if dates else {}
-            if distance > self.tolerance:
+            if distance > self.share:
                 options["rounding"] = f"--tolerance=1e{math.ceil(math.log10(distance)) + 1}"
             if options:
                 verb = "differ" if len(options) > 1 else "differs"

@@ -1,4 +1,4 @@
-"""The clusters of a check, which one run after another borrows."""
+"""The clusters of a subject, which one run after another borrows."""
 
 import contextlib
 import threading
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from slurmfault._base.errors import SlurmfaultError, UsageError
 from slurmfault._cluster.instance import Instance
+from slurmfault._site.site import Site
 from slurmfault._trials.data import Data
-from slurmfault._trials.fitting.site_inference import FittedSite
 from slurmfault._trials.request import Request
 
 
@@ -18,7 +18,7 @@ class ClusterPool:
         self._slurm = slurm
         self._data = Data(request)
         self._lock = threading.Lock()
-        self._idle: list[tuple[Instance, FittedSite]] = []
+        self._idle: list[tuple[Instance, object]] = []
         self._busy: set[Instance] = set()
         self._users = 0
 
@@ -39,19 +39,19 @@ class ClusterPool:
         self._data.remove()
 
     @contextlib.contextmanager
-    def borrowed(self, fit: FittedSite) -> Iterator[Instance]:
-        """A cluster that is as good as new."""
+    def borrowed(self, site: Site, fit: object = None) -> Iterator[Instance]:
+        """A new cluster. With a `fit`, it may also be a reset one that had an equal fit."""
         with self._lock:
-            self._require_open()
+            self.require_open()
             cluster, fitted = self._idle.pop() if self._idle else (None, None)
         if cluster and fitted != fit:
             _stop(cluster)
         if not cluster or fitted != fit or not cluster.reset():
-            cluster = Instance(fit.site, self._slurm, self._data.volumes(fit.site, self._slurm))
+            cluster = Instance(site, self._slurm, self._data.volumes(site, self._slurm))
             cluster.start()
         try:
             with self._lock:
-                self._require_open()
+                self.require_open()
                 self._busy.add(cluster)
             yield cluster
         except BaseException:
@@ -61,14 +61,14 @@ class ClusterPool:
             with self._lock:
                 self._busy.discard(cluster)
         with self._lock:
-            if is_kept := self._users and not cluster.session.needs_rebuild:
+            if is_kept := self._users and fit and not cluster.session.needs_rebuild:
                 self._idle.append((cluster, fit))
         if not is_kept:
             _stop(cluster)
 
-    def _require_open(self) -> None:
+    def require_open(self) -> None:
         if not self._users:
-            raise UsageError("This check has ended. Use it inside its `with` block.")
+            raise UsageError("This check or audit has ended. Use it inside its `with` block.")
 
 
 def _stop(cluster: Instance) -> None:

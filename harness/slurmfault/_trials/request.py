@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from slurmfault._base.errors import UsageError
@@ -12,6 +12,9 @@ from slurmfault._base.files import read_whole
 from slurmfault._base.validate import require_seconds, require_text
 from slurmfault._script import shell
 from slurmfault._script.sbatch import LARGEST_SCRIPT
+from slurmfault._site import defaults
+from slurmfault._site.site import Site
+from slurmfault._trials.comparison import Tolerance
 
 StrPath = str | os.PathLike[str]
 
@@ -86,6 +89,23 @@ class Request:
     def source_of(self, path: str) -> Path:
         """Where this machine has the data for one of the job's paths."""
         return self.folder / os.path.expanduser(self.data[path] or path)
+
+    def software_on(self, site: Site | None) -> Site:
+        """That site, or else the default one, with the software that this asks for."""
+        if not isinstance(site, Site | None):
+            raise UsageError(f"site must be a Site, such as Site.from_slurm(FILE), not {site!r}.")
+        site = site or defaults.site()
+        return replace(
+            site,
+            pip=[*site.pip, *self.pip],
+            conda=[*site.conda, *self.conda],
+            apt=[*site.apt, *self.apt],
+            base_image=self.base_image or site.base_image,
+        )
+
+    @property
+    def allowed(self) -> Tolerance:
+        return Tolerance(self.tolerance, self.ignore)
 
     @property
     def title(self) -> str:

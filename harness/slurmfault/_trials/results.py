@@ -1,17 +1,16 @@
-"""Read a run's results, and compare them with those of the clean runs."""
+"""Read a run's results and its logs in the cluster."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from slurmfault._base.errors import SlurmfaultError
-from slurmfault._hosts.host import Host
+from slurmfault._cluster import archives
+from slurmfault._hosts.host import AgentError, Host
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._protocol.paths import USER
-from slurmfault._protocol.requests import DropCaches, ReadDaemonLogs
-from slurmfault._trials.comparison import Leeway
-from slurmfault._trials.fitting.script_scan import absolute
-from slurmfault._trials.fitting.stand_ins import shown
+from slurmfault._protocol.requests import DropCaches, Read, ReadDaemonLogs, Unpack
+from slurmfault._trials.paths import absolute, shown
 from slurmfault._trials.run import File, Run
 from slurmfault._trials.trace import saves_in
 
@@ -32,9 +31,11 @@ for pattern in sys.argv[1:]:
     missing.append(not paths)
     for path in paths:
         whole, unordered = hashlib.sha256(), 0
+        lines = 0
         with open(path, "rb") as file:
             for line in iter(lambda: file.readline(1 << 20), b""):
                 whole.update(line)
+                lines += 1
                 unordered += int.from_bytes(hashlib.md5(line).digest(), "big")
             size = file.tell()
             file.seek(0)
@@ -46,10 +47,16 @@ for pattern in sys.argv[1:]:
                 text = None
         cost = len(json.dumps(text))
         text, room = (text, room - cost) if cost <= room else (None, room)
-        found[os.path.realpath(path)] = [whole.hexdigest(), hex(unordered), start, size, text]
+        digests = [whole.hexdigest(), hex(unordered)]
+        found[os.path.realpath(path)] = [*digests, start, size, text, lines]
 print(json.dumps([found, missing]))
 """
-_MOST_NAMED = 3
+_PACK = """
+import json, tarfile
+with tarfile.open("/tmp/clean-results.tar", "w") as archive:
+    for path, name in json.load(open("/tmp/clean-results.json")).items():
+        archive.add(path, name)
+"""
 _MOST_LOGS = 12
 _ERROR = re.compile(r"error|fatal|not found|no such file|denied|unbound variable|abort", re.I)
 
@@ -90,118 +97,12 @@ def unopened_logs(hosts: Hosts, run: Run) -> dict[str, str]:
     return {"slurmd's log": errors[0]} if errors else {}
 
 
-class Expectation:
-    """What two clean runs agree on."""
-
-    def __init__(self, first: Run, second: Run, leeway: Leeway | None = None) -> None:
-        self._leeway = leeway or Leeway()
-        self.trusts_verify = True
-        """False if --verify passes without the job."""
-        self._files = second.results
-        writers: dict[str, set[tuple[int, str]]] = {}
-        for event in second.events:
-            if event.op == "write" and event.handle:
-                writers.setdefault(event.path, set()).add((event.job, event.handle[0]))
-        is_parallel = any(job.key.task for job in second.jobs)
-        # Tasks and nodes that append to one file take turns by chance.
-        self._unordered = {
-            path
-            for path, who in writers.items()
-            if len({host for _, host in who}) > 1 or (is_parallel and len(who) > 1)
-        }
-        self._has_fixed_names = first.results.keys() == second.results.keys()
-        self.unstable: list[str] = []
-        """The files on which they differ."""
-        if self._has_fixed_names:
-            self.unstable = [p for p in self._files if not self._is_same(p, first.results[p])]
-        elif self.differences(first):
-            self.unstable = list(self._files)
-        self._unstable_hint = self._hint(first, self.unstable)
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether a run without differences has the same result."""
-        texts = (file.text for file in self._files.values())
-        is_all_ignored = self._leeway.ignore and not any(
-            text is None or "".join(self._leeway.lines(text)).strip() for text in texts
-        )
-        return bool(self._files) and not self.unstable and not is_all_ignored
-
-    def is_verified(self, run: Run) -> bool:
-        return bool(self.trusts_verify and run.verification and not run.verification.returncode)
-
-    def why_unverified(self) -> str:
-        """What keeps results from being judged, and the option that would settle it."""
-        if self.unstable:
-            return (
-                f"Two clean runs gave a different {shown(self.unstable[0])}, so results cannot be "
-                "compared. Give --verify COMMAND, which exits with 0 if a result is right. "
-                f"{self._unstable_hint}"
-            ).strip()
-        if self._files:
-            return "--ignore leaves nothing of the result to compare. Make it match less."
-        if not self.trusts_verify:
-            return (
-                "--verify passes before the job has run, so it proves nothing. Name the job's "
-                "result with --result, or leave an old one out with --exclude."
-            )
-        return "There is no result to compare. Give --result or --verify."
-
-    def suggestion(self, run: Run) -> str:
-        """The options that would accept a run's results, if only rounding or a date differs."""
-        return self._hint(run, [path for path in self._files if path not in self.unstable])
-
-    def _hint(self, run: Run, paths: Sequence[str]) -> str:
-        pairs = []
-        for path in paths:
-            found, expected = run.results.get(path), self._files[path]
-            if found and self._is_same(path, found):
-                continue
-            if not found or found.text is None or expected.text is None:
-                return ""
-            pairs.append((found.text, expected.text))
-        return self._leeway.suggestion(pairs)
-
-    def differences(self, run: Run) -> str:
-        """What is wrong with a run's results, if anything."""
-        if run.missing:
-            return _listed([f"{glob} is missing" for glob in run.missing])
-        if not self._has_fixed_names:  # they hold a job's id or a date
-            found = {file.digest for file in run.results.values()}
-            lost = [p for p, file in self._files.items() if file.digest not in found]
-            lost = [p for p in lost if not any(self._is_same(p, f) for f in run.results.values())]
-            lost = [path for path in lost if path not in self.unstable]
-            return _listed([f"no result has the content of {shown(path)}" for path in lost])
-        problems = []
-        for path, expected in self._files.items():
-            if path not in run.results:
-                problems.append(f"{shown(path)} is missing")
-            elif path not in self.unstable and not self._is_same(path, run.results[path]):
-                problems.append(f"{shown(path)} {_contrast(run.results[path], expected)}")
-        return _listed(problems)
-
-    def _is_same(self, path: str, file: File) -> bool:
-        expected, ordered = self._files[path], path not in self._unordered
-        if file.digest == expected.digest or (not ordered and file.unordered == expected.unordered):
-            return True
-        if not self._leeway or file.text is None or expected.text is None:
-            return False
-        distance = self._leeway.distance(file.text, expected.text, ordered=ordered)
-        return distance <= self._leeway.tolerance
-
-
-def _contrast(found: File, expected: File) -> str:
-    if not found.size:
-        return "is empty"
-    pairs = zip(found.start.splitlines(), expected.start.splitlines(), strict=False)
-    for number, (seen, wanted) in enumerate(pairs, 1):
-        if seen != wanted and (seen + wanted).isprintable() and len(seen + wanted) < 160:
-            return f"has {seen!r} on line {number}, where the baseline has {wanted!r}"
-    if found.size != expected.size:
-        return f"has {found.size} bytes, where the baseline has {expected.size}"
-    return "differs from the baseline's"
-
-
-def _listed(problems: Sequence[str]) -> str:
-    more = len(problems) - _MOST_NAMED
-    return "; ".join(problems[:_MOST_NAMED]) + (f"; and {more} more" if more > 0 else "")
+def pack(login: Host, paths: Iterable[str]) -> bytes | None:
+    """Those results as a tar archive, by the names that the user knows. None if too large."""
+    names = json.dumps({path: shown(path).lstrip("~/") for path in paths})
+    login.call(Unpack("/tmp", archives.of_texts({"clean-results.json": names}), USER))
+    login.run(["/usr/bin/python3", "-IS", "-c", _PACK], user=USER)
+    try:
+        return login.call(Read("/tmp/clean-results.tar", False))
+    except AgentError:
+        return None

@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 from slurmfault._cluster.evidence import Evidence
 from slurmfault._script.sbatch import parse
 from slurmfault._slurm.shell import Result
-from slurmfault._trials.trace import Event
+from slurmfault._trials.trace import Event, Spent
+
+#: With nothing running, a job that waits for one of these reasons will wait for ever.
+WAITS_FOR_EVER = (
+    *("JobHeld", "job requeued in held state", "launch failed"),
+    *("BadConstraints", "DependencyNeverSatisfied"),
+)
 
 
 class JobKey(NamedTuple):
@@ -74,10 +80,16 @@ class File(NamedTuple):
     size: int = 0
     text: str | None = None
     """All of it, if it is text or an array of floats, and is not too large."""
+    lines: int = 0
+
+    @property
+    def length(self) -> tuple[int, str]:
+        """A text is measured in lines, since a date or a duration in it has no fixed width."""
+        return (self.size, "bytes") if "\0" in self.start else (self.lines, "lines")
 
 
-class FirstFault(NamedTuple):
-    """The first fault of a run."""
+class Strike(NamedTuple):
+    """When a fault fired, and on which job."""
 
     seconds: float
     job: int
@@ -87,6 +99,7 @@ class FirstFault(NamedTuple):
 class Run:
     jobs: Sequence[JobRun] = ()
     events: Sequence[Event] = ()
+    spent: Sequence[Spent] = ()
     results: Mapping[str, File] = field(default_factory=dict)
     """By their paths, with links resolved."""
     missing: Sequence[str] = ()
@@ -105,7 +118,8 @@ class Run:
     """The faults that had no effect, where there were several."""
     fired: int = 0
     """How many faults had an effect."""
-    first_fault: FirstFault | None = None
+    first_fault: Strike | None = None
+    last_fault: Strike | None = None
     setup_problems: Sequence[str] = ()
     """The stand-ins that could not be made."""
     seconds: float = 0
@@ -117,7 +131,12 @@ class Run:
         return [event for event in self.events if event.job == job.number]
 
     @property
-    def victim(self) -> JobRun | None:
+    def has_several_jobs(self) -> bool:
+        """Besides those that carry on another's work."""
+        return len({job.work for job in self.jobs}) > 1
+
+    @property
+    def target_job(self) -> JobRun | None:
         return next(
             (j for j in self.jobs if self.first_fault and j.number == self.first_fault.job), None
         )

@@ -1,23 +1,20 @@
 """What a run's jobs did to the shared filesystem, and the saves that this adds up to."""
 
-import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-
-from slurmfault._timeline.events import FileCall
-from slurmfault._timeline.timeline import Timeline
-from slurmfault._timeline.watches import LOG_OPENS, FileWatch
+from typing import NamedTuple
 
 #: Operations that the filesystem does not have: Slurm opens a log, a job opens a file only to
 #: read it, and a job prints whole lines.
 START, LOAD, PRINT = "start", "load", "print"
 
-_OPS = ("open", "write", "close", "fsync", "rename", "unlink", "truncate", "link", "symlink")
-_MOST_EVENTS = 1_000_000
-_SHORTEST_PAUSE = 0.04
+#: The job of an event that a client caused itself.
+CLIENT = 0
+
+_VARYING = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +29,13 @@ class Event:
     offset: int = 0
     size: int = 0
     """Bytes written, or lines printed."""
+    reads: bool = False
+    """Of an open: whether the job can read what the file held, also through a mapping."""
+    text: str = ""
+    """What a short write of text held."""
+    program: str = ""
+    effort: float = 0
+    """The seconds that the job had spent computing or asleep."""
 
     @property
     def is_work(self) -> bool:
@@ -43,52 +47,15 @@ class Event:
         return self.size if self.op == PRINT else 1
 
 
-class Recorder:
-    def __init__(self, timeline: Timeline) -> None:
-        self.events: list[Event] = []
-        self._session = timeline.session
-        self._attempts: dict[int, int] = {}
-        self._latest: FileCall | None = None
-        timeline.observe(LOG_OPENS, self._log_opened)
-        timeline.observe(FileWatch(ops=_OPS, log=False), self._file_used)
-        timeline.observe(FileWatch(ops=("write",), log=True, contains="\n"), self._printed)
+class Spent(NamedTuple):
+    """A job's seconds since the last such record, as `_protocol.events.Effort` has them."""
 
-    def event_of(self, call: FileCall) -> Event | None:
-        """For a trigger: the event that was made of the call that it is being shown."""
-        return self.events[-1] if call is self._latest else None
-
-    def _log_opened(self, call: FileCall) -> None:
-        if call.job and call.opens_log:
-            # A dying attempt still writes after Slurm has logged its end, so only this moves on.
-            self._attempts[call.job] = self._session.tracker.attempts_ended(call.job)
-            self._add(call, START, 0)
-
-    def _file_used(self, call: FileCall) -> None:
-        only_reads = call.held.op == "open" and not call.held.writing
-        self._add(call, LOAD if only_reads else call.held.op, call.held.size)
-
-    def _printed(self, call: FileCall) -> None:
-        self._add(call, PRINT, call.held.found.count("\n"))
-
-    def _add(self, call: FileCall, op: str, size: int) -> None:
-        if not call.job or "/__pycache__/" in call.held.path or len(self.events) >= _MOST_EVENTS:
-            return
-        held, self._latest = call.held, call
-        self.events.append(
-            Event(
-                seconds=self._session.journal.now(),
-                job=call.job,
-                attempt=self._attempts.get(
-                    call.job, self._session.tracker.attempts_ended(call.job)
-                ),
-                op=op,
-                path=call.held.path,
-                target=held.target,
-                handle=None if held.handle is None else (call.host.name, held.handle),
-                offset=held.offset,
-                size=size,
-            )
-        )
+    seconds: float
+    job: int
+    attempt: int
+    computing: float
+    asleep: float
+    elapsed: float
 
 
 @dataclass(eq=False)
@@ -114,12 +81,15 @@ class Save:
 
 
 def family(path: str) -> str:
-    """What ckpt_1.pkl and ckpt_2.pkl have in common."""
-    return re.sub(r"\d+", "#", path)
+    """What ckpt_1.pkl and ckpt_2.pkl have in common, or two names that hold a UUID."""
+    return _VARYING.sub("#", path)
 
 
-def saves_in(events: Iterable[Event]) -> list[Save]:
-    """Those that wrote something, in the order of their opening."""
+def saves_in(events: Iterable[Event], *, mapped: bool = False) -> list[Save]:
+    """Those that wrote something, in the order of their opening.
+
+    With `mapped`, also those that only synced a file, which is all that shows of a mapping.
+    """
     saves: list[Save] = []
     by_handle: dict[tuple[str, int] | None, Save] = {}
     in_place: dict[str, Save] = {}
@@ -139,33 +109,7 @@ def saves_in(events: Iterable[Event]) -> list[Save]:
         if save.written not in in_place:
             save.path = rename.target + save.written.removeprefix(rename.path)
             save.events.append(rename)
-    return [save for save in saves if save.size]
-
-
-def flushes_in(save: Save, run_seconds: float) -> list[list[Event]]:
-    """The writes of a file that stays open, in the rounds in which they came.
-
-    A round ends with an fsync, or else with a pause, since HDF5 flushes without one.
-    """
-    writes = save.writes
-    if writes[-1].seconds - writes[0].seconds < run_seconds / 5:
-        return [writes]
-    has_syncs = sum(event.op == "fsync" for event in save.events) > 1
-    gaps = sorted(b.seconds - a.seconds for a, b in itertools.pairwise(writes))
-    pause = max(_SHORTEST_PAUSE, min(gaps[-2:], default=0) / 4)
-    rounds: list[list[Event]] = [[]]
-    for event in save.events:
-        is_late = bool(rounds[-1]) and event.seconds - rounds[-1][-1].seconds >= pause
-        if event.op == "fsync" if has_syncs else event.op == "write" and is_late:
-            rounds.append([])
-        if event.op == "write":
-            rounds[-1].append(event)
-    return list(filter(None, rounds))
-
-
-def overwrites(save: Save) -> bool:
-    """Whether it goes back to change what it has written, as to a header."""
-    return any(b.offset < a.offset + a.size for a, b in itertools.pairwise(save.writes))
+    return [s for s in saves if s.size or (mapped and any(e.op == "fsync" for e in s.events))]
 
 
 def is_named_like_a_log(save: Save) -> bool:
@@ -180,23 +124,7 @@ def by_family(saves: Iterable[Save]) -> dict[str, list[Save]]:
 
 
 def is_named_like_a_checkpoint(save: Save) -> bool:
-    return bool(re.search("ckpt|chk|checkpoint|state|restart|snapshot", save.path, re.I))
-
-
-def checkpoints(saves: Sequence[Save]) -> list[Save]:
-    """The repeated saves that look most like a checkpoint, and that a fault would hurt most."""
-
-    def unlikeliness(series: list[Save]) -> tuple[bool, ...]:
-        is_renamed = series[0].path != series[0].written
-        return (
-            is_named_like_a_log(series[0]),
-            any(save.writes[0].offset for save in series),
-            is_renamed,
-            not is_renamed and not is_named_like_a_checkpoint(series[0]),
-        )
-
-    repeated = [series for series in by_family(saves).values() if len(series) > 1]
-    return min(repeated, key=unlikeliness, default=[])
+    return bool(re.search("ckp|chk|cpt|checkpoint|state|restart|snapshot", save.path, re.I))
 
 
 def common_glob(paths: Iterable[str]) -> str:
@@ -220,7 +148,7 @@ def _common_name(names: Sequence[str]) -> str:
     names = [re.sub(r"[\[?]", "*", name) for name in names]
     if len(set(names)) == 1:
         return names[0]
-    if len({re.sub(r"\d+", "*", name) for name in names}) == 1:
-        return re.sub(r"\d+", "*", names[0])
+    if len({_VARYING.sub("*", name) for name in names}) == 1:
+        return _VARYING.sub("*", names[0])
     head, tail = "".join(shared(iter)), "".join(reversed(shared(reversed)))
     return f"{head}*{tail}" if len(head + tail) <= min(map(len, names)) else f"{head}*"

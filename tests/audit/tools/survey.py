@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from filelock import FileLock
+from slurmfault._audit.verdicts import FINDINGS
 
 from slurmfault._audit.auditor import PATIENCE, Auditor
 from slurmfault._audit.kinds import KINDS
 from slurmfault._audit.report import Report
-from slurmfault._audit.verdicts import FINDINGS
 from slurmfault._base import settings
 from slurmfault._report import page
 from slurmfault._trials.request import Request

@@ -4,8 +4,9 @@ import json
 import sys
 from pathlib import Path
 
-from slurmfault._audit.kinds import KINDS
 from slurmfault._audit.verdicts import FINDINGS
+
+from slurmfault._audit.kinds import KINDS
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -18,7 +18,7 @@ TRUTH = "/srv/cluster/truth/notes"
 JOB = json.loads(Path("job.json").read_text())
 TASK = os.environ.get("SLURM_ARRAY_TASK_ID", "0")
 STEPS, WARM_UP = JOB["steps"], JOB["warm_up"]
-ROUNDS_A_SECOND = 12_000_000
+ROUNDS_A_SECOND = 40_000_000
 
 
 def replace(name, text):

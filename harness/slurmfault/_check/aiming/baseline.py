@@ -1,26 +1,21 @@
-"""What the clean runs give a fault to aim at."""
+"""What the clean runs, and one restart, give a fault to aim at."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from slurmfault import when
-from slurmfault._check.aiming.injection_points import BaselineProfile
-from slurmfault._check.aiming.trial_faults import inject_at
+from slurmfault._check.aiming.moments import Place
+from slurmfault._check.aiming.profile import Profile, Round
+from slurmfault._check.aiming.trial_faults import AtMoment
+from slurmfault._check.runner import Arm
+from slurmfault._check.work.sides import Use
 from slurmfault._timeline.fault import Fault
-from slurmfault._timeline.trigger import Trigger
-from slurmfault._timeline.watches import glob_matches
+from slurmfault._trials.paths import shown
 from slurmfault._trials.run import Run
-from slurmfault._trials.runner import Arm
 from slurmfault._trials.trace import (
-    Event,
-    Save,
-    checkpoints,
     common_glob,
-    flushes_in,
+    is_named_like_a_checkpoint,
     is_named_like_a_log,
-    overwrites,
-    saves_in,
 )
 
 
@@ -31,63 +26,90 @@ class Untestable(Exception):
 class Plan(NamedTuple):
     aim: str
     arm: Arm
+    place: Place | None = None
+    remark: str = ""
+    """What a good verdict does not show."""
+
+
+class Checkpoint(NamedTuple):
+    rounds: Sequence[Round]
+    remark: str = ""
+    """Why it may not be the file that the job resumes from."""
+    is_another: bool = False
+    """Whether that is known to be another file, which no fault can strike."""
+
+    def at(self, profile: Profile, place: Place | None) -> Round:
+        """The last round up to that place, or without one, a round in the middle."""
+        if place is None:
+            return self.rounds[len(self.rounds) // 2]
+        done = [each for each in self.rounds if profile.place_after(each) <= place]
+        return done[-1] if done else self.rounds[0]
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """What the clean runs showed."""
-
     run: Run
-    profile: BaselineProfile
+    profile: Profile
     env: Sequence[str]
     slurm: str
     source: str
     """The job's scripts, without their comments."""
+    restart: Callable[[], Use | None] = lambda: None
+    """What the job uses when it is interrupted and runs again. The first call costs a run."""
 
-    def glob_of(self, series: Sequence[Save]) -> str:
-        """Matches the names under which these saves are written, in this run and in any other."""
-        names = {save.family for save in series}
-        others = [save for save in self.profile.other_saves if save.family in names]
-        # If no name is the same, it is a random one, and the other run has it at the same place.
-        places = [self.profile.saves.index(save) for save in series if save in self.profile.saves]
-        others = others or [s for i, s in enumerate(self.profile.other_saves) if i in places]
-        return common_glob(save.written for save in [*series, *others])
-
-    def writing(self, save: Save, series: Sequence[Save], after_bytes: int = 0) -> Trigger:
-        glob = self.glob_of(series)
-        alike = [s for s in saves_in(self.run.events) if glob_matches(glob, s.written)]
-        nth = sum(other.writes[0].seconds <= save.writes[0].seconds for other in alike)
-        return when.writing(glob, nth, after_bytes)
-
-    def middle_save(self) -> tuple[Save, list[Save]]:
-        """A save in the middle of the run, and the others of its kind."""
-        saves = self.profile.saves
-        if series := checkpoints(saves):
-            return series[len(series) // 2], series
-        if not saves:
+    def checkpoint(self) -> Checkpoint:
+        """The saves that a restart goes on from, or else those that look most like such."""
+        rounds = self.profile.rounds
+        written = {name: each for name, each in rounds.items() if all(r.writes for r in each)}
+        is_plain = sum(each[0].save.path not in self.run.results for each in rounds.values()) < 2
+        use = None if is_plain and len(written) == len(rounds) else self.restart()
+        for names in (use.read, use.skipped) if use else ():
+            used = [rounds[name] for name in names if len(rounds.get(name, ())) > 1]
+            if reached := [each for each in used if each[0].save.family in written]:
+                return Checkpoint(min(reached, key=_unlikeliness))
+            if used and written:
+                remark = (
+                    f"The checkpoint itself, {name_of(used[0])}, was never struck: the job writes "
+                    "it through a mapping, where no fault can be aimed."
+                )
+                return Checkpoint(min(written.values(), key=_unlikeliness), remark, True)
+        if not written:
             raise Untestable("The job writes no file on the shared filesystem but its log.")
-        return saves[len(saves) // 2], [saves[len(saves) // 2]]
-
-    def flushed_file(self) -> tuple[Save, list[list[Event]]] | None:
-        """The file that is saved without being closed, unless there is a likelier checkpoint."""
-        events = self.run.events_of(self.profile.job)
-        seconds = events[-1].seconds - events[0].seconds if events else 0
-        series = checkpoints(self.profile.saves)
-        has_checkpoints = series and not is_named_like_a_log(series[0])
-        files = [
-            (save, flushes)
-            for save in self.profile.saves
-            if len(flushes := flushes_in(save, seconds)) > 1
-            and (overwrites(save) or not is_named_like_a_log(save))
-        ]
-        if has_checkpoints:  # of which a rename keeps each safe, or that are mere appended rows
-            is_safe = series[0].path != series[0].written or series[-1].writes[0].offset
-            files = [each for each in files if is_safe and overwrites(each[0])]
-        return max(files, key=lambda each: (overwrites(each[0]), each[0].size), default=None)
+        chosen = min(written.values(), key=_unlikeliness)
+        if is_plain or (use and chosen[0].save.family in use.read):
+            return Checkpoint(chosen)
+        if use:
+            return Checkpoint(chosen, "No checkpoint was struck: a restart uses no regular save.")
+        guess = f"No restart was seen, so {name_of(chosen)} is only taken to be the checkpoint."
+        return Checkpoint(chosen, guess)
 
 
-def mid_run(baseline: Baseline, fault: Fault) -> Plan:
-    point = baseline.profile.middle()
-    if point is None:
+def name_of(rounds: Sequence[Round]) -> str:
+    """The file, or a glob for files that are numbered."""
+    return shown(common_glob(each.save.path for each in rounds))
+
+
+def _unlikeliness(rounds: Sequence[Round]) -> tuple[object, ...]:
+    """Of several, a fault hurts most the one that is changed in place."""
+    save, starts = rounds[0].save, [each.writes[0].offset for each in rounds]
+    is_renamed = save.path != save.written
+    ends = [max(write.offset + write.size for write in each.writes) for each in rounds]
+    only_grows = all(
+        min(write.offset for write in each.writes) >= end
+        for each, end in zip(rounds[1:], ends, strict=False)
+    )
+    return (
+        len(rounds) < 2,
+        is_named_like_a_log(save),
+        only_grows and any(starts),
+        is_renamed,
+        not is_renamed and not is_named_like_a_checkpoint(save),
+        -len(rounds),
+    )
+
+
+def mid_run(baseline: Baseline, place: Place | None, fault: Fault) -> Plan:
+    moment = baseline.profile.moment(place) if place else baseline.profile.middle()
+    if moment is None:
         raise Untestable("The job is over too soon to be interrupted. Make it run longer.")
-    return Plan(point.description, lambda trial: inject_at(trial, fault, point))
+    return Plan(moment.description, AtMoment(fault, moment), moment.place)

@@ -4,12 +4,13 @@ import re
 
 from slurmfault import faults
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable, mid_run
-from slurmfault._check.aiming.trial_faults import RelayedWarning, TimeIsUp, TimeRunsLow, inject_at
+from slurmfault._check.aiming.moments import Place
+from slurmfault._check.aiming.trial_faults import AtMoment, RelayedWarning, TimeIsUp, TimeRunsLow
 from slurmfault._check.fixing import requeueing
+from slurmfault._check.runner import TrialContext
 from slurmfault._script import sbatch
 from slurmfault._timeline.fault import Fault
 from slurmfault._trials.run import Run
-from slurmfault._trials.runner import TrialContext
 from slurmfault._trials.trace import PRINT, Event, saves_in
 
 _SHORTEST_NOTICE = 5
@@ -25,10 +26,10 @@ _MONOTONIC = (
 )
 
 
-def plan(baseline: Baseline) -> Plan:
+def plan(baseline: Baseline, place: Place | None) -> Plan:
     if limit := unlimited(baseline):
         raise Untestable(f"The job asks for --time={limit}, so it has no limit to reach.")
-    return mid_run(baseline, fault_for(baseline))
+    return mid_run(baseline, place, fault_for(baseline))
 
 
 def unlimited(baseline: Baseline) -> str:
@@ -50,18 +51,18 @@ def fault_for(baseline: Baseline, more_seconds: float = 0) -> Fault:
     return faults.TimeLimit(time_to_act=notice)
 
 
-def plan_early_limit(baseline: Baseline) -> Plan:
+def plan_early_limit(baseline: Baseline, place: Place | None) -> Plan:
     """For a job that took no notice of the warning, and was done before the limit came."""
-    late = baseline.profile.late()
-    if not late:
-        return mid_run(baseline, faults.TimeLimit(time_to_act=0.1))
-    aim, warn = plan(baseline)
+    last = baseline.profile.last()
+    if not last or (place and place != last.place):
+        return mid_run(baseline, place, faults.TimeLimit(time_to_act=0.1))
+    warning = plan(baseline, None)
 
     def arm_both(trial: TrialContext) -> None:
-        warn(trial)
-        inject_at(trial, TimeIsUp(), late)
+        warning.arm(trial)
+        AtMoment(TimeIsUp(), last)(trial)
 
-    return Plan(f"the warning {aim}, the limit {late.description}", arm_both)
+    return Plan(f"the warning {warning.aim}, the limit {last.description}", arm_both, last.place)
 
 
 def has_own_timer(baseline: Baseline) -> bool:
@@ -85,9 +86,9 @@ def _tests_a_monotonic_clock(source: str) -> bool:
 
 def was_outrun(run: Run, baseline: Baseline) -> bool:
     """Whether the attempt that was warned went on to do all its work."""
-    if not (run.victim and run.first_fault):
+    if not (run.target_job and run.first_fault):
         return False
-    events = run.events_of(run.victim)
+    events = run.events_of(run.target_job)
     warned = max((e.attempt for e in events if e.seconds <= run.first_fault.seconds), default=0)
     events = [event for event in events if event.attempt <= warned]
     if _lines(events) < _lines(baseline.profile.marks):
@@ -95,7 +96,7 @@ def was_outrun(run: Run, baseline: Baseline) -> bool:
     done = [save.family for save in saves_in(events)]
     if wanted := [save.family for save in baseline.profile.saves]:
         return all(done.count(name) >= wanted.count(name) for name in set(wanted))
-    return run.victim.state == "COMPLETED" and len(run.victim.outputs) == warned + 1
+    return run.target_job.state == "COMPLETED" and len(run.target_job.outputs) == warned + 1
 
 
 def _lines(events: list[Event]) -> int:

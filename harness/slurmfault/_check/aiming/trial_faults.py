@@ -1,22 +1,19 @@
 """Triggers and faults that only a check needs."""
 
-import threading
-from collections import Counter
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
-from slurmfault import faults
+from slurmfault import faults, when
 from slurmfault._base.deadline import Deadline
-from slurmfault._base.errors import SlurmfaultError
-from slurmfault._check.aiming.injection_points import InjectionPoint
+from slurmfault._check.aiming.moments import Moment, WriteAim
+from slurmfault._check.runner import TrialContext
 from slurmfault._protocol.requests import DropCaches, ResumeBatchShell
-from slurmfault._slurm.job import Job
 from slurmfault._timeline.context import FaultContext
-from slurmfault._timeline.events import Event, FileCall
+from slurmfault._timeline.events import EffortEvent, Event, FileCall
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.interception import Interception
 from slurmfault._timeline.trigger import Trigger, TriggerOn
-from slurmfault._timeline.watches import FileWatch
-from slurmfault._trials.runner import TrialContext
+from slurmfault._timeline.watches import FileWatch, Watch
 from slurmfault.faults._errnos import ERRNOS
 from slurmfault.faults._resources import kill_for_memory
 from slurmfault.faults._scheduler import (
@@ -31,54 +28,67 @@ _RELAYED_WITHIN = 5
 _EACH_NODE_WAITS = 0.2
 
 
-class _Observed(FileWatch):
+class _Recorded(Watch[FileCall | EffortEvent]):
     """Whatever the recorder has asked the hosts for, and nothing more."""
 
-    def select(self, event: Event) -> FileCall | None:
-        return event if isinstance(event, FileCall) else None
+    def select(self, event: Event) -> FileCall | EffortEvent | None:
+        return event if isinstance(event, FileCall | EffortEvent) else None
 
 
-def inject(trial: TrialContext, fault: Fault, when: Trigger) -> None:
-    trial.injections.append(trial.cluster.inject(fault, when, required=False))
+def inject(trial: TrialContext, fault: Fault, trigger: Trigger) -> None:
+    trial.injections.append(trial.cluster.inject(fault, trigger, required=False))
 
 
-def inject_at(
-    trial: TrialContext, fault: Fault, point: InjectionPoint, attempt: int | None = None
-) -> None:
-    """With `attempt`, which counts from 0, only what that attempt does brings the point nearer."""
-    counts, timers = Counter[str](), list[threading.Timer]()
+@dataclass(frozen=True)
+class AtMoment:
+    """Arms a trial."""
+
+    fault: Fault
+    moment: Moment
+    attempt: int | None = None
+    """Counted from 0. With it, only what that attempt does brings the moment nearer."""
+
+    def __call__(self, trial: TrialContext) -> None:
+        recorder, counter, began = trial.recorder, self.moment.counter(), list[float]()
+
+        def has_come(seen: FileCall | EffortEvent) -> bool:
+            event = recorder.event_of(seen) if isinstance(seen, FileCall) else None
+            if not seen.job or (isinstance(seen, FileCall) and not event):
+                return False
+            is_its_turn = self.attempt in (None, recorder.attempt_of(seen.job))
+            if not is_its_turn or trial.key_of(seen.job) != self.moment.key:
+                return False
+            began[:] = began or [recorder.effort[seen.job]]
+            return counter(event, recorder.effort[seen.job] - began[0])
+
+        def prepare(seen: FileCall | EffortEvent) -> None:
+            if isinstance(seen, FileCall) and not (
+                self.moment.is_before or self.moment.place.delay
+            ):
+                _let_finish(seen)
+
+        trigger = TriggerOn(
+            description=self.moment.description,
+            watch=_Recorded(),
+            new_counter=lambda: has_come,
+            prepare=prepare,
+            needs_job_ids=True,
+        )
+        inject(trial, self.fault, trigger)
+
+
+def inject_in_write(fault: Fault, aim: WriteAim, after_bytes: int, trial: TrialContext) -> None:
+    writing = when.writing(aim.glob, after_bytes=after_bytes)
+    counter, writes = writing.new_counter(), itertools.count()
 
     def has_come(call: FileCall) -> bool:
         event = trial.recorder.event_of(call)
-        if not event or timers or trial.key_of(event.job) != point.key:
+        if not event or trial.key_of(event.job) != aim.key:
             return False
-        if attempt not in (None, event.attempt):
-            return False
-        counts[event.op] += event.weight
-        if any(counts[op] < count for op, count in point.counts.items()):
-            return False
-        if point.delay:
-            timers.append(threading.Timer(point.delay, inject_now, [event.job]))
-            trial.timers += timers
-            timers[0].start()
-        return not point.delay
+        return next(writes) >= aim.earlier and event.effort >= aim.not_before and counter(call)
 
-    def inject_now(number: int) -> None:
-        session = trial.session
-        job = Job(session.tracker, session.tracker.id_of(number) or str(number))
-        try:
-            trial.injections.append(trial.cluster.inject(fault, job=job, required=False))
-        except SlurmfaultError as error:
-            session.report(error)
-
-    trigger = TriggerOn(
-        description=point.description,
-        watch=_Observed(ops=()),
-        new_counter=lambda: has_come,
-        prepare=(lambda call: None) if point.is_before else _let_finish,
-        needs_job_ids=True,
-    )
-    inject(trial, fault, trigger)
+    trigger = replace(writing, new_counter=lambda: has_come, needs_job_ids=True)
+    inject(trial, fault, replace(trigger, description=f"a write to {aim.glob}"))
 
 
 def _let_finish(call: FileCall) -> None:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from slurmfault._base.files import OwnKind
 from slurmfault._check.fixing import requeueing
+from slurmfault._check.kinds import INTERRUPTIONS, STRIPPED_ENV, TIME_LIMIT
 from slurmfault._script import editing, shell
+from slurmfault._trials.verdicts import Verdict
 
-_INTERRUPTIONS = ("preempt", "node-loss", "kill-mid-write")
-_BROKEN = ("failed", "wrong-result")
+_FAILED, _WRONG = _BROKEN = Verdict.FAILED, Verdict.WRONG_RESULT
 _HANDLES_USR1 = re.compile(r"(import|from) .*(lightning|\brequeue\b)")
 # `patch` and `git apply` skip what comes before the first file's name.
 _FIRST_LINE = "A patch from slurmfault check --fix, format 1. Apply it with: patch -p1\n"
@@ -22,7 +23,7 @@ FILE = OwnKind("patch", rb"A patch from slurmfault check --fix, format \d")
 class Edit(NamedTuple):
     title: str
     apply: Callable[[str], str]
-    verdicts: Collection[str]
+    verdicts: Collection[Verdict]
     """Those that it may improve."""
     faults: Collection[str] = ()
     """Those that it may help against. Empty stands for all."""
@@ -34,11 +35,11 @@ def edits_for(name: str, sources: Mapping[str, str]) -> list[Edit]:
     """In the order in which to try them. `name` is the batch script's, among the job's sources."""
     append = partial(editing.with_option, word="--open-mode=append")
     return [
-        Edit("allow requeueing", requeueing.requeueable, ["failed"], _INTERRUPTIONS),
+        Edit("allow requeueing", requeueing.requeueable, [_FAILED], INTERRUPTIONS),
         *_at_the_limit(name, sources),
-        Edit("append to the log", append, ["wrong-result"], [*_INTERRUPTIONS, "time-limit"]),
-        Edit("keep the environment under srun", _keep_environment, _BROKEN, ["stripped-env"]),
-        Edit("fail when a command fails", _fail_with_a_command, ["wrong-result"]),
+        Edit("append to the log", append, [_WRONG], [*INTERRUPTIONS, TIME_LIMIT]),
+        Edit("keep the environment under srun", _keep_environment, _BROKEN, [STRIPPED_ENV]),
+        Edit("fail when a command fails", _fail_with_a_command, [_WRONG]),
     ]
 
 
@@ -63,7 +64,7 @@ def _at_the_limit(name: str, sources: Mapping[str, str]) -> Iterator[Edit]:
     def edit(title: str, pass_on: str = "") -> Edit:
         options = {"name": name, "signal": signal, "has_trap": has_trap, "pass_on": pass_on}
         apply = partial(requeueing.with_requeue, **options)  # type: ignore[arg-type]
-        return Edit(f"{title}requeue at the time limit", apply, _BROKEN, ["time-limit"], True)
+        return Edit(f"{title}requeue at the time limit", apply, _BROKEN, [TIME_LIMIT], True)
 
     passing = edit("pass the warning on, and ", signal if is_awaited else handled or "TERM")
     plain = edit("run the script's trap, and " if has_trap else "")

@@ -8,17 +8,18 @@ from typing import NamedTuple
 
 from slurmfault import faults, when
 from slurmfault._check.aiming import time_limit
-from slurmfault._check.aiming.injection_points import InjectionPoint
-from slurmfault._check.aiming.trial_faults import Cancel, inject, inject_at
+from slurmfault._check.aiming.moments import Moment
+from slurmfault._check.aiming.trial_faults import AtMoment, Cancel, inject
 from slurmfault._check.checker import Checker
 from slurmfault._check.fixing import requeueing
-from slurmfault._check.verdicts import BAD, is_worse
+from slurmfault._check.kinds import TIME_LIMIT
+from slurmfault._check.runner import TrialContext
 from slurmfault._protocol.paths import WORK
 from slurmfault._script import editing, sbatch, shell
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.trigger import Trigger
 from slurmfault._trials.run import JobKey, Run
-from slurmfault._trials.runner import TrialContext
+from slurmfault._trials.verdicts import Verdict
 
 _MOST_ATTEMPTS = 6
 # A job that requeues itself does not use this up.
@@ -65,7 +66,7 @@ class Subject:
 
     check: Checker
     name: str
-    improved: Mapping[str, str]
+    improved: Mapping[str, Verdict]
     """The verdicts that the patch improved, by fault."""
 
     @property
@@ -86,10 +87,19 @@ class Subject:
         return self.edited(editing.with_code(editing.with_code(text, _WAIT, last), guard))
 
 
+def is_better(new: Verdict, old: Verdict) -> bool:
+    # A job that hangs is no better than one that fails.
+    return new not in (Verdict.NOT_TESTED, Verdict.HUNG) and new.rank > old.rank
+
+
+def is_worse(new: Verdict, old: Verdict) -> bool:
+    return new != old and not is_better(new, old)
+
+
 def tried(name: str, patched: Subject, original: Subject) -> Harm:
     """Run one of `TRIALS`. The patch is not to blame for what the script does without it."""
     harm = TRIALS[name](patched)
-    is_its_purpose = name in ("every-limit", "job-requeue-0") and "time-limit" in patched.improved
+    is_its_purpose = name in ("every-limit", "job-requeue-0") and TIME_LIMIT in patched.improved
     if harm.outcome is not Outcome.HARMFUL or is_its_purpose:
         return harm
     if TRIALS[name](original).outcome is Outcome.HARMFUL:
@@ -102,7 +112,7 @@ def _scancel(subject: Subject) -> Harm:
     run = run or subject.waiting(f"{_FIRST_JOB_ONLY}\n{_FIRST_ATTEMPT_ONLY}").run(
         lambda trial: inject(trial, Cancel(), _waits())
     )
-    if run.miss or not (job := run.victim):
+    if run.miss or not (job := run.target_job):
         return Harm(Outcome.NOT_TESTED, run.miss)
     heirs = [other for other in run.jobs if other.work == job.work and other.key > job.key]
     if job.outputs[1:] or heirs or job.state != "CANCELLED":
@@ -134,8 +144,9 @@ def _without_job_requeue(subject: Subject) -> Harm:
     for fault, verdict in subject.improved.items():
         # That setting decides whether a job runs again, and not how much of its work it keeps.
         trial = check.trial(fault)
-        if trial.verdict in (*BAD, "not-tested") and is_worse(trial.verdict, verdict):
-            outcome = Outcome.NOT_TESTED if trial.verdict == "not-tested" else Outcome.HARMFUL
+        is_untested = trial.verdict is Verdict.NOT_TESTED
+        if (trial.verdict.is_bad or is_untested) and is_worse(trial.verdict, verdict):
+            outcome = Outcome.NOT_TESTED if is_untested else Outcome.HARMFUL
             return Harm(outcome, f"With JobRequeue=0, {fault} is {trial.verdict}. {trial.reason}")
     return Harm(Outcome.HARMLESS, "The patch also helps with JobRequeue=0.")
 
@@ -160,7 +171,7 @@ def _last_task(subject: Subject) -> Harm:
     run = run or subject.waiting(f"{_LAST_TASK_ONLY}\n{_FIRST_ATTEMPT_ONLY}", text).run(
         lambda trial: inject(trial, faults.TimeLimit(), _waits())
     )
-    if run.miss or run.hang or not (job := run.victim):
+    if run.miss or run.hang or not (job := run.target_job):
         return Harm(Outcome.NOT_TESTED, run.miss or run.hang)
     if any(other.outputs[1:] for other in run.jobs if other.key.task != job.key.task):
         return Harm(Outcome.HARMFUL, "When an array's last task is warned, the others run again.")
@@ -170,17 +181,17 @@ def _last_task(subject: Subject) -> Harm:
 def _every_limit(subject: Subject) -> Harm:
     """A job that starts over, in whole or in part, is requeued for nothing."""
     baseline = subject.check.baseline
-    if "time-limit" not in subject.improved or not (point := baseline.profile.middle()):
+    if TIME_LIMIT not in subject.improved or not (point := baseline.profile.middle()):
         return Harm(Outcome.HARMLESS, "The patch does not requeue the job at its time limit.")
     as_much_work = _with_saves(point, subject.check)
 
     def arm(trial: TrialContext) -> None:
         for attempt in range(_MOST_ATTEMPTS):
             fault = time_limit.fault_for(baseline, _AMPLE_NOTICE)
-            inject_at(trial, fault, as_much_work, attempt)
+            AtMoment(fault, as_much_work, attempt)(trial)
 
     run = subject.check.run(arm, faults=_MOST_ATTEMPTS)
-    if run.miss or not (job := run.victim):
+    if run.miss or not (job := run.target_job):
         return Harm(Outcome.NOT_TESTED, run.miss)
     attempts = len(job.outputs)
     if len(run.jobs) > len(baseline.run.jobs):
@@ -194,7 +205,7 @@ def _every_limit(subject: Subject) -> Harm:
     return Harm(Outcome.HARMLESS, f"Warned in each attempt, the job is done in {attempts}.")
 
 
-def _with_saves(point: InjectionPoint, check: Checker) -> InjectionPoint:
+def _with_saves(point: Moment, check: Checker) -> Moment:
     """A job may print more when it resumes, so lines alone are no measure of its work."""
     done = Counter[str]()
     for mark in check.baseline.profile.marks:
@@ -211,7 +222,7 @@ def _mid_run(check: Checker, fault: Fault, key: JobKey | None = None) -> Run | N
     if not (point := check.baseline.profile.middle()):
         return None
     aimed = replace(point, key=key or point.key)
-    run = check.run(lambda trial: inject_at(trial, fault, aimed))
+    run = check.run(AtMoment(fault, aimed))
     return None if run.miss else run
 
 

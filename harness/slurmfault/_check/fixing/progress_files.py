@@ -5,7 +5,7 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from slurmfault._trials.fitting.stand_ins import shown
+from slurmfault._trials.paths import shown
 from slurmfault._trials.run import JobRun, Run
 from slurmfault._trials.trace import LOAD, Save, by_family, family, is_named_like_a_log, saves_in
 
@@ -36,7 +36,7 @@ def globs(clean: Run, requeued: Run) -> list[str]:
 
 def _showing_progress(clean: Run, requeued: Run) -> set[str]:
     """The families of files, without those that a job writes whether or not it gets anywhere."""
-    job, fault = requeued.victim, requeued.first_fault
+    job, fault = requeued.target_job, requeued.first_fault
     assert job
     assert fault
     events = requeued.events_of(job)

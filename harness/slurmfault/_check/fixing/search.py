@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from slurmfault._base import progress
 from slurmfault._base.errors import UsageError
-from slurmfault._check.checker import BaselineFailed, Checker
+from slurmfault._check.checker import Checker
 from slurmfault._check.fixing import edits, harms, progress_files, requeueing
 from slurmfault._check.fixing.edits import Edit
-from slurmfault._check.fixing.harms import Harm, Subject
-from slurmfault._check.verdicts import TrialRecord, is_better, is_worse
+from slurmfault._check.fixing.harms import Harm, Subject, is_better, is_worse
 from slurmfault._script import sbatch
+from slurmfault._trials.subject import CleanRunFailed
+from slurmfault._trials.verdicts import Trial, Verdict
 
 
 @dataclass
@@ -24,8 +25,8 @@ class Fix:
     file: Path
     script: str
     """The batch script's name in the job's folder."""
-    before: Mapping[str, str] = field(default_factory=dict)
-    after: Mapping[str, str] = field(default_factory=dict)
+    before: Mapping[str, Verdict] = field(default_factory=dict)
+    after: Mapping[str, Verdict] = field(default_factory=dict)
     """The verdicts, by fault."""
     edits: list[str] = field(default_factory=list)
     harms: Mapping[str, Harm] = field(default_factory=dict)
@@ -38,7 +39,7 @@ class Fix:
 
 class _Proved(NamedTuple):
     text: str
-    verdicts: Mapping[str, str]
+    verdicts: Mapping[str, Verdict]
     harms: Mapping[str, Harm]
     progress_files: Sequence[str]
 
@@ -59,7 +60,7 @@ def prepare(check: Checker, file: Path) -> Fix:
     return Fix(file, scripts[0])
 
 
-def search(fix: Fix, check: Checker, trials: Sequence[TrialRecord], pool: Executor) -> None:
+def search(fix: Fix, check: Checker, trials: Sequence[Trial], pool: Executor) -> None:
     """Try each edit on top of those that were kept."""
     fix.before = fix.after = {trial.fault: trial.verdict for trial in trials}
     original = text = check.folder.sources[fix.script]
@@ -71,11 +72,13 @@ def search(fix: Fix, check: Checker, trials: Sequence[TrialRecord], pool: Execut
         ]
         if not targets or (edited := edit.apply(text)) == text:
             continue
-        candidate = Checker(check.request, check.slurm, {fix.script: edited}, check.clusters)
+        candidate = Checker(
+            check.request, check.slurm, check.site, {fix.script: edited}, check.clusters
+        )
         try:
             with progress.task(f"trying to {edit.title}"), candidate:
                 proved = _prove(fix, edit, targets, check, candidate, pool)
-        except BaselineFailed as problem:
+        except CleanRunFailed as problem:
             fix.rejected[edit.title] = f"The job then fails without any fault. {problem.reason}"
         except _Rejected as why:
             fix.rejected[edit.title] = str(why)
@@ -107,7 +110,8 @@ def _prove(
     _require_no_worse(new, fix.after)
     # A job that starts over at each time limit would never end.
     if not any(
-        is_better(t.verdict, fix.after[t.fault]) and (t.verdict == "survived" or not edit.requeues)
+        is_better(t.verdict, fix.after[t.fault])
+        and (t.verdict is Verdict.SURVIVED or not edit.requeues)
         for t in new
     ):
         raise _Rejected(_described(new[0]))
@@ -134,11 +138,11 @@ def _prove(
     return _Proved(text, verdicts, found, globs)
 
 
-def _require_no_worse(trials: Sequence[TrialRecord], old: Mapping[str, str]) -> None:
+def _require_no_worse(trials: Sequence[Trial], old: Mapping[str, Verdict]) -> None:
     for trial in trials:
         if is_worse(trial.verdict, old[trial.fault]):
             raise _Rejected(_described(trial))
 
 
-def _described(trial: TrialRecord) -> str:
+def _described(trial: Trial) -> str:
     return f"With it, {trial.fault} is {trial.verdict}. {trial.reason}"

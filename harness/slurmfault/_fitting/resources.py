@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 
 from slurmfault._base.errors import UsageError
+from slurmfault._fitting.sbatch_wrapper import count_of, fewer_nodes, is_placeholder, node_count
 from slurmfault._site.keys import Tables
 from slurmfault._site.site import Site
-from slurmfault._trials.sbatch_wrapper import count_of, fewer_nodes, is_placeholder, node_count
 
 Submission = Mapping[str, str]
 """sbatch's options, by their long names."""

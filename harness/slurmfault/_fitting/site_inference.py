@@ -4,16 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from slurmfault._script import sbatch
-from slurmfault._site import defaults
-from slurmfault._site.site import Site
-from slurmfault._trials.fitting import resources, software
-from slurmfault._trials.fitting.script_scan import ScriptScan, submissions_in
-from slurmfault._trials.fitting.site_paths import add_site_paths
-from slurmfault._trials.fitting.stand_ins import StandIns
-from slurmfault._trials.folder import Folder, ignoring
-from slurmfault._trials.request import Request
-from slurmfault._trials.sbatch_wrapper import (
+from slurmfault._fitting import directives, habits, resources
+from slurmfault._fitting.sbatch_wrapper import (
     LIBRARY,
     MOST_TASKS_AT_ONCE,
     fewer_nodes,
@@ -21,6 +13,13 @@ from slurmfault._trials.sbatch_wrapper import (
     portable,
     tasks_to_throttle,
 )
+from slurmfault._fitting.script_scan import ScriptScan, submissions_in
+from slurmfault._fitting.site_paths import add_site_paths
+from slurmfault._fitting.stand_ins import StandIns
+from slurmfault._script import sbatch
+from slurmfault._site.site import Site
+from slurmfault._trials.folder import Folder
+from slurmfault._trials.request import Request
 
 #: Given to a job that asks for no limit, so that there is one to reach.
 DEFAULT_TIME_LIMIT = "2-00:00:00"
@@ -36,17 +35,10 @@ class FittedSite:
 
 
 class SiteInference:
-    def __init__(self, request: Request, folder: Folder) -> None:
+    def __init__(self, request: Request, folder: Folder, site: Site | None) -> None:
         self._request = request
         self._folder = folder
-        site = defaults.site()
-        self._base = replace(
-            site,
-            pip=[*site.pip, *request.pip],
-            conda=[*site.conda, *request.conda],
-            apt=[*site.apt, *request.apt],
-            base_image=request.base_image or site.base_image,
-        )
+        self._base = request.software_on(site)
         self.scan = self._scanned(roots=())
         self._notes: list[str] = []
         self._submissions = submissions_in(folder.sources)
@@ -67,7 +59,7 @@ class SiteInference:
         """Take in the options of a run's submissions, and its logs if it failed."""
         for words in submitted:
             options = sbatch.parse(words)[0]
-            self._notes += [ignoring(o) for o in options if portable(o) != o.words]
+            self._notes += [directives.ignoring(o) for o in options if portable(o) != o.words]
             self._submissions.append({option.name: option.value for option in options})
             if "time" not in self._submissions[-1]:
                 self._notes.append(f"a job without --time gets a limit of {DEFAULT_TIME_LIMIT}")
@@ -87,23 +79,24 @@ class SiteInference:
         resources.require_sane([*self._submissions, *self.scan.steps])
         site = resources.fitted(self._base, self._submissions)
         too_large = (resources.is_too_large(step, self._submissions) for step in self.scan.steps)
-        if self.scan.needs_whole_nodes or (self._submissions and any(too_large)):
+        if habits.STEP_TOO_LARGE in self.scan.failures or (self._submissions and any(too_large)):
             site = resources.with_whole_nodes(site, self._submissions, self.scan.steps)
         for submission in self._submissions:
             self.scan.read_submission(submission)
         # Slurm opens a log before the job could make its folder in an empty /tmp.
         site = replace(site, private_tmp=not any(p.startswith("/tmp/") for p in self.scan.logs))
-        site = replace(site, apt=[*site.apt, *software.system_packages(self.scan)])
-        site = replace(site, ssh=site.ssh or bool(self.scan.not_found & {"ssh", "scp"}))
         stand_ins, own = StandIns(), self._request.stand_ins
-        software.add_software(stand_ins, self.scan, site, own)
+        habits.supply(habits.Clues(self.scan, site, own, stand_ins))
         add_site_paths(stand_ins, self.scan, self._folder.names, self._request)
-        software.add_own_stand_ins(stand_ins, own, self._folder.names)
+        stand_ins.add_own(own, self._folder.names)
+        apt, ssh = [*site.apt, *sorted(stand_ins.packages)], "ssh" in stand_ins.services
+        site = replace(site, apt=apt, ssh=site.ssh or ssh)
         if stand_ins.task_prolog and "taskprolog" not in map(str.lower, site.config):
             stand_ins.files[_TASK_PROLOG] = "\n".join(["#!/bin/sh", *stand_ins.task_prolog, ""])
             site = replace(site, config={**site.config, "TaskProlog": _TASK_PROLOG})
         lines = [*resources.adaptations(self._base, site), *stand_ins.adaptations]
-        lines += [*self._folder.adaptations, *self.size_notes(), *self._notes]
+        lines += [*self._folder.adaptations, *directives.adaptations(self._folder)]
+        lines += [*self.size_notes(), *self._notes]
         return FittedSite(site, stand_ins, [*dict.fromkeys(lines)])
 
     def size_notes(self) -> list[str]:

@@ -57,7 +57,7 @@ class _AtOnce(Fault):
         context.apply(self.fault)
 
 
-def victim_of(trial: Supervisor) -> Task | None:
+def target_job(trial: Supervisor) -> Task | None:
     """The first task to start of the job that the baseline aims at."""
     chosen = trial.jobs.submissions()[trial.baseline.aim.submission :][:1]
     started = [t for t in trial.tasks if t.submission in chosen and t.started is not None]
@@ -74,8 +74,8 @@ def _before_its_file(trial: Supervisor, turn: threading.Lock) -> Trigger:
             return False
         counts[call.job] = counts.get(call.job, 0) + 1
         submission = (tracker.id_of(call.job) or "").partition("_")[0]
-        is_victim = [submission] == trial.jobs.submissions()[aim.submission :][:1]
-        return is_victim and counts[call.job] == aim.nth_file and turn.acquire(blocking=False)
+        is_target = [submission] == trial.jobs.submissions()[aim.submission :][:1]
+        return is_target and counts[call.job] == aim.nth_file and turn.acquire(blocking=False)
 
     return TriggerOn(
         description="the job's writing of its result",
@@ -97,26 +97,30 @@ def strike(trial: Supervisor, fault: Fault, *, is_final: bool = True) -> None:
     elif aim.seconds is None:
         turn.acquire()
         injections.append(trial.inject(_AtOnce(fault), when.job_state("RUNNING")))
-    trial.has_fired = lambda: any(each.hits for each in injections)
-    trial.start()
+    trial.start(
+        lambda: any(each.hits for each in injections),
+        "The client or its job ended before the fault's moment.",
+        outlasts_client=trial.baseline.is_detached,
+    )
 
     def is_time() -> bool:
-        victim = victim_of(trial)
-        if victim is None or victim.started is None:
+        job = target_job(trial)
+        if job is None or job.started is None:
             return False
-        is_half_way = aim.seconds is not None and trial.now() >= victim.started + aim.seconds
+        is_half_way = aim.seconds is not None and trial.now() >= job.started + aim.seconds
         if is_half_way:
             with Pause(trial.session.hosts) as pause:  # or it could pass its file meanwhile
-                if pause.add(victim.number) and turn.acquire(blocking=False):
-                    injections.append(trial.inject(_AtOnce(fault), job=victim.id))
+                if pause.add(job.number) and turn.acquire(blocking=False):
+                    injections.append(trial.inject(_AtOnce(fault), job=job.id))
         is_applied = is_half_way or any(each.fired for each in injections)
-        return victim.ended is not None or (turn.locked() and is_applied)
+        return job.ended is not None or (turn.locked() and is_applied)
 
-    trial.why_not_fired = "The client or its job ended before the fault's moment."
-    trial.wait(is_time)
-    injection = next((each for each in injections if each.fired), None)
-    if injection and (attempt := trial.timeline.lifecycle_of(injection).attempt):
-        trial.jobs.note_strike(attempt)
-    if injection and not is_final and (victim := victim_of(trial)):
-        trial.wait(lambda: trial.session.tracker.attempts_ended(victim.number))
+    try:
+        trial.wait(is_time)
+    finally:  # the client may have exited in the same instant
+        injection = next((each for each in injections if each.fired), None)
+        if injection and (attempt := trial.timeline.lifecycle_of(injection).attempt):
+            trial.run.struck = attempt.number, trial.jobs.note_strike(attempt)
+    if injection and not is_final and (job := target_job(trial)):
+        trial.wait(lambda: trial.session.tracker.attempts_ended(job.number))
         injection.heal()

@@ -4,10 +4,11 @@ import posixpath
 import re
 import shlex
 
+from slurmfault._fitting.script_scan import ScriptScan
+from slurmfault._fitting.stand_ins import NODE_LOCAL, StandIns
 from slurmfault._protocol.paths import USER, WORK
 from slurmfault._trials import data
-from slurmfault._trials.fitting.script_scan import HOME, ScriptScan, absolute
-from slurmfault._trials.fitting.stand_ins import NODE_LOCAL, StandIns, shown
+from slurmfault._trials.paths import HOME, absolute, shown
 from slurmfault._trials.request import Request
 
 

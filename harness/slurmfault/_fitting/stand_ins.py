@@ -2,14 +2,17 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from slurmfault._protocol.paths import WORK
-from slurmfault._trials.fitting.script_scan import HOME
+from slurmfault._trials.paths import HOME, MAPPED, absolute
 
-#: Holds the site's paths. A reset of the cluster empties it.
-MAPPED = f"{HOME}/.site"
+BIN = "/usr/local/bin"
+PYTHON_FOLDER = "/opt/apps/python/bin"
+#: In POSIX mode bash skips BASH_ENV, with which each of a hundred tasks would set up Lmod anew.
+BASH = "#!/bin/bash --posix\nset +o posix\n"
 
 _OF_THE_SYSTEM = re.compile(
     r"/(bin|boot|dev|etc|lib\w*|proc|root|run|sbin|sys|tmp|usr|var/(?!scratch)\w+|srv/(cluster|data)"
@@ -35,6 +38,8 @@ class StandIns:
     """For the shared filesystem, once the rest is there."""
     task_prolog: list[str] = field(default_factory=list)
     """Commands that Slurm runs before each task, whatever the job exports."""
+    packages: set[str] = field(default_factory=set)
+    services: set[str] = field(default_factory=set)
     adaptations: list[str] = field(default_factory=list, compare=False)
 
     def script(self, *, shared: bool) -> str:
@@ -58,6 +63,28 @@ class StandIns:
         lines += [f"mkdir -p {mode}{shlex.quote(path)}" for path in here(self.folders)]
         return "\n".join(lines + self.commands * shared)
 
+    def put(self, path: str, text: str) -> None:
+        """A program at a site's path, unless that is one of the system's own."""
+        if place := self.place(absolute(path)):
+            self.files[place] = text
+
+    def add_own(self, own: Mapping[str, str], names: Collection[str]) -> None:
+        """The user's take the place of what is there, also of the folder's files: `names`."""
+        for name, command in own.items():
+            paths = [absolute(name) if "/" in name else f"{BIN}/{name}"]
+            if name in names or name.endswith(".py"):
+                paths.append(absolute(name))
+            if name == "python":
+                paths.append(f"{PYTHON_FOLDER}/python")
+            text = f"{BASH}{command}\n"
+            if name.endswith(".py"):
+                arguments = f"['bash', '--posix', '-c', {text!r}, *sys.argv]"
+                text = f"#!/usr/bin/python3\nimport os, sys\nos.execv('/bin/bash', {arguments})\n"
+            for path in paths:
+                self.files[self.place(path) or path] = text
+                self.replaced.add(self.place(path) or path)
+            self.adaptations.append(f"your stand-in for {name} runs: {command}")
+
     def place(self, path: str) -> str | None:
         """Where a site's path is kept, after mapping its top. None for the system's own paths."""
         if f"{path}/".startswith((f"{HOME}/", f"{WORK}/")):
@@ -77,7 +104,7 @@ class StandIns:
         return MAPPED + path
 
 
-def shown(path: str) -> str:
-    """A path as the user would write it."""
-    path = path.removeprefix(MAPPED).removeprefix(f"{WORK}/")
-    return "~" + path.removeprefix(HOME) if path.startswith(HOME) else path
+def program(*parts: str) -> str:
+    """A script for bash, from those files of programs/."""
+    folder = Path(__file__).with_name("programs")
+    return BASH + "".join((folder / f"{part}.sh").read_text() for part in parts)

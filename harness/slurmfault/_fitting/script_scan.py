@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from slurmfault._protocol.paths import USER, WORK
 from slurmfault._script import sbatch, shell
+from slurmfault._trials.paths import HOME, absolute
 
-HOME = "/shared/home"
 _LOCAL_VARIABLES = (
     *("SLURM_TMPDIR", "SLURM_SCRATCH", "SLURM_JOB_TMPDIR", "SLURM_LOCAL_SCRATCH", "SNIC_TMP"),
     *("LOCAL_SCRATCH", "LOCALSCRATCH", "L_SCRATCH", "L_SCRATCH_JOB", "LSCRATCH", "JOBSCRATCH"),
@@ -27,35 +27,14 @@ SITE_VARIABLES = {
     **dict.fromkeys(_LOCAL_VARIABLES, "/tmp"),
 }
 
-#: What srun says to a script from a site that gives each job whole nodes, whatever it asks for.
-STEP_TOO_LARGE = "More processors requested than permitted"
-
 _LONGEST_VALUE = 4096
 _COMMENT = re.compile(r"(?m)(^|\s)#(?!SBATCH).*")
 _ABSOLUTE = re.compile(r"(?m)(?:^|(?<=[\s\"'=>(,])|(?<=:-)|(?<=:)(?!//))/[A-Za-z][\w.+@/$%{*-]*")
 _SHEBANG = re.compile(r"(?m)^#! *(?:\S*/env +(?:-\S+ +)*|\S*/)(\w*sh)\b")
 _CSH_ASSIGNMENT = re.compile(r"(?m)^[ \t]*(?:set +(\w+) *= *|setenv +(\w+) +)")
-_SITE_SRUN_OPTION = re.compile(r"--(container|environment|uenv|mpi(?!=(none|pmi2)))")
-_LOADING = ("load", "add", "try-load", "swap", "switch")
-_NOT_LOADING = (
-    "purge",
-    "list",
-    "reset",
-    "restore",
-    "unload",
-    "use",
-    "av",
-    "avail",
-    "spider",
-    "show",
-)
 _STEP_SIZES = ("nodes", "ntasks", "ntasks-per-node", "cpus-per-task")
-_VERSION_OPTIONS = (["--version"], ["-version"], ["-V"], ["-v"])
-_USES_GIT = r"(?m)^git$|\bgit\W{1,4}(rev-parse|describe|log|status|diff|branch|Repo)\b"
 _PATH_ROOT = re.compile(r"(?m)(?:^|(?<==))\$\{?([A-Z][A-Z0-9_]+)\}?/")
 _SET_ANYWHERE = re.compile(r"SLURM_.*|TMPDIR|OLDPWD|BASH_.*|LMOD_.*|MODULESHOME")
-_MISSING_MODULES = re.compile(r"module\(s\) are unknown:((?:\s+\"[^\"]+\")+)")
-_WRITTEN_FOR_BASH = re.compile(r"sh: \d+: ((source|\[\[): not found|Bad substitution|Syntax error)")
 _MISSING_PATH = re.compile(r"No such file or directory|Permission denied|Directory nonexistent")
 
 
@@ -73,26 +52,22 @@ class ScriptScan:
     logs: set[str] = field(default_factory=set)
     """Folders in which Slurm opens logs."""
     sourced: set[str] = field(default_factory=set)
-    modules: set[str] = field(default_factory=set)
     variables: dict[str, str] = field(default_factory=dict)
     words: set[str] = field(default_factory=set)
     shells: set[str] = field(default_factory=set)
-    makes_venv: bool = False
-    has_site_srun_options: bool = False
     copied_from: set[str] = field(default_factory=set)
     copied_to: set[str] = field(default_factory=set)
-    collections: set[str] = field(default_factory=set)
-    """The saved sets of modules that a script restores."""
-    only_versions: set[str] = field(default_factory=set)
-    """Programs that are asked for their versions, and for nothing else."""
-    uses_git: bool = False
     unset_roots: set[str] = field(default_factory=set)
     """Variables with which paths begin, and that nothing is seen to set."""
-    not_found: set[str] = field(default_factory=set)
-    """The commands that a failed run missed."""
     steps: list[dict[str, str]] = field(default_factory=list)
     """The options of each call of srun."""
-    needs_whole_nodes: bool = False
+    commands: list[list[str]] = field(default_factory=list)
+    assigned: set[str] = field(default_factory=set)
+    """The values that variables get."""
+    shell_text: str = ""
+    program_text: str = ""
+    failures: str = ""
+    """The logs of the runs that failed."""
 
     @property
     def copied(self) -> set[str]:
@@ -138,14 +113,13 @@ class ScriptScan:
         self.words.update(re.findall(r"(?<!\S)python3\.\d+(?!\S)", words))
         pythons = re.findall(r"(?<![^\s=;(])[\w.][\w./-]*/bin/(?:python|pip)[\d.]*(?!\S)", words)
         self.paths.update(map(absolute, pythons))
-        if "srun" in self.words and _SITE_SRUN_OPTION.search(words):
-            self.has_site_srun_options = True
-        for script in scripts:
-            for command in script.commands:
-                self._read_command([_expanded(word, values) for word in command.argv])
+        self.shell_text, self.program_text = words, "\n".join(programs)
+        self.assigned = {value for _, value in assignments}
+        calls = (command.argv for script in scripts for command in script.commands)
+        self.commands = [[_expanded(word, values) for word in argv] for argv in calls]
+        for argv in self.commands:
+            self._read_command(argv)
         self.entered -= self.made
-        self.only_versions = _only_asked_for_versions(scripts)
-        self.uses_git = bool(re.search(_USES_GIT, "\n".join([words, *programs])))
         self.unset_roots = {
             name
             for name in _PATH_ROOT.findall("\n".join(texts))
@@ -158,20 +132,10 @@ class ScriptScan:
         operands = [word for word in arguments if not word.startswith("-")]
         first = operands[0] if operands else "$"
         paths = map(absolute, _ABSOLUTE.findall(" ".join(arguments)))
-        if re.search(r" -m ?(venv|virtualenv) ", " ".join(argv)):
-            self.makes_venv = True
         if "srun" in argv:
             options = sbatch.parse(argv[argv.index("srun") + 1 :])[0]
             self.steps.append({o.name: o.value for o in options if o.name in _STEP_SIZES})
-        if program == "sh" and "-c" not in arguments:
-            self.shells.add(program)
-        if program in ("module", "ml") and first in _LOADING:
-            self.modules.update(" ".join(operands[1:]).split())
-        elif program in ("module", "ml") and first in ("restore", "r"):
-            self.collections.update(operands[1:2])
-        elif program == "ml" and first not in _NOT_LOADING:
-            self.modules.update(" ".join(operands).split())
-        elif program in ("source", "."):
+        if program in ("source", "."):
             if first.endswith("activate"):
                 self.words.add("activate")
             if "$" not in first and first != "activate":
@@ -195,12 +159,7 @@ class ScriptScan:
             self.logs.add(_fixed_folder(absolute(path)))
 
     def read_failure(self, log: str) -> None:
-        self.needs_whole_nodes |= STEP_TOO_LARGE in log
-        if _WRITTEN_FOR_BASH.search(log):  # by make or Python, which call /bin/sh themselves
-            self.shells.add("sh")
-        self.not_found.update(re.findall(r"(?m)([\w.+-]+): (?:command )?not found$", log))
-        for names in _MISSING_MODULES.findall(log):
-            self.modules.update(re.findall(r"\"([^\"]+)\"", names))
+        self.failures += f"{log}\n"
         for line in filter(_MISSING_PATH.search, log.splitlines()):
             for path in _ABSOLUTE.findall(re.sub("[\u2018\u2019]", "'", line))[-1:]:
                 if not path.startswith((f"{WORK}/", "/run/")):
@@ -216,10 +175,6 @@ class ScriptScan:
             self.paths.add(absolute(path))
 
 
-def absolute(path: str) -> str:
-    return posixpath.normpath(posixpath.join(WORK, re.sub(r"^~(?=/|$)", HOME, path)))
-
-
 def submissions_in(sources: Mapping[str, str]) -> list[dict[str, str]]:
     """The options of each script that has some, and of those in its here-documents."""
     texts = list(sources.values())
@@ -227,14 +182,6 @@ def submissions_in(sources: Mapping[str, str]) -> list[dict[str, str]]:
     texts += [body for text in shells for body in shell.parse(text).embedded]
     found = ({option.name: option.value for option in sbatch.options_of(text)} for text in texts)
     return list(filter(None, found))
-
-
-def _only_asked_for_versions(scripts: Sequence[shell.Script]) -> set[str]:
-    calls = [command.argv for script in scripts for command in script.commands]
-    asked = {argv[0] for argv in calls if argv[1:] in _VERSION_OPTIONS and argv[0].isidentifier()}
-    others = (argv for argv in calls if argv[1:] not in _VERSION_OPTIONS)
-    used = {w for argv in others if argv[0] not in ("which", "module", "ml", "echo") for w in argv}
-    return asked - used - {value for script in scripts for _, value in script.assignments}
 
 
 def _is_used(variable: str, text: str) -> bool:

@@ -5,7 +5,6 @@ import inspect
 import json
 import os
 import shlex
-import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -16,6 +15,8 @@ from slurmfault._base.errors import DeadlineExceeded, SlurmfaultError
 from slurmfault._cluster import archives, evidence
 from slurmfault._cluster.cluster import Cluster, cluster_of
 from slurmfault._cluster.instance import Instance
+from slurmfault._fitting import sbatch_wrapper
+from slurmfault._fitting.site_inference import DEFAULT_TIME_LIMIT, FittedSite
 from slurmfault._hosts.host import Finished, Host
 from slurmfault._protocol.paths import USER, WORK
 from slurmfault._protocol.requests import DropCaches, Unpack
@@ -30,17 +31,16 @@ from slurmfault._slurm.shell import Result, Shell
 from slurmfault._timeline.injection import Injection
 from slurmfault._timeline.session import Session
 from slurmfault._timeline.timeline import Timeline
-from slurmfault._trials import results, sbatch_wrapper
-from slurmfault._trials.fitting.site_inference import DEFAULT_TIME_LIMIT, FittedSite
+from slurmfault._trials import results
 from slurmfault._trials.pool import ClusterPool
+from slurmfault._trials.recorder import Recorder
 from slurmfault._trials.request import Request
-from slurmfault._trials.run import Chain, FirstFault, JobKey, JobRun, Run, chains
-from slurmfault._trials.trace import Recorder, saves_in
+from slurmfault._trials.run import WAITS_FOR_EVER, Chain, JobKey, JobRun, Run, Strike, chains
+from slurmfault._trials.trace import saves_in
 
 _MOST_ARGUMENTS = 1000
 _WRAPPER = "/usr/local/bin/sbatch"
-# With nothing running, a job that waits for one of these reasons will wait for ever.
-_WAITS_FOR_EVER = ("JobHeld", "job requeued in held state", "launch failed", "BadConstraints")
+_CLEAN_RESULTS = "/tmp/clean-results"
 
 
 @dataclass
@@ -52,7 +52,6 @@ class TrialContext:
     recorder: Recorder
     env: dict[str, str]
     injections: list[Injection] = field(default_factory=list)
-    timers: list[threading.Timer] = field(default_factory=list)
     _keys: dict[int, JobKey] = field(default_factory=dict)
 
     @property
@@ -92,16 +91,18 @@ class Runner:
         self._clusters = clusters
         self.old_outputs: Collection[str] = ()
         """Files of the folder that a clean run writes. An old copy must not pass for a result."""
+        self.clean_results: bytes | None = None
+        """As an archive, for --verify."""
 
     def of(self, archive: bytes) -> "Runner":
         """This runner, for another copy of the folder."""
         other = Runner(self._request, archive, self._clusters)
-        other.old_outputs = self.old_outputs
+        other.old_outputs, other.clean_results = self.old_outputs, self.clean_results
         return other
 
     def run(self, fit: FittedSite, seconds: float, arm: Arm | None = None, jobs: int = 0) -> Run:
         """Until `jobs` jobs or array tasks have ended, each that ends earns `seconds` anew."""
-        with self._clusters.borrowed(fit) as cluster:
+        with self._clusters.borrowed(fit.site, fit) as cluster:
             problems = self._install_job_files(cluster, fit)
             env = {**fit.stand_ins.variables, **self._request.env}
             trial = TrialContext(
@@ -112,12 +113,7 @@ class Runner:
                 arm(trial)
             ticks = _processor_ticks(cluster.session.hosts.controller)
             began, run = cluster.session.journal.now(), Run(setup_problems=problems)
-            try:
-                self._submit_and_wait(trial, run, _RenewedDeadline(seconds, jobs))
-            finally:
-                for timer in trial.timers:
-                    timer.cancel()
-                    timer.join()
+            self._submit_and_wait(trial, run, _RenewedDeadline(seconds, jobs))
             run.seconds = cluster.session.journal.now() - began
             busy, idle = map(sub, _processor_ticks(cluster.session.hosts.controller), ticks)
             run.busy_share = busy / max(1, busy + idle)
@@ -135,13 +131,15 @@ class Runner:
                         **results.unopened_logs(cluster.session.hosts, run),
                     }
                 if self._request.verify:
+                    if not (arm or self.clean_results):
+                        self.clean_results = results.pack(cluster.session.hosts[LOGIN], run.results)
                     run.verification = self._verify(cluster, self._request.verify, env)
             return run
 
     def verifies_without_the_job(self, fit: FittedSite) -> bool:
         if not self._request.verify:
             return False
-        with self._clusters.borrowed(fit) as cluster:
+        with self._clusters.borrowed(fit.site, fit) as cluster:
             self._install_job_files(cluster, fit)
             self._remove_old_outputs(cluster, ())
             env = {**fit.stand_ins.variables, **self._request.env}
@@ -194,7 +192,7 @@ class Runner:
             deadline.note_ended(len(records) - len(live))
             # Seen twice: a job's last act may have been to submit or to release another.
             if (
-                all(record.reason.startswith(_WAITS_FOR_EVER) for record in live)
+                all(record.reason.startswith(WAITS_FOR_EVER) for record in live)
                 and records == quiet
             ):
                 break
@@ -208,6 +206,9 @@ class Runner:
             run.hang = f"Job {live[0].id} was still {live[0].state}{reason}, {when}."
 
     def _verify(self, cluster: Instance, command: str, env: Mapping[str, str]) -> Result:
+        if self.clean_results:
+            cluster.session.hosts[LOGIN].call(Unpack(_CLEAN_RESULTS, self.clean_results, USER))
+            env = {**env, "SLURMFAULT_CLEAN_RESULTS": _CLEAN_RESULTS}
         try:
             return cluster_of(cluster).run(command, env=env, timeout=self._request.timeout)
         except DeadlineExceeded:
@@ -245,7 +246,7 @@ def _wrapper_archive() -> bytes:
 
 def _describe(trial: TrialContext, run: Run) -> None:
     cluster, session = trial.cluster, trial.session
-    run.events = list(trial.recorder.events)
+    run.events, run.spent = list(trial.recorder.events), list(trial.recorder.spent)
     run.evidence = evidence.collect(session)
     listing = _require(
         session.hosts.controller, f"find {sbatch_wrapper.RECORDS} -type f | sort | xargs -r cat"
@@ -261,8 +262,11 @@ def _describe(trial: TrialContext, run: Run) -> None:
         if (described := _job_run(session, task, index, chain_of[job.id]))
     ]
     for entry in session.journal.entries():
-        if entry.kind in ("trigger", "fault") and entry.job and not run.first_fault:
-            run.first_fault = FirstFault(entry.seconds, entry.job)
+        if entry.job and (
+            entry.kind == "trigger" or (entry.kind == "fault" and not run.last_fault)
+        ):
+            run.last_fault = Strike(entry.seconds, entry.job)
+            run.first_fault = run.first_fault or run.last_fault
     run.unfired = [repr(each) for each in trial.injections if not each.hits]
     run.fired = len(trial.injections) - len(run.unfired)
     if sbatch_wrapper.EXPORT_ONLY in trial.env:

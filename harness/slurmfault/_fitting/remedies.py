@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from slurmfault._protocol.paths import WORK
 from slurmfault._script import sbatch
-from slurmfault._trials.fitting.stand_ins import shown
+from slurmfault._trials.paths import shown
 
 _NOT_FOUND = re.compile(
     r"(?m)([\w.+-]+): (?:command )?not found$|execve\(\): ([\w.+-]+): No such file"

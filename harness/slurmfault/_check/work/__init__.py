@@ -1,0 +1,1 @@
+"""Find out by experiment whether a job kept its work."""

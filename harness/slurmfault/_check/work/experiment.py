@@ -1,0 +1,106 @@
+"""Run a trial's fault again at other moments, until it is clear whether the job keeps its work."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from slurmfault._check.aiming.moments import Place
+from slurmfault._check.aiming.profile import Profile
+from slurmfault._check.work import kept, sides
+from slurmfault._check.work.gauge import Gauge, Reading
+from slurmfault._check.work.kept import Experiment, Kept
+from slurmfault._check.work.sides import Sides
+from slurmfault._trials.run import Run, Strike
+from slurmfault._trials.trace import saves_in
+
+_MOST_PAIRS = 3
+# A job that skips this much of its work has little left between the trial and its end.
+_MOSTLY_DONE = 0.55
+
+_NO_OTHER_MOMENT = "The job has no second moment to interrupt, so it is open whether it keeps work."
+_UNCLEAR = "Its runs vary too much to tell whether it keeps its work."
+_REMEDY = "Give it more steps, and print a line for each."
+
+
+class Struck(NamedTuple):
+    """A run in which a fault fired."""
+
+    run: Run
+    strike: Strike
+    place: Place | None
+
+
+#: Runs the job under the same fault at another place. None if the fault did not strike there.
+Repeat = Callable[[Place], Struck | None]
+
+
+class Laboratory:
+    def __init__(self, first: Run, second: Run, profile: Profile, progress: str | None) -> None:
+        self._clean, self._profile, self._progress = (first, second), profile, progress
+        self._known = {job.work for job in second.jobs}
+
+    def gauge(self, work: sides.Work) -> Gauge:
+        return Gauge([sides.whole(run, work) for run in self._clean], self._progress)
+
+    def sides_of(self, run: Run, strike: Strike | None) -> Sides | None:
+        return sides.around(run, strike, self._known) if strike else None
+
+    def was_done(self, struck: Struck) -> bool:
+        """Whether the job had made its last save before the fault ended its attempt."""
+        around, last = self.sides_of(struck.run, struck.strike), self._profile.last_save
+        if not (around and last):
+            return False
+        done, wanted = (
+            sum(save.size for save in saves if save.family == last.family)
+            for saves in (saves_in(around.before.events), self._profile.saves)
+        )
+        return done >= wanted and not any(event.op == "write" for event in around.after.events)
+
+    def measure(self, trial: Struck, repeat: Repeat, *, kills: bool) -> Kept:
+        """A trial without a place, as under a schedule, is compared with two runs of `repeat`."""
+        around = self.sides_of(trial.run, trial.strike)
+        target = next(job for job in trial.run.jobs if job.number == trial.strike.job)
+        assert around
+        gauge = self.gauge(target.work if target.work in self._known else self._profile.job.work)
+        facts = Experiment(
+            counts=gauge.counts,
+            clean=gauge.clean,
+            trial=gauge.read(around, trial.strike.seconds),
+            was_interrupted=kills or around.ran_again,
+            start_up=self._profile.start_up,
+        )
+        if decided := kept.decide(facts):
+            return decided
+        if not trial.place:
+            middle = self._profile.middle()
+            if not (stand_in := middle and repeat(middle.place)):
+                return Kept(None, f"{_NO_OTHER_MOMENT} {_REMEDY}")
+            trial = stand_in
+        return self._compare(facts, gauge, trial, repeat)
+
+    def _compare(self, facts: Experiment, gauge: Gauge, trial: Struck, repeat: Repeat) -> Kept:
+        def read(struck: Struck | None) -> Reading | None:
+            around = struck and self.sides_of(struck.run, struck.strike)
+            if struck and around and not self.was_done(struck):
+                return gauge.read(around, struck.strike.seconds)
+            return None
+
+        around, place = self.sides_of(trial.run, trial.strike), trial.place
+        assert around
+        assert place
+        use = around.use()
+        others = self._profile.others(place, use.read or use.skipped)
+        if facts.against_clean([facts.trial]).saved >= _MOSTLY_DONE * facts.whole:
+            others.sort()
+        here = read(trial)
+        for _ in range(_MOST_PAIRS):
+            there = None
+            while others and not (there := read(repeat(others[0]))):
+                del others[0]
+            if not (there and (here := here or read(repeat(place)))):
+                break
+            pair = (here, there) if place < others[0] else (there, here)
+            facts, here = replace(facts, pairs=[*facts.pairs, pair]), None
+            if decided := kept.decide(facts):
+                return decided
+        return Kept(None, f"{_UNCLEAR if facts.pairs else _NO_OTHER_MOMENT} {_REMEDY}")

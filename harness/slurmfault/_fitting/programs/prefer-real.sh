@@ -1,0 +1,1 @@
+for real in $(type -ap "${0##*/}"); do [ "$real" -ef "$0" ] || exec "$real" "$@"; done

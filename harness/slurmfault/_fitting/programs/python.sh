@@ -1,0 +1,1 @@
+exec /opt/apps/python/bin/python "$@"

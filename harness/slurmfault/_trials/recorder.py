@@ -1,0 +1,90 @@
+"""Record what a run's jobs do to the shared filesystem, and how they spend their time."""
+
+from collections import defaultdict
+
+from slurmfault._timeline.events import EffortEvent, FileCall
+from slurmfault._timeline.timeline import Timeline
+from slurmfault._timeline.watches import LOG_OPENS, EffortWatch, FileWatch
+from slurmfault._trials.trace import CLIENT, LOAD, PRINT, START, Event, Spent
+
+_OPS = ("open", "write", "close", "fsync", "rename", "unlink", "truncate", "link", "symlink")
+_MOST_EVENTS = 1_000_000
+_MOST_TEXT = 16 << 20
+# A host that has not reported a job for this long has no process of it any more.
+_GONE_AFTER = 0.3
+
+
+class Recorder:
+    """Of a client, it also records the writes on the login host, and measures no time."""
+
+    def __init__(self, timeline: Timeline, *, is_of_a_client: bool = False) -> None:
+        self.events: list[Event] = []
+        self.spent: list[Spent] = []
+        self.effort: dict[int, float] = defaultdict(float)
+        """So far, by job."""
+        self._is_of_a_client = is_of_a_client
+        self._session = timeline.session
+        self._attempts: dict[int, int] = {}
+        self._latest: FileCall | None = None
+        self._text_left = _MOST_TEXT
+        self._asleep: dict[int, dict[str, tuple[float, bool]]] = defaultdict(dict)
+        timeline.observe(LOG_OPENS, self._log_opened)
+        timeline.observe(FileWatch(ops=_OPS, log=False, quotes=not is_of_a_client), self._file_used)
+        timeline.observe(FileWatch(ops=("write",), log=True, contains="\n"), self._printed)
+        if not is_of_a_client:
+            timeline.observe(EffortWatch(), self._measured)
+
+    def event_of(self, call: FileCall) -> Event | None:
+        """For a trigger: the event that was made of the call that it is being shown."""
+        return self.events[-1] if call is self._latest else None
+
+    def attempt_of(self, job: int) -> int:
+        return self._attempts.get(job, self._session.tracker.attempts_ended(job))
+
+    def _log_opened(self, call: FileCall) -> None:
+        if call.job and call.opens_log:
+            # A dying attempt still writes after Slurm has logged its end, so only this moves on.
+            self._attempts[call.job] = self._session.tracker.attempts_ended(call.job)
+            self._add(call, START, 0)
+
+    def _file_used(self, call: FileCall) -> None:
+        only_reads = call.held.op == "open" and not call.held.writing
+        self._add(call, LOAD if only_reads else call.held.op, call.held.size)
+
+    def _printed(self, call: FileCall) -> None:
+        self._add(call, PRINT, call.held.found.count("\n"))
+
+    def _add(self, call: FileCall, op: str, size: int) -> None:
+        held, job = call.held, call.job or CLIENT
+        is_wanted = call.job or (self._is_of_a_client and op == "write")
+        if not is_wanted or "/__pycache__/" in held.path or len(self.events) >= _MOST_EVENTS:
+            return
+        self._latest = call
+        self._text_left -= len(held.text)
+        self.events.append(
+            Event(
+                seconds=self._session.journal.now(),
+                job=job,
+                attempt=self.attempt_of(job),
+                op=op,
+                path=held.path,
+                target=held.target,
+                handle=None if held.handle is None else (call.host.name, held.handle),
+                offset=held.offset,
+                size=size,
+                reads=held.reading,
+                text=held.text if self._text_left >= 0 else "",
+                program=held.program,
+                effort=self.effort[job],
+            )
+        )
+
+    def _measured(self, event: EffortEvent) -> None:
+        """A job sleeps only while it does so on all its nodes."""
+        effort, now, hosts = event.effort, self._session.journal.now(), self._asleep[event.job]
+        hosts[event.host.name] = now, bool(effort.asleep)
+        states = [is_asleep for seen, is_asleep in hosts.values() if now - seen < _GONE_AFTER]
+        asleep = effort.asleep / len(states) if all(states) else 0
+        elapsed, attempt = effort.elapsed / len(states), self.attempt_of(event.job)
+        self.spent.append(Spent(now, event.job, attempt, effort.computing, asleep, elapsed))
+        self.effort[event.job] += effort.computing + asleep
