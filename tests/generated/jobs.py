@@ -43,6 +43,11 @@ class Job:
     under_srun: bool = False
     fault: str = "preempt"
 
+    @property
+    def right_answer(self):
+        values = [1000 + step % self.steps * 7 for step in range(1, self.steps + 1)]
+        return max(values) if self.habit == "whole-budget-best" else sum(values)
+
     def write(self, folder):
         shutil.copy(PROGRAM, folder)
         (folder / "job.json").write_text(json.dumps(asdict(self)))
@@ -61,11 +66,9 @@ class Job:
             else:
                 attempts[task][-1][what] += value
         *earlier, last = max(attempts.values(), key=len)
-        values = [1000 + step % self.steps * 7 for step in range(1, self.steps + 1)]
-        right = max(values) if self.habit == "whole-budget-best" else sum(values)
         if not last["end"]:
             return "failed", None
-        if last["end"] != [right]:
+        if last["end"] != [self.right_answer]:
             return "wrong-result", None
         done, skipped = len(earlier[0]["step"]) if earlier else 0, self.steps - len(last["step"])
         if skipped > 0:

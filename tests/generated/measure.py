@@ -106,7 +106,8 @@ def measure(draw, outcome_of, seeds, at_once):
     def shown(seed):
         outcome = outcome_of(draw(seed))
         mark = "FALSE" if outcome.is_false else "UNDECIDED" if outcome.is_undecided else "right"
-        print(seed, mark, outcome, file=sys.stderr, flush=True)
+        trial, more = outcome.trial, "" if mark == "right" else f" {outcome}"
+        print(f"{seed} {mark} {trial.verdict}: {trial.reason}{more}", file=sys.stderr, flush=True)
         return outcome
 
     with ThreadPoolExecutor(at_once) as threads:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from slurmfault._trials.run import JobKey
@@ -18,31 +18,36 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Moment:
-    """When one job has done each kind of operation so often. Without counts, when it starts."""
+    """When one job has done each kind of operation as often as `counts` says.
+
+    Counts that go by the clock vary from run to run. So it is also the first `closing` mark once
+    the job has spent that `effort`, and has done the `least`.
+    """
 
     key: JobKey
     place: Place
-    counts: Mapping[str, int]
+    counts: Mapping[str, int] | None
     description: str
+    least: Mapping[str, int] = field(default_factory=dict)
+    closing: tuple[str, str] | None = None
+    effort: float = 0
     is_before: bool = False
     """Whether the last of those operations is held back until the fault is in force."""
-    not_before: float = 0
-    """For a job whose counts vary: its effort, after which the moment is at the next `closing`."""
-    closing: tuple[str, str] = ("", "")
 
     def counter(self) -> Callable[[Event | None, float], bool]:
         """It is shown each event, or None as the effort grows, and says when the moment is."""
         counts, due = Counter[str](), list[float]()
+
+        def has_done(wanted: Mapping[str, int] | None) -> bool:
+            return wanted is not None and all(counts[op] >= n for op, n in wanted.items())
 
         def has_come(event: Event | None, effort: float) -> bool:
             if due:  # a job that is quicker than before must not get past the end of its silence
                 return event.is_work if event else effort >= due[0]
             if event:
                 counts[event.op] += event.weight
-            if any(counts[op] < count for op, count in self.counts.items()):
-                return False
-            is_closing = event and kind_of(event) == self.closing and effort >= self.not_before
-            if self.not_before and not is_closing:
+            is_closing = event and kind_of(event) == self.closing and effort >= self.effort
+            if not (has_done(self.counts) or (is_closing and has_done(self.least))):
                 return False
             if self.place.delay:
                 due.append(effort + self.place.delay)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from slurmfault._check.aiming.moments import Moment, Place, WriteAim, kind_of
+from slurmfault._check.work.sides import Use
 from slurmfault._timeline.watches import glob_matches
 from slurmfault._trials.run import JobRun, Run
 from slurmfault._trials.trace import (
@@ -27,7 +28,7 @@ _SHORTEST_SILENCE = 0.2
 # A job's effort is known at most this much later.
 _EFFORT_LAG = 0.04
 # These are shares of the job's work.
-_LATE, _FAR_ENOUGH, _EARLIER_BY, _LONG_STRETCH = 0.85, 0.12, 0.3, 0.2
+_LATE, _MOSTLY, _BACK, _LONG_STRETCH, _FAR_ENOUGH = 0.85, 0.55, 0.3, 0.2, 0.12
 
 
 class Round(NamedTuple):
@@ -121,25 +122,35 @@ class Profile:
         is_later = self._stops and self._stops[-1] > self._middle_stop()
         return self.moment(Place(self._stops[-1] + 1)) if is_later else None
 
-    def others(self, place: Place, used: Collection[str]) -> list[Place]:
-        """A later and an earlier place. `used` are the families of files that a restart uses."""
-        begin = self._effort_at(Place(self._stops[0] + 1)) if self._stops[1:] else 0
+    def others(self, place: Place, use: Use) -> tuple[list[Place], Collection[str]]:
+        """A later and an earlier place, if they can tell, and the checkpoints that lie between."""
+        begin = self._effort_at(Place(self._stops[0] + 1)) if self._stops[1:] else self.start_up
         here, work = self._effort_at(place), self._effort_at(Place(self._end + 1)) - begin
-        late, early = (
-            self._place_at(begin + _LATE * work),
-            self._place_at(here - _EARLIER_BY * work),
-        )
-        series = (self.rounds[name] for name in used if len(self.rounds.get(name, ())) > 1)
-        saved = sorted(self.place_after(each) for rounds in series for each in rounds)
+        late, early = (self._place_at(at) for at in (begin + _LATE * work, here - _BACK * work))
+        checkpoints, warm_up = self._places_of_saves(use, begin + _MOSTLY * work)
+        saved = sorted(itertools.chain(*checkpoints.values()))
         # Only a checkpoint between two places can make a difference.
         if ahead := [each for each in saved if each > place and each.done - 1 in self._stops]:
             late = max(late, ahead[0])
         if behind := [each for each in saved if each <= place]:
             stops = [stop for stop in self._stops if stop + 1 < behind[-1].done]
             early = Place(stops[-1] + 1) if stops else Place(0, self._gaps[0] / 2)
+        has_early = max(Place(0, 0.01), warm_up) <= early < place and here - begin > _BACK * work
         is_far = self._effort_at(late) - here >= _FAR_ENOUGH * work > 0
-        found = [late] if ahead or (is_far and not saved) else []
-        return [*found, early] if Place(0) < early < place else found
+        found = [late] if ahead or (is_far and not (behind and has_early)) else []
+        is_between = ahead or (behind and has_early)
+        return [*found, early] if has_early else found, checkpoints if is_between else ()
+
+    def _places_of_saves(self, use: Use, mostly_done: float) -> tuple[dict[str, list[Place]], Place]:
+        """Those of the checkpoints that a restart uses, and of the last warm-up that it skips."""
+        once, series = [Place(0)], {}
+        for name in {*use.read, *use.skipped} & self.rounds.keys():
+            places = [self.place_after(each) for each in self.rounds[name]]
+            if places[1:] or self._effort_at(places[0]) >= mostly_done:
+                series[name] = places
+            else:
+                once += places
+        return {name: series[name] for name in use.read if name in series} or series, max(once)
 
     def moment(self, place: Place) -> Moment:
         done, delay = place
@@ -155,10 +166,12 @@ class Profile:
         text = f"{delay:.1f} s {text}" if delay else text
         saved = min(self._first_checkpoint() + 1, done)
         least = self._counts(saved - 1, saved) if saved else {}
+        previous = (mark.effort + self._effort_at(Place(first))) / 2
         if self._haste:
-            effort = (mark.effort + self._effort_at(Place(first))) / 2 * self._haste
-            return Moment(self.job.key, place, least, text, False, effort, kind_of(mark))
-        return Moment(self.job.key, place, least | self._counts(first, done), text)
+            return Moment(self.job.key, place, None, text, least, kind_of(mark), previous * self._haste)
+        overdue = mark.effort + _LONG_STRETCH * self.marks[-1].effort + _SHORTEST_SILENCE
+        counts = least | self._counts(first, done)
+        return Moment(self.job.key, place, counts, text, least, kind_of(mark), overdue)
 
     def place_after(self, chosen: Round) -> Place:
         stops = self._stops[self._stretch_of(chosen.events[-1]) :]
@@ -192,6 +205,9 @@ class Profile:
     def _end_of(self, save: Save) -> int:
         return self._index[id(save.events[-1])]
 
+    def _gaps_in(self, save: Save) -> list[float]:
+        return self._gaps[self._index[id(save.events[0])] + 1 : self._end_of(save) + 1]
+
     def _stretch_of(self, event: Event) -> int:
         return bisect.bisect_left(self._stops, self._index[id(event)])
 
@@ -210,7 +226,9 @@ class Profile:
 
     def _find_stops(self) -> list[int]:
         """No save is half done at any of them."""
-        series = [each for each in by_family(self.saves).values() if len(each) > 1]
+        # A file that stays open for much of the run is whole between its flushes.
+        brief = (s for s in self.saves if sum(self._gaps_in(s)) <= sum(self._gaps) * _LONG_STRETCH)
+        series = [each for each in by_family(brief).values() if len(each) > 1]
         within: set[int] = set()
         for save in itertools.chain(*series):
             within.update(range(self._index[id(save.events[0])], self._end_of(save)))

@@ -207,14 +207,11 @@ def _every_limit(subject: Subject) -> Harm:
 
 def _with_saves(point: Moment, check: Checker) -> Moment:
     """A job may print more when it resumes, so lines alone are no measure of its work."""
-    done = Counter[str]()
-    for mark in check.baseline.profile.marks:
-        if all(done[op] >= count for op, count in point.counts.items()):
-            break
-        done[mark.op] += mark.weight
+    closes = sum(mark.op == "close" for mark in check.baseline.profile.marks[: point.place.done])
     repeated = Counter(save.family for save in check.baseline.profile.saves)
     once = sum(count == 1 for count in repeated.values())  # a later attempt may skip these
-    return replace(point, counts={"close": max(0, done["close"] - once), **point.counts})
+    counts = point.counts and {"close": max(0, closes - once), **point.counts}
+    return replace(point, counts=counts)
 
 
 def _mid_run(check: Checker, fault: Fault, key: JobKey | None = None) -> Run | None:

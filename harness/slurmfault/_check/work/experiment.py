@@ -14,8 +14,6 @@ from slurmfault._trials.run import Run, Strike
 from slurmfault._trials.trace import saves_in
 
 _MOST_PAIRS = 3
-# A job that skips this much of its work has little left between the trial and its end.
-_MOSTLY_DONE = 0.55
 
 _NO_OTHER_MOMENT = "The job has no second moment to interrupt, so it is open whether it keeps work."
 _UNCLEAR = "Its runs vary too much to tell whether it keeps its work."
@@ -67,7 +65,7 @@ class Laboratory:
             clean=gauge.clean,
             trial=gauge.read(around, trial.strike.seconds),
             was_interrupted=kills or around.ran_again,
-            start_up=self._profile.start_up,
+            start_up=self._profile.start_up / (gauge.clean[-1].effort.after or 1),
         )
         if decided := kept.decide(facts):
             return decided
@@ -79,19 +77,20 @@ class Laboratory:
         return self._compare(facts, gauge, trial, repeat)
 
     def _compare(self, facts: Experiment, gauge: Gauge, trial: Struck, repeat: Repeat) -> Kept:
-        def read(struck: Struck | None) -> Reading | None:
-            around = struck and self.sides_of(struck.run, struck.strike)
-            if struck and around and not self.was_done(struck):
-                return gauge.read(around, struck.strike.seconds)
-            return None
-
         around, place = self.sides_of(trial.run, trial.strike), trial.place
         assert around
         assert place
-        use = around.use()
-        others = self._profile.others(place, use.read or use.skipped)
-        if facts.against_clean([facts.trial]).saved >= _MOSTLY_DONE * facts.whole:
-            others.sort()
+        others, checkpoints = self._profile.others(place, around.use())
+
+        def read(struck: Struck | None) -> tuple[int, Reading] | None:
+            """With the count of what the job had saved in its checkpoints."""
+            around = struck and self.sides_of(struck.run, struck.strike)
+            if not (struck and around) or self.was_done(struck):
+                return None
+            saves = saves_in(around.before.events, mapped=True)
+            saved = sum(len(save.events) for save in saves if save.family in checkpoints)
+            return saved, gauge.read(around, struck.strike.seconds)
+
         here = read(trial)
         for _ in range(_MOST_PAIRS):
             there = None
@@ -99,8 +98,11 @@ class Laboratory:
                 del others[0]
             if not (there and (here := here or read(repeat(place)))):
                 break
-            pair = (here, there) if place < others[0] else (there, here)
-            facts, here = replace(facts, pairs=[*facts.pairs, pair]), None
+            early, late = (here, there) if place < others[0] else (there, here)
+            here = None
+            if checkpoints and late[0] <= early[0]:  # no save lay between the two faults
+                continue
+            facts = replace(facts, pairs=[*facts.pairs, (early[1], late[1])])
             if decided := kept.decide(facts):
                 return decided
-        return Kept(None, f"{_UNCLEAR if facts.pairs else _NO_OTHER_MOMENT} {_REMEDY}")
+        return Kept(None, f"{_UNCLEAR if others else _NO_OTHER_MOMENT} {_REMEDY}")

@@ -4,40 +4,19 @@ A job that resumes has less left to do after a late fault than after an early on
 over has the same left after both, whatever it skips at each start.
 """
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
+from slurmfault._check.work import clocks
+from slurmfault._check.work.clocks import LEAST_SPAN, Clock, Contrast, Pair, View
 from slurmfault._check.work.gauge import Amount, Count, Reading
 from slurmfault._trials.verdicts import Judge
 
-# How far one run's effort may be off. Sleep is steadier than computing.
-_COMPUTING_NOISE, _SLEEP_NOISE, _LEAST_NOISE = 0.25, 0.06, 0.1
 # A save that is tried again is no work done twice.
 _RETRIES = 0.15
-
-
-class Contrast(NamedTuple):
-    """The time that a later fault saves, against the work that lies between the two faults."""
-
-    saved: float
-    span: float
-    noise: float
-
-    @property
-    def leans_to_less(self) -> bool:
-        return self.saved >= self.span / 3
-
-    @property
-    def is_less(self) -> bool:
-        return self.leans_to_less and self.saved > self.noise
-
-    @property
-    def is_same(self) -> bool:
-        return not self.leans_to_less and self.saved + self.noise < self.span * 2 / 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,12 +26,25 @@ class Experiment:
     trial: Reading
     was_interrupted: bool = True
     start_up: float = 0
-    pairs: Sequence[tuple[Reading, Reading]] = ()
+    """The share of a run that is no step of the work."""
+    pairs: Sequence[Pair] = ()
     """The same fault, early and late."""
 
     @cached_property
-    def whole(self) -> float:
-        return fmean(each.effort.after for each in self.clean)
+    def clocks(self) -> list[Clock]:
+        return clocks.witnesses(self.clean, self.start_up)
+
+    @cached_property
+    def alone(self) -> list[Contrast]:
+        """The trial against a clean run, by each clock."""
+        return [clock.far([self.trial]) for clock in self.clocks]
+
+    @property
+    def is_repeated(self) -> bool:
+        return len(self.pairs) > 1
+
+    def each_clock(self, holds: Callable[[View], bool]) -> bool:
+        return all(any(map(holds, clock.views(self.pairs))) for clock in self.clocks)
 
     @cached_property
     def fewer(self) -> list[str]:
@@ -61,51 +53,19 @@ class Experiment:
         def is_fewer(early: Amount, late: Amount) -> bool:
             return early.after - late.after >= max(1, (late.before - early.before) / 3)
 
-        return [n for n in self.counts if all(is_fewer(*pair) for pair in self._amounts(n))]
+        return [n for n in self.counts if all(is_fewer(*pair) for pair in self.amounts(n))]
 
     @cached_property
     def as_many(self) -> list[str]:
-        """The counts that grew between the faults, and of which no less was left."""
+        """The counts that grew between the faults, and of which just as much was left."""
         return [
             name
             for name in self.counts
-            if all(b.before > a.before and b.after >= a.after for a, b in self._amounts(name))
+            if all(b.before > a.before and b.after == a.after for a, b in self.amounts(name))
         ]
 
-    @cached_property
-    def effort(self) -> Contrast:
-        early, late = zip(*self.pairs, strict=True)
-        span = fmean(b.effort.before - a.effort.before for a, b in self.pairs)
-        saved = fmean(a.effort.after - b.effort.after for a, b in self.pairs)
-        return Contrast(saved, max(span, self.whole / 10), self._noise(early + late, len(late)))
-
-    @cached_property
-    def elapsed_falls(self) -> bool:
-        """A second witness, for a job whose effort depends on the load, as when it spins."""
-        saved = fmean(a.elapsed.after - b.elapsed.after for a, b in self.pairs)
-        return saved >= self.effort.span / 3
-
-    @cached_property
-    def late_against_clean(self) -> Contrast:
-        return self.against_clean([late for _, late in self.pairs])
-
-    def against_clean(self, readings: Sequence[Reading]) -> Contrast:
-        """A clean run is like one that is interrupted as soon as it has started."""
-        before = min(self.whole, fmean(each.effort.before for each in readings))
-        saved = self.whole - fmean(each.effort.after for each in readings)
-        span = max(before - self.start_up, self.whole / 10)
-        return Contrast(saved, span, self._noise(self.clean, len(readings)))
-
-    def _amounts(self, name: str) -> list[tuple[Amount, Amount]]:
+    def amounts(self, name: str) -> list[tuple[Amount, Amount]]:
         return [(early.counts[name], late.counts[name]) for early, late in self.pairs]
-
-    def _noise(self, readings: Sequence[Reading], repeats: int) -> float:
-        most = max(readings, key=lambda each: each.effort.after)
-        asleep = most.effort.after - most.computing
-        usual = _COMPUTING_NOISE * most.computing + _SLEEP_NOISE * asleep + _LEAST_NOISE
-        first, second = (each.effort.after for each in self.clean)
-        seen = abs(first - second) * min(1, most.effort.after / (self.whole or 1))
-        return max(usual, seen) / math.sqrt(repeats)
 
 
 class Kept(NamedTuple):
@@ -135,16 +95,15 @@ def it_did_nothing_twice(facts: Experiment) -> str | None:
         retries = 0 if count.is_of_lines else max(1, _RETRIES * count.whole)
         if sum(facts.trial.counts[name]) > count.whole + retries:
             return None
-    contrast = facts.against_clean([facts.trial])
     is_counted = any(amount.before for amount in facts.trial.counts.values())
-    is_timed = contrast.saved >= (1 - _RETRIES) * facts.trial.effort.before - contrast.noise
-    return "It carried on." if is_counted or (is_timed and contrast.leans_to_less) else None
+    is_timed = all(each.saved >= each.span * 2 / 3 for each in facts.alone)
+    return "It carried on." if is_counted or is_timed else None
 
 
 @ALONE.rule(False)
 def it_had_saved_nothing(facts: Experiment) -> str | None:
     is_bare = facts.was_interrupted and not facts.trial.has_saved
-    if is_bare and not facts.against_clean([facts.trial]).is_less:
+    if is_bare and not all(each.is_less for each in facts.alone):
         return "It had saved nothing, and did all its work again."
     return None
 
@@ -152,52 +111,69 @@ def it_had_saved_nothing(facts: Experiment) -> str | None:
 @ALONE.rule(False)
 def it_did_everything_again(facts: Experiment) -> str | None:
     begun = [name for name, amount in facts.trial.counts.items() if amount.before]
-    contrast = facts.against_clean([facts.trial])
-    is_all = all(facts.trial.counts[name].after >= c.whole for name, c in facts.counts.items())
-    if begun and is_all and contrast.saved < contrast.span / 6:
+    is_all = all(facts.trial.counts[name].after == c.whole for name, c in facts.counts.items())
+    if begun and is_all and all(each.is_same for each in facts.alone):
         count = facts.counts[begun[0]]
         return f"After the fault it went through all its {count.whole} {count.noun} again."
     return None
 
 
 @PAIRED.rule(True)
-def counts_and_time_agree_that_less_is_left(facts: Experiment) -> str | None:
-    if facts.fewer and facts.effort.leans_to_less and facts.late_against_clean.leans_to_less:
-        return _counted(facts, facts.fewer[0])
+def counts_show_that_less_is_left(facts: Experiment) -> str | None:
+    """Time must bear that out, since a job may do its work again, and not say or save it.
+
+    Unless the job numbers them, a count may also go by the clock, and so fall with the load.
+    """
+    for name in facts.fewer:
+        count, left = facts.counts[name], fmean(late.after for _, late in facts.amounts(name))
+        wanted = (1 - facts.start_up) * (1 - left / count.whole) * 2 / 3
+
+        is_exact = count.steps or (facts.is_repeated and len({*facts.amounts(name)}) == 1)
+
+        def agrees(view: View, is_exact: object = is_exact, wanted: float = wanted) -> bool:
+            near, far = view
+            if is_exact:  # a job that mostly starts up leaves time too little to show
+                return far.saved >= wanted or (far.noise > wanted and facts.start_up > 1 / 2)
+            return far.saved >= wanted and near.is_less
+
+        if facts.each_clock(agrees):
+            return _counted(facts, name)
     return None
 
 
 @PAIRED.rule(True)
 def time_shows_that_less_is_left(facts: Experiment) -> str | None:
-    is_undisputed = not facts.as_many or len(facts.pairs) > 1
-    return _timed(facts) if facts.effort.is_less and facts.elapsed_falls and is_undisputed else None
+    is_undisputed = facts.is_repeated or not facts.as_many
+    is_less = facts.each_clock(lambda view: view.near.is_less and view.far.is_less)
+    return _timed(facts) if is_less and is_undisputed else None
 
 
 @PAIRED.rule(False)
 def counts_show_that_as_much_is_left(facts: Experiment) -> str | None:
-    is_disputed = facts.effort.leans_to_less and (facts.elapsed_falls or len(facts.pairs) < 2)
-    if facts.as_many and not facts.fewer and not is_disputed:
-        return f"It starts over. {_counted(facts, facts.as_many[0])}"
+    """Time must not deny it, since a job may also print a line for each step that it skips."""
+
+    def allows(view: View) -> bool:
+        signs = [view.near.leans_to_less, view.far.saved > view.far.span * 2 / 3]
+        return not (all(signs) if facts.is_repeated else any(signs))
+
+    # Faults that were aimed by a count that goes by the clock may have come at the same place.
+    lie_apart = facts.each_clock(lambda view: view.near.span > LEAST_SPAN)
+    telling = [name for name in facts.as_many if lie_apart or facts.counts[name].steps]
+    if telling and not facts.fewer and facts.each_clock(allows):
+        return f"It starts over. {_counted(facts, telling[0])}"
     return None
 
 
 @PAIRED.rule(False)
 def time_shows_that_as_much_is_left(facts: Experiment) -> str | None:
-    """This holds against the counts: a job may do its work again, and not say or save it."""
-    is_same = facts.effort.is_same or facts.late_against_clean.is_same
-    if is_same and not facts.effort.leans_to_less and not facts.elapsed_falls:
-        return f"It starts over. {_timed(facts)}"
-    return None
+    def is_same(view: View) -> bool:
+        is_close = view.near.is_same and view.far.saved < view.far.span * 2 / 3
+        return is_close or (view.far.is_same and not view.near.is_less)
 
-
-@PAIRED.rule(True)
-def counts_repeat_where_time_is_too_coarse(facts: Experiment) -> str | None:
-    """As for a job that spends most of its time on starting, or whose effort follows the load."""
-    far = facts.late_against_clean
-    is_possible = far.leans_to_less or far.noise > far.span * 2 / 3
-    if len(facts.pairs) > 1 and facts.fewer and is_possible:
-        return _counted(facts, facts.fewer[0])
-    return None
+    # Even an unsteady clock speaks against it, if each late fault leaves much less time.
+    elapsed = Clock(facts.clean, facts.start_up, is_of_effort=False).views(facts.pairs)
+    is_denied = facts.fewer and all(view.far.leans_to_less for view in elapsed)
+    return f"It starts over. {_timed(facts)}" if facts.each_clock(is_same) and not is_denied else None
 
 
 def _counted(facts: Experiment, name: str) -> str:
@@ -210,30 +186,27 @@ def _counted(facts: Experiment, name: str) -> str:
 
 
 def _timed(facts: Experiment) -> str:
-    early, late = (fmean(r.effort.after for r in each) for each in zip(*facts.pairs, strict=True))
+    sides = (facts.clean, *zip(*facts.pairs, strict=True))
+    whole, early, late = (fmean(facts.clocks[0].seconds(r).after for r in each) for each in sides)
     return (
-        f"Of its {facts.whole:.1f} s of work, it had {early:.1f} s left after an earlier fault, "
-        f"and {late:.1f} s after a later one."
+        f"Of its {whole:.1f} s of work, it had {early:.1f} s left after an earlier fault, and "
+        f"{late:.1f} s after a later one."
     )
 
 
 def _figure(facts: Experiment, evidence: str) -> Kept:
     """The share of the trial's own run, by the finest measure that it has."""
-    contrast = facts.against_clean([facts.trial])
-    saved = contrast.saved
-    for name in facts.fewer:
-        count, (before, after) = facts.counts[name], map(int, facts.trial.counts[name])
-        skipped = count.whole - after
-        if count.is_of_lines and 0 < skipped <= before:
-            if count.steps and before <= count.whole:
+    saved, span, _ = min(facts.clocks, key=lambda clock: clock.spread).far([facts.trial])
+    skips = {n: facts.counts[n].whole - int(facts.trial.counts[n].after) for n in facts.fewer}
+    if skips and max(skips.values()) <= 0 and all(each.is_same for each in facts.alone):
+        return Kept(0, "It did all its work again, although it keeps some after a later fault.")
+    for name, skipped in skips.items():
+        count, before = facts.counts[name], int(facts.trial.counts[name].before)
+        if count.is_of_lines and 0 < skipped <= before <= count.whole:
+            if count.steps:
                 stopped, resumed = count.steps[before - 1], count.steps[skipped - 1]
                 evidence = f"It stopped at step {stopped}, and went on from step {resumed}."
-            return Kept(
-                round(skipped / before, 2), f"{evidence[:-1]}; {skipped / before:.0%} kept."
-            )
-        if name == facts.fewer[0]:
-            saved = (facts.whole - facts.start_up) * skipped / count.whole
-    if facts.fewer and saved <= 0:
-        return Kept(0, "It did all its work again, although it keeps some after a later fault.")
-    share = min(1, max(0.05, round(saved / contrast.span * 20) / 20))
+            share = skipped / before
+            return Kept(round(share, 2), f"{evidence[:-1]}; {share:.0%} kept.")
+    share = min(1, max(0.05, round(saved / max(span, LEAST_SPAN) * 20) / 20))
     return Kept(share, f"{evidence[:-1]}; about {share:.0%} kept.")
