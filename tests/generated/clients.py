@@ -7,7 +7,9 @@ from typing import NamedTuple
 PROGRAMS = Path(__file__).with_name("programs")
 RESULTS = ["out-*.txt"]
 
-_ONE_JOB = ("Waits", "NamesByJobId", "Probes", "Template")
+# A second job of these writes the same file again, and leaves no extra result.
+_ONE_FILE = ("Waits", "Probes", "Template")
+_ONE_JOB = (*_ONE_FILE, "NamesByJobId")
 _POLLING = (*_ONE_JOB, "SeveralJobs", "Appends", "Array", "Chain")
 _WAITING = (*_POLLING, "Workers", "SbatchWait")
 _DETACHED = ("OnlySubmits", "SubmitsAChain")
@@ -31,17 +33,17 @@ TRUTHS = [
     ("OnlyFiles", _ONE_JOB, ("late-output", "controller-outage"), "correct"),
     ("TrustsTheQueue", _ONE_JOB, ("late-output", "preempt"), "correct"),
     ("GivesUpOnSqueue", _POLLING, ("controller-outage",), "gave-up"),
-    ("RetriesBlindly", (*_ONE_JOB, "Array", "OnlySubmits"), ("sbatch-timeout",), "duplicate-job"),
+    ("RetriesBlindly", (*_ONE_FILE, "Array", "OnlySubmits"), ("sbatch-timeout",), "duplicate-job"),
     ("BelievesSbatch", _READ_THE_ID, ("sbatch-timeout",), "orphan-job"),
-    ("TakesTheFirstNumber", _ONE_JOB, ("banner",), "duplicate-job"),
-    ("TakesAnErrorForTheEnd", _ONE_JOB, ("controller-outage",), "duplicate-job"),
+    ("TakesTheFirstNumber", _ONE_FILE, ("banner",), "duplicate-job"),
+    ("TakesAnErrorForTheEnd", _ONE_FILE, ("controller-outage",), "duplicate-job"),
     ("TrustsTheQueue", (*_POLLING, "SbatchWait"), _FINAL, "false-success"),
     ("WaitsForCompleted", _ONE_JOB, ("job-purged", "preempt-cancel"), "hung"),
     ("WaitsForAnEmptyQueue", _ONE_JOB, ("neighbours",), "hung"),
     ("NeedsSacct", _ONE_JOB, ("no-accounting",), "hung"),
     ("GivesUpOnSacct", _ONE_JOB, ("accounting-outage",), "orphan-job"),
-    ("ResubmitsWhatSlurmRequeues", _ONE_JOB, _REQUEUEING, "duplicate-job"),
-    ("LooksOnlyOnce", ("Waits", "Probes", "Template"), ("late-output",), "duplicate-job"),
+    ("ResubmitsWhatSlurmRequeues", _ONE_FILE, _REQUEUEING, "duplicate-job"),
+    ("LooksOnlyOnce", _ONE_FILE, ("late-output",), "duplicate-job"),
     ("NeverCancels", _WAITING, ("interrupt",), "orphan-job"),
     ("LeavesDependents", ("SubmitsAChain",), _FINAL, "orphan-job"),
     ("LeavesDependents", ("Chain",), _FINAL, "hung"),

@@ -282,7 +282,8 @@ def _interrupt(trial: Supervisor) -> None:
     trial.start(lambda: sent, slow_jobs=True)
     _await_mid_run(trial)
     if trial.baseline.has_workers:
-        trial.wait(lambda: False, trial.baseline.aim.seconds or 0)
+        started = min(task.started for task in trial.tasks if task.started is not None)
+        trial.wait(lambda: trial.now() >= started + (trial.baseline.aim.seconds or 0))
     trial.session.journal.note("fault", "the client gets SIGINT", host="login")
     sent.append("INT")
     trial.client.kill("INT")

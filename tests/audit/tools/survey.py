@@ -14,12 +14,14 @@ from pathlib import Path
 from filelock import FileLock
 from slurmfault._audit.verdicts import FINDINGS
 
-from slurmfault._audit.auditor import PATIENCE, Auditor
+from slurmfault import Site
+from slurmfault._audit.auditor import Auditor
 from slurmfault._audit.kinds import KINDS
-from slurmfault._audit.report import Report
+from slurmfault._audit.report import AuditReport
 from slurmfault._base import settings
 from slurmfault._report import page
 from slurmfault._trials.request import Request
+from slurmfault._trials.verdicts import Verdict
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -51,7 +53,7 @@ def record(tool, trial):
 
 def survey(tool, args):
     def is_due(seen):
-        return not seen or (args.repeat and len(seen) == 1 and seen[0] in FINDINGS)
+        return not seen or (args.repeat and len(seen) == 1 and Verdict(seen[0]).is_bad)
 
     faults = [fault for fault in args.faults if is_due(recorded().get(tool, {}).get(fault))]
     if not faults:
@@ -60,19 +62,15 @@ def survey(tool, args):
     request = Request(
         command=command, folder=HERE / tool, results=["out.txt"], pip=TOOLS[tool]["pip"]
     )
-    auditor = Auditor(request, args.patience, None)
-    with ThreadPoolExecutor(args.jobs) as pool:
-        try:
-            baseline = auditor.run_cleanly(pool, times=1)
-            for trial in pool.map(auditor.trial, faults):
-                record(tool, trial)
-                report = Report(auditor, baseline, [trial])
-                if args.evidence:
-                    stem = args.evidence / f"{tool}-{trial.fault}"
-                    page.write(report.as_page(), stem.with_suffix(".html"))
-                    stem.with_suffix(".json").write_text(json.dumps(report.as_json()))
-        finally:
-            auditor.close()
+    with Auditor(request, None, Site(nodes=1)) as auditor, ThreadPoolExecutor(args.jobs) as pool:
+        for trial in pool.map(auditor.trial, faults):
+            record(tool, trial)
+            report = AuditReport(auditor)
+            report.trials = [trial]
+            if args.evidence:
+                stem = args.evidence / f"{tool}-{trial.fault}"
+                page.write(report.as_page(), stem.with_suffix(".html"))
+                stem.with_suffix(".json").write_text(json.dumps(report.as_json()))
 
 
 def main():
@@ -81,10 +79,8 @@ def main():
     parser.add_argument("--faults", type=lambda text: text.split(","), default=list(KINDS))
     parser.add_argument("--repeat", action="store_true")
     parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--patience", type=float, default=PATIENCE)
     parser.add_argument("--evidence", type=Path, metavar="DIR", help="where to keep the pages")
     args = parser.parse_args()
-    settings.site_file = HERE / "site.toml"
     for tool in args.tools:
         survey(tool, args)
 

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from slurmfault._audit.verdicts import FINDINGS
+from slurmfault._trials.verdicts import Verdict
 
 from slurmfault._audit.kinds import KINDS
 
@@ -25,9 +25,7 @@ PAGE = """\
 Each tool ran one short task under [`slurmfault audit`](audit.md), on Slurm 24.11 with one node.
 The clients are in `tests/audit/tools/`, where `survey.py` runs them. They use each tool's defaults,
 except for shorter intervals, Snakemake's `--retries 1` and Dask's `adapt`.
-The runs had `--patience 14` and `SLURMFAULT_SLOWDOWN=1.5`, on two busy cores.
-Each tool had one clean run. Three runs of Parsl that hung at a load average of 60 are left out,
-and were made again.
+`audit` had its default patience and two clean runs, on two cores that other tests kept busy.
 
 {matrix}
 
@@ -54,7 +52,7 @@ def cause_of(tool, fault):
 
 def cell(tool, fault):
     def shown(verdict):
-        mark = _MARKS[cause_of(tool, fault)["kind"]] if verdict in FINDINGS else ""
+        mark = _MARKS[cause_of(tool, fault)["kind"]] if Verdict(verdict).is_bad else ""
         return "-" if verdict == "not-tested" else f"{mark}{verdict}{mark}"
 
     return " or ".join(map(shown, dict.fromkeys(VERDICTS[tool].get(fault, ()))))
@@ -64,7 +62,7 @@ def causes(tool):
     rows = [("Faults", "Seen", "Is", "Cause")]
     for cause in TOOLS[tool].get("causes", ()):
         runs = [verdict for fault in cause["faults"] for verdict in VERDICTS[tool][fault]]
-        seen = f"{sum(verdict in FINDINGS for verdict in runs)} of {len(runs)}"
+        seen = f"{sum(Verdict(verdict).is_bad for verdict in runs)} of {len(runs)}"
         scenario = cause.get("scenario")
         link = f" Scenario: [{scenario}](../scenarios/{scenario})." if scenario else ""
         text = " ".join(cause["cause"].split()) + link

@@ -1,0 +1,2 @@
+#!/bin/bash
+python sample.py "$1"

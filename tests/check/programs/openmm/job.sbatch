@@ -1,0 +1,2 @@
+#!/bin/bash
+python simulate.py "$1"

@@ -1,0 +1,2 @@
+#!/bin/bash
+python search.py "$1"

@@ -1,0 +1,2 @@
+#!/bin/bash
+Rscript bootstrap.R "$1"

@@ -1,0 +1,45 @@
+"""The verdicts on real programs, each in a job that resumes and in one that does not."""
+
+from pathlib import Path
+
+import pytest
+
+from slurmfault import Check
+
+pytestmark = pytest.mark.heavy
+
+PROGRAMS = Path(__file__).with_name("programs")
+PYTHON = {"conda": ["python=3.12", "openmm", "optuna", "emcee", "h5py"]}
+SOFTWARE = {
+    "lammps": {"conda": ["lammps"]},
+    "openmm": PYTHON,
+    "optuna": PYTHON,
+    "emcee": PYTHON,
+    "iqtree": {"apt": ["iqtree"]},
+    "r": {"conda": ["r-base"]},
+    "parallel": {"conda": ["parallel"]},
+}
+
+
+def check_of(program, form):
+    options = {"folder": PROGRAMS / program, "results": ["answer.txt"], **SOFTWARE[program]}
+    return Check(["sbatch", "job.sbatch", form], **options)
+
+
+@pytest.mark.parametrize(("form", "verdict"), [("resume", "survived"), ("anew", "restarted")])
+@pytest.mark.parametrize("program", SOFTWARE)
+def test_a_real_program_gets_its_verdict_with_only_its_result_named(program, form, verdict):
+    with check_of(program, form) as check:
+        trial = check.trial("preempt")
+
+    assert trial.verdict == verdict, trial
+    assert (trial.kept > 0.3) == (verdict == "survived"), trial
+
+
+@pytest.mark.parametrize(("program", "checkpoint"), [("r", "fits.rds"), ("lammps", "md.")])
+def test_a_torn_checkpoint_is_found_and_the_advice_suits_the_program(program, checkpoint):
+    with check_of(program, "resume") as check:
+        trial = check.trial("kill-mid-write")
+
+    assert (trial.verdict, checkpoint in trial.aim) == ("failed", True), trial
+    assert "slurmfault.mitigations" not in trial.mitigation
