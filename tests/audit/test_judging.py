@@ -1,15 +1,27 @@
 """Verdicts from made-up histories. No cluster is needed."""
 
 import pytest
-from slurmfault._audit.verdicts import judge, patience
 
 from slurmfault._audit.baseline import Aim, Baseline
 from slurmfault._audit.history import Call, ClientRun, Task
+from slurmfault._audit.judge import Facts, verdict
+from slurmfault._audit.supervisor import patience
 from slurmfault._trials.run import File
 from slurmfault._trials.trace import Event
 
 OUT = "/shared/work/out.txt"
 RIGHT, WRONG = {OUT: File("a", "a", "49", 2)}, {OUT: File("b", "b", "0", 1)}
+
+
+def judge(run, baseline):
+    return verdict(Facts(run, baseline))
+
+
+def wrote(seconds, job, attempt=0, path=OUT):
+    handle = ("c1", seconds)
+    return [
+        Event(seconds, job, attempt, op, path, handle=handle, size=2) for op in ("open", "write")
+    ]
 
 
 def task(job, state, seen, started, ended, name="work", **more):
@@ -50,8 +62,103 @@ ARRAY = baseline(*(task(f"1_{index}", "COMPLETED", 0, 1, 11) for index in range(
 WORKERS = baseline(task(1, "CANCELLED", 0, 1, 11), calls=[call(0, "sbatch"), call(10, "scancel")])
 DETACHED = baseline(DONE, ended=0.2, had_results_at_exit=False)
 SECOND = task(2, "COMPLETED", 20, 21, 31)
+WRITES = baseline(DONE, events=wrote(10, 1))
+LOST, LEFT = task(1, "TIMEOUT", 0, 1, 5), task(1, "RUNNING", 0, 1, None)
+STUCK = task(2, "PENDING", 0, None, None, "b", stuck_for="DependencyNeverSatisfied")
+CHAIN = baseline(*PIPELINE.runs[0].tasks, ended=0.2, had_results_at_exit=False)
+AFTER = task(2, "COMPLETED", 0, 6, 9, "b")
+FAILED_CANCEL = [call(0, "sbatch"), Call("scancel", ["1"], 12, 13, 1)]
 
 CASES = {
+    "a job that finished despite its kill": (
+        WRITES,
+        run(task(1, "PREEMPTED", 0, 1, 5, was_cut_short=True), struck=(1, 0)),
+        "not-tested",
+    ),
+    "a requeued job that had finished, and runs again": (
+        WRITES,
+        run(LEFT, struck=(1, 0), events=[*wrote(5, 1), *wrote(101, 1, 1)]),
+        "not-tested",
+    ),
+    "a requeued job that did its work again": (
+        WRITES,
+        run(DONE, struck=(1, 0), events=[*wrote(5, 1), *wrote(9, 1, 1)]),
+        "correct",
+    ),
+    "a requeued job that leaves no trace": (ONE_JOB, run(DONE, struck=(1, 0)), "correct"),
+    "a requeued job that had written something else": (
+        WRITES,
+        run(DONE, struck=(1, 0), events=wrote(5, 1, path="/lock")),
+        "correct",
+    ),
+    "a job that had finished, and was submitted again": (
+        WRITES,
+        run(LOST, SECOND, struck=(1, 0), events=wrote(5, 1)),
+        "correct",
+    ),
+    "a job that had finished, whose end the client reports": (
+        WRITES,
+        run(LOST, status=1, struck=(1, 0), events=wrote(5, 1)),
+        "gave-up",
+    ),
+    "a job that wrote a wrong result as it was killed": (
+        WRITES,
+        run(LOST, results=WRONG, struck=(1, 0), events=wrote(5, 1)),
+        "false-success",
+    ),
+    "a worker that was lost": (
+        WORKERS,
+        run(LOST._replace(was_cut_short=True), struck=(1, 0)),
+        "correct",
+    ),
+    "workers, and no result to name": (
+        baseline(*WORKERS.runs[0].tasks, calls=WORKERS.runs[0].calls, results={}),
+        run(LOST, results={}),
+        "unverified",
+    ),
+    "a completed job, and no result to name": (NO_RESULTS, run(DONE, results={}), "correct"),
+    "an exit during an outage": (ONE_JOB, run(LEFT, status=1, controller_down=(5, 99)), "gave-up"),
+    "a result, and an exit during an outage": (
+        ONE_JOB,
+        run(LEFT, controller_down=(5, 99)),
+        "correct",
+    ),
+    "an exit after it": (ONE_JOB, run(LEFT, status=1, controller_down=(5, 97)), "orphan-job"),
+    "an exit before it": (ONE_JOB, run(LEFT, status=1, controller_down=(101, 120)), "orphan-job"),
+    "a cancel that failed in it": (
+        ONE_JOB,
+        run(LEFT, status=1, controller_down=(5, 30), calls=FAILED_CANCEL),
+        "gave-up",
+    ),
+    "a cancel of the wrong job before its end": (
+        ONE_JOB,
+        run(LEFT, status=1, controller_down=(5, 30), calls=[call(12, "scancel")]),
+        "orphan-job",
+    ),
+    "a job that a clean run leaves too": (baseline(LEFT), run(LEFT, status=1), "gave-up"),
+    "a submitted job that fails openly": (DETACHED, run(LOST, results=None), "gave-up"),
+    "which has left half a result": (
+        DETACHED,
+        run(LOST, results=WRONG, events=wrote(5, 1)),
+        "gave-up",
+    ),
+    "a submitted job that completes without its result": (
+        DETACHED,
+        run(DONE, results=None),
+        "false-success",
+    ),
+    "a chain that goes on after a failure": (
+        CHAIN,
+        run(LOST, AFTER, results=WRONG, events=wrote(8, 2)),
+        "false-success",
+    ),
+    "a chain that can never go on": (CHAIN, run(LOST, STUCK, results=None), "orphan-job"),
+    "as in its clean runs": (
+        baseline(DONE, STUCK, ended=0.2, had_results_at_exit=False),
+        run(DONE, STUCK),
+        "correct",
+    ),
+    "half a chain": (CHAIN, run(LEFT, status=1, ended=0.2, results=None), "orphan-job"),
     "a clean run": (ONE_JOB, run(DONE), "correct"),
     "a missing result": (ONE_JOB, run(DONE, results=None), "false-success"),
     "a wrong result": (ONE_JOB, run(DONE, results=WRONG), "false-success"),
@@ -157,9 +264,9 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_verdict(case):
-    clean, trial, verdict = CASES[case]
+    clean, trial, expected = CASES[case]
 
-    assert judge(trial, clean)[0] == verdict
+    assert judge(trial, clean)[0] == expected
 
 
 def test_the_reason_names_every_finding():
@@ -171,18 +278,29 @@ def test_the_reason_names_every_finding():
     )
 
 
-def test_the_reason_says_when_a_job_outran_its_kill():
-    outran = run(task(1, "PREEMPTED", 0, 1, 5, was_cut_short=True))
+def test_a_result_that_differs_between_clean_runs_proves_only_its_length():
+    first, second, third = ({OUT: File(name, name, lines=2)} for name in "abc")
+    unstable = Baseline(run(DONE, results=first), run(DONE, results=second))
 
-    assert "try a longer one" in judge(outran, ONE_JOB)[1]
-    assert "try a longer one" not in judge(run(*outran.tasks, SECOND), ONE_JOB)[1]
-
-
-def test_a_result_that_differs_between_clean_runs_need_only_be_there():
-    unstable = Baseline(run(DONE, results=RIGHT), run(DONE, results=WRONG))
-
-    assert judge(run(DONE, results={OUT: File("c", "c")}), unstable)[0] == "correct"
+    assert judge(run(DONE, results=third), unstable)[0] == "unverified"
+    assert judge(run(DONE, results={OUT: File("d", "d", lines=1)}), unstable)[0] == "false-success"
     assert judge(run(DONE, results=None), unstable)[0] == "false-success"
+
+
+@pytest.mark.parametrize(("writers", "expected"), [((1, 2), "correct"), ((1,), "false-success")])
+def test_lines_that_several_jobs_append_may_come_in_any_order(writers, expected):
+    events = [event for job in writers for event in wrote(job, job)]
+    clean = baseline(*PIPELINE.runs[0].tasks, ended=24, events=events)
+
+    assert judge(run(*clean.runs[0].tasks, results={OUT: File("b", "a")}), clean)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("words", "submits"),
+    [("-p a --test-only job.sh", False), ("-V", False), ("job.sh --test-only", True)],
+)
+def test_a_probe_is_no_submission(words, submits):
+    assert call(0, "sbatch", *words.split()).submits == submits
 
 
 def test_a_slow_poller_has_time_for_several_polls():

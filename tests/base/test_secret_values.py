@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from slurmfault import faults, when
 from slurmfault._base.secret_values import SecretValues
-from slurmfault._check import reproducer
+from slurmfault._trials.reproducer import Reproducer
 from slurmfault._trials.request import Request
 
 
@@ -42,7 +41,7 @@ def test_a_generated_test_takes_its_variables_from_its_own_environment(monkeypat
         env=env,
         pip=["mine @ https://me:madeup@127.0.0.1/mine.whl"],
     )
-    text = reproducer.text_of(request, "24.11", [(faults.Preempt(), when.output("a"))], Path.cwd())
+    text = Reproducer("a", "A.", "Check", "preempt", ["survived"], {}).text(request, Path.cwd())
     for name in ("PIN", "WORD", "API_TOKEN"):
         monkeypatch.setenv(name, env[name])
     module = {"__file__": "test_a.py"}
@@ -53,7 +52,7 @@ def test_a_generated_test_takes_its_variables_from_its_own_environment(monkeypat
 
     module["Check"] = check
     with pytest.raises(LookupError) as given:
-        module["test_the_job_outlasts_the_schedule"]()
+        module["test_a"]()
 
     assert given.value.args == (env,)
     assert "madeup" not in text

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from slurmfault._check.checker import trials_at_once
 from slurmfault._cli import main
-from slurmfault._cli.check import _trials_at_once
 from slurmfault._hosts import data_volume, engine
 from slurmfault._trials.folder import MOST_BYTES
 
@@ -102,8 +102,8 @@ def test_results_that_differ_between_clean_runs_are_unverified(check):
         "shell", "random.sbatch", "--result=answer.txt", "--faults=missing-proc"
     )
 
-    assert status == 0
-    assert "results cannot be compared" in " ".join(printed.split())
+    assert status == 5
+    assert "that result cannot be compared" in " ".join(printed.split())
     assert "--verify" in printed
     assert "1 unverified" in printed
 
@@ -244,4 +244,4 @@ def test_a_fix_is_tried_and_written_as_a_patch(check, tmp_path, script, result, 
 def test_more_trials_run_at_once_if_the_job_mostly_waits(cores, busy_share, trials, monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: cores)
 
-    assert _trials_at_once(busy_share) == trials
+    assert trials_at_once(busy_share) == trials

@@ -9,16 +9,26 @@ import sys
 import pytest
 
 from slurmfault._trials import results
-from slurmfault._trials.comparison import Leeway
+from slurmfault._trials.comparison import Tolerance
+from slurmfault._trials.expectation import Expectation
 from slurmfault._trials.run import File, Run
 
 
+def file_of(text):
+    lines = text.splitlines()
+    return File(text, str(sorted(lines)), text, len(text), text, len(lines))
+
+
+def run_of(files):
+    return Run(results={f"/{name}": file_of(text) for name, text in files.items()})
+
+
 def run_with(text):
-    return Run(results={"/answer": File(text, text, text, len(text), text)})
+    return Run(results={"/answer": file_of(text)})
 
 
-def expecting(text, **leeway):
-    return results.Expectation(run_with(text), run_with(text), Leeway(**leeway))
+def expecting(text, tolerance=0, ignore=()):
+    return Expectation(run_with(text), run_with(text), Tolerance(tolerance, ignore))
 
 
 @pytest.mark.parametrize(
@@ -74,3 +84,42 @@ def test_an_array_of_floats_is_read_as_numbers_and_other_binaries_are_not(tmp_pa
 
     array, other = (File(*fields) for _, fields in sorted(json.loads(printed)[0].items()))
     assert (array.text.splitlines()[1:], other.text) == (["1.5", "2.25"], None)
+
+
+PARTS = [{f"{run}{n}": "PASS" for n in range(3)} for run in "ab"]
+FRAMES = [{"final": "24", "frames": f"\0{date}" + "x" * 100} for date in "12"]
+REPORTS = [{"report": f"{date}\n42\n"} for date in ("9.5", "9.7")]
+DATED = [{f"{date}.txt": f"{date}\n42\n"} for date in "12"]
+
+
+@pytest.mark.parametrize(
+    ("clean", "files", "difference"),
+    [
+        (PARTS, {"x": "PASS", "y": "PASS", "z": "PASS"}, ""),
+        (PARTS, {"x": "PASS", "y": "PASS"}, "no result has the content of"),
+        (PARTS, dict.fromkeys("wxyz", "PASS"), "/z is more than a clean run leaves"),
+        ([{"a": "1"}] * 2, {"a": "1", "a.tmp": "1"}, "/a.tmp is more than"),
+        ([{"a": "1", "b": "1"}] * 2, {"a": "1"}, "/b is missing"),
+        (FRAMES, {"final": "24", "frames": "\0" + "x" * 104}, ""),
+        (FRAMES, {"final": "25", "frames": "\0" + "x" * 101}, "/final has '25' on line 1"),
+        (FRAMES, {"final": "24", "frames": "\0" + "x" * 109}, "110 bytes, where both clean runs"),
+        (REPORTS, {"report": "10.25\n42\n"}, ""),
+        (REPORTS, {"report": "9.9\n"}, "/report has 1 lines, where both clean runs have 2"),
+        (DATED, {"3.txt": "3\n42\n"}, ""),
+        (DATED, {"3.txt": "3\n"}, "has not its usual length"),
+        (DATED, {"3.txt": "3\n42\n", "4.txt": "4\n42\n"}, "2 results vary from run to run"),
+        ([{"a": "1\n2\n3\n"}, {"a": "2\n1\n3\n"}], {"a": "3\n2\n1\n"}, ""),
+        ([{"a": "1\n2\n"}] * 2, {"a": "2\n1\n"}, "/a has '2' on line 1"),
+    ],
+)
+def test_results_are_compared_whole_and_each_by_itself(clean, files, difference):
+    found = Expectation(*map(run_of, clean)).differences(run_of(files))
+
+    assert [difference in each.text for each in found] == ([True] if difference else [])
+
+
+def test_only_what_varies_is_in_doubt():
+    assert Expectation(*map(run_of, PARTS)).is_whole
+    assert "/frames, so that result cannot be compared, although the others can" in (
+        Expectation(*map(run_of, FRAMES)).doubt()
+    )

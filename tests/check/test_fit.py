@@ -6,15 +6,16 @@ import tarfile
 
 import pytest
 
-from slurmfault import Check, UsageError
-from slurmfault._base import progress
-from slurmfault._fitting.programs import programs_for
+from slurmfault import Check, Site, UsageError
+from slurmfault._cluster import packing
+from slurmfault._fitting import directives
 from slurmfault._fitting.remedies import for_submission, remedies
 from slurmfault._fitting.sbatch_wrapper import fewer_nodes, tasks_to_throttle
-from slurmfault._fitting.stand_ins import MAPPED
+from slurmfault._fitting.stand_ins import program
 from slurmfault._script import sbatch
 from slurmfault._trials import folder
 from slurmfault._trials.data import Data
+from slurmfault._trials.paths import MAPPED
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def checked(tmp_path):
 
 
 def copied(check):
-    with tarfile.open(fileobj=io.BytesIO(check._checker.folder.archive)) as archive:
+    with tarfile.open(fileobj=io.BytesIO(directives.packed(check._checker.folder))) as archive:
         return {m.name: archive.extractfile(m).read().decode() for m in archive if m.isfile()}
 
 
@@ -95,6 +96,37 @@ def test_options_of_another_site_are_left_out_of_the_copy_and_listed(checked, tm
     assert "-w gpu17" in (tmp_path / "job.sbatch").read_text()
 
 
+@pytest.mark.parametrize("option", ["--nodes=", "--mem=<size>", "--account={{lab}}", "-p @QUEUE@"])
+def test_a_placeholder_stays_in_the_copy_and_is_ignored_only_if_it_is_submitted(checked, option):
+    check = checked(f"#SBATCH {option}")
+    fitter = check._checker._inference
+
+    assert copied(check)["job.sbatch"].splitlines()[1] == f"#SBATCH {option}"
+    assert fitter.fit().adaptations == []
+
+    fitter.learn([[*option.split(), "--time=1"]], "")
+
+    assert fitter.fit().adaptations == [f"ignored {option}"]
+
+
+def test_an_old_result_is_left_out_even_if_the_command_names_it(tmp_path):
+    for name in ("job.sh", "out.txt"):
+        (tmp_path / name).write_text("true\n")
+
+    check = Check(["sbatch", "job.sh", "out.txt"], folder=tmp_path, results=["*"])
+
+    assert list(copied(check)) == ["job.sh"]
+
+
+def test_a_site_is_grown_unless_it_describes_itself(checked):
+    plain, described = (Site(partitions={"own": table}) for table in ({}, {"MaxTime": "5"}))
+
+    fits = [checked("#SBATCH -p gpu", site=site)._checker.fit for site in (plain, described)]
+
+    assert [list(fit.site.partitions) for fit in fits] == [["own", "gpu"], ["own"]]
+    assert "did not grow" in fits[1].adaptations[0]
+
+
 def test_a_scripts_own_arguments_are_not_options():
     options, rest = sbatch.parse(["--requeue", "-N2", "--mem", "1G", "job.sh", "-p", "x"])
 
@@ -132,8 +164,6 @@ def test_a_scripts_own_arguments_are_not_options():
         ),
         ("sbatch <<EOF\n#!/bin/csh -f\nEOF", "added the system package tcsh"),
         ("#SBATCH -N 64", "a job for 64 nodes runs on 2"),
-        ("#SBATCH --nodes=  # yours", "ignored --nodes="),
-        ("#SBATCH --mem=<size>", "ignored --mem=<size>"),
         ("#SBATCH --gres=gpu:", "ignored --gres=gpu:, except for --gres=gpu"),
         ("#SBATCH -d afterok:8812345", "ignored -d afterok:8812345"),
         ("nvcc --version", "nvcc is only asked for its version, so it may be missing"),
@@ -280,7 +310,7 @@ def test_a_large_folder_is_refused_at_once_with_what_to_exclude(checked, tmp_pat
 
 
 def test_a_very_deep_folder_is_refused_with_what_to_exclude(checked, tmp_path):
-    tmp_path.joinpath("deep", *"a" * folder.MOST_LEVELS).mkdir(parents=True)
+    tmp_path.joinpath("deep", *"a" * packing.MOST_LEVELS).mkdir(parents=True)
 
     with pytest.raises(UsageError, match=r"(?s)more than 100 levels.*--exclude deep"):
         checked("true")
@@ -356,7 +386,7 @@ def test_data_is_packed_with_its_links_followed(checked, tmp_path):
     (tmp_path / "set/deep/circle").symlink_to("..")
     (tmp_path / "set/dangling").symlink_to("absent")
 
-    packed = b"".join(Data(check._checker.request)._archive(progress.Task()))
+    packed = b"".join(Data(check._checker.request)._archive())
 
     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
         files = {m.name: archive.extractfile(m).read() for m in archive if m.isfile()}
@@ -367,7 +397,7 @@ def test_data_is_packed_with_its_links_followed(checked, tmp_path):
     ("words", "status"), [("exec a.sif true", 0), ("pull a.sif", 0), ("a.sif true", 255)]
 )
 def test_the_stand_in_for_a_container_runtime_refuses_an_image_without_a_verb(words, status):
-    text = programs_for({"singularity"}, [])["singularity"].text
+    text = program("container")
 
     done = subprocess.run(["bash", "-c", text, "runtime-stand-in", *words.split()])
 
@@ -391,7 +421,7 @@ def test_a_script_that_tests_the_hosts_name_is_told_how_to_give_one():
 )
 def test_the_stand_in_for_mpirun_finds_the_program_behind_unknown_options(words, started, tmp_path):
     (tmp_path / "srun").symlink_to("/bin/echo")
-    text = programs_for({"mpirun"}, [])["mpirun"].text
+    text = program("mpirun")
 
     command = ["/bin/bash", "-c", text, "mpirun", *words.split()]
     printed = subprocess.check_output(command, env={"PATH": str(tmp_path)}, text=True)

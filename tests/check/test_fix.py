@@ -12,6 +12,7 @@ from slurmfault._check.fixing.harms import Harm, Outcome
 from slurmfault._script import editing, sbatch
 from slurmfault._trials.run import Chain, JobKey, JobRun, Run, Strike
 from slurmfault._trials.trace import LOAD, Event
+from slurmfault._trials.verdicts import Verdict
 
 SCRIPT = "#!/bin/bash\n#SBATCH --no-requeue\n\n# The work.\nexec 2>&1\ncat <<END\nhello\nEND"
 
@@ -222,26 +223,26 @@ def test_the_progress_files_join_the_call():
     ],
 )
 def test_an_edit_is_kept_only_if_it_helps_and_does_no_harm(after, outcome, kept, monkeypatch):
-    before = dict.fromkeys(("preempt", "time-limit", "oom"), "failed")
+    before = dict.fromkeys(("preempt", "time-limit", "oom"), Verdict.FAILED)
 
     class Patched:
         baseline = SimpleNamespace(run=None)
 
-        def __init__(self, request, slurm, edited, clusters):
+        def __init__(self, request, slurm, site, edited, clusters):
             self.folder = SimpleNamespace(sources=edited)
 
         def __enter__(self): ...
         def __exit__(self, *_): ...
 
         def trial(self, fault):
-            return SimpleNamespace(fault=fault, verdict=(before | after)[fault], reason="")
+            return SimpleNamespace(fault=fault, verdict=Verdict((before | after)[fault]), reason="")
 
     monkeypatch.setattr(search, "Checker", Patched)
     monkeypatch.setattr(harms, "tried", lambda *_, **__: Harm(outcome, ""))
     check = SimpleNamespace(
         folder=SimpleNamespace(sources={"job.sh": SCRIPT}),
         accepts=lambda run: True,
-        **dict.fromkeys(("request", "slurm", "clusters")),
+        **dict.fromkeys(("request", "slurm", "site", "clusters")),
     )
     trials = [SimpleNamespace(fault=fault, verdict=verdict) for fault, verdict in before.items()]
     found = search.Fix(None, "job.sh")

@@ -7,6 +7,7 @@ import pytest
 from slurmfault._check.checker import Checker
 from slurmfault._check.fixing import harms, requeueing
 from slurmfault._trials.request import Request
+from slurmfault._trials.verdicts import Verdict
 
 WORK = (Path(__file__).parent / "jobs/shell/resumes.sh").read_text()
 CARELESS = """#!/bin/bash
@@ -24,7 +25,7 @@ def careless(tmp_path_factory):
     (folder / "work.sh").write_text(WORK.replace("sleep 0.1", "sleep 0.3"))
     request = Request(command=["sbatch", "job.sh"], folder=folder, results=["answer.txt"])
     with Checker(request, None) as check:
-        yield harms.Subject(check, "job.sh", {"time-limit": "survived"})
+        yield harms.Subject(check, "job.sh", {"time-limit": Verdict.SURVIVED})
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ requeue_on_signal -- "$0" "$@"
 rm -f state.txt; bash work.sh
 """
     with Checker(
-        careless.check.request, None, {"job.sh": script}, careless.check.clusters
+        careless.check.request, None, None, {"job.sh": script}, careless.check.clusters
     ) as check:
         harm = harms.TRIALS["every-limit"](harms.Subject(check, "job.sh", careless.improved))
 

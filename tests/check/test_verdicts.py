@@ -60,7 +60,7 @@ def test_a_careful_script_from_another_site_runs_unedited_and_survives():
         trials = [check.trial(fault) for fault in faults]
 
     assert [trial.verdict for trial in trials] == ["survived"] * 5, trials
-    assert "did 3 of 12 steps twice" in trials[-1].reason
+    assert "stopped at step 9, and went on from step 6; 67% kept" in trials[-1].reason
 
 
 def test_verify_judges_a_result_that_differs_from_run_to_run():
@@ -116,3 +116,28 @@ def test_a_job_from_a_site_of_whole_nodes_gets_them(size, tmp_path):
 
     with Check(tmp_path / "job.sh", verify=verify, timeout=60) as check:
         assert check.trial("stripped-env").verdict == "survived"
+
+
+def test_a_job_that_starts_over_at_its_time_limit_has_failed(tmp_path):
+    (tmp_path / "job.sh").write_text(
+        "#!/bin/bash\n#SBATCH --time=4:00:00 --signal=B:USR1@300\n"
+        "trap 'sbatch \"$0\"; exit 0' USR1\n"
+        "for n in {1..8}; do sleep 0.2; echo step $n; done\necho 8 > answer.txt\n"
+    )
+
+    with Check(tmp_path / "job.sh", **STEPS) as check:
+        trial = check.trial("time-limit")
+
+    assert (trial.verdict, trial.kept, "would never end" in trial.reason) == ("failed", 0, True)
+
+
+def test_verify_sees_the_clean_runs_results(tmp_path):
+    script = "#!/bin/bash\n/bin/mkdir out\n{ echo ${FACTOR:-1}; /bin/date +%N; } > out/answer\n"
+    (tmp_path / "job.sh").write_text(script)
+    (tmp_path / "submit.sh").write_text("FACTOR=2 sbatch job.sh\n")
+    verify = 'diff <(head -n 1 out/answer) <(head -n 1 "$SLURMFAULT_CLEAN_RESULTS/out/answer")'
+
+    with Check(["bash", "submit.sh"], folder=tmp_path, results=["out"], verify=verify) as check:
+        trial = check.trial("stripped-env")
+
+    assert (trial.verdict, "--verify exits with 1 (> 2)" in trial.reason) == ("wrong-result", True)

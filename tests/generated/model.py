@@ -97,7 +97,9 @@ class Model:
                 self.replace("/store")
             self.open("/store", reads=True)
         elif reads and self.stored and store != "parts":
-            self.event(LOAD, f"/snap.{self.stored}" if store == "numbered" else "/store", reads=True)
+            self.event(
+                LOAD, f"/snap.{self.stored}" if store == "numbered" else "/store", reads=True
+            )
         return self.stored if reads else 0
 
     def save(self, old, step):

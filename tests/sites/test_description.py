@@ -8,6 +8,7 @@ from slurmfault import Site, UsageError
 from slurmfault._site import preemption
 from slurmfault._site.description import describe
 from slurmfault._site.releases import RELEASES
+from slurmfault._site.site import with_fields
 from slurmfault._slurm.placeholders import Waiting, why_too_large
 
 
@@ -112,3 +113,23 @@ def test_the_submit_plugin_learns_how_many_nodes_are_real_and_allowed():
     table = files_of(site, "slurmctld")["/etc/slurmfault/real-nodes"].content
 
     assert table == b"a 2 10 1\nb 0 3 0\n"
+
+
+def test_empty_tables_are_the_same_site_as_names():
+    assert Site(partitions={"a": {}}, qos={"b": {}}) == Site(partitions=["a"], qos=["b"])
+
+
+@pytest.mark.parametrize(
+    "field", [{"nodes": 5}, {"gpus": 8}, {"gpu_types": ["a100"]}, {"features": ["ib"]}]
+)
+def test_a_field_that_node_groups_would_override_is_refused(field):
+    with pytest.raises(UsageError, match=f"{next(iter(field))}=.* contradicts node_groups"):
+        Site(node_groups={"a[1-3]": {}}, **field)
+
+
+def test_a_mark_may_replace_like_nodes_and_ask_for_fewer_than_the_groups_have():
+    groups = with_fields(Site(nodes=5, gpus=8), {"node_groups": {"a[1-4]": {}}})
+
+    assert with_fields(groups, {"nodes": 3}).nodes == 4
+    with pytest.raises(UsageError, match="contradicts"):
+        with_fields(groups, {"nodes": 5})

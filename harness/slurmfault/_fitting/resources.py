@@ -9,7 +9,7 @@ from functools import partial
 from slurmfault._base.errors import UsageError
 from slurmfault._fitting.sbatch_wrapper import count_of, fewer_nodes, is_placeholder, node_count
 from slurmfault._site.keys import Tables
-from slurmfault._site.site import Site
+from slurmfault._site.site import Site, is_described
 
 Submission = Mapping[str, str]
 """sbatch's options, by their long names."""
@@ -55,14 +55,13 @@ def require_sane(submissions: Iterable[Submission]) -> None:
 
 def fitted(site: Site, submissions: Iterable[Submission]) -> Site:
     site = replace(site, config={**_CONFIG, **site.config})
-    is_described = _is_described(site)
     for submission in submissions:
         asked = {
             name: text
             for name, text in {**submission, **fewer_nodes(submission)}.items()
             if "$" not in text and not is_placeholder(name, text)
         }
-        site = _with_names(site, asked) if is_described else _grown(site, asked)
+        site = _with_names(site, asked) if is_described(site) else _grown(site, asked)
     return site
 
 
@@ -83,15 +82,10 @@ def with_whole_nodes(
     site: Site, submissions: Sequence[Submission], steps: Sequence[Submission]
 ) -> Site:
     """Each job gets all of its nodes, which are large enough for its steps."""
-    if _is_described(site):
+    if is_described(site):
         return site
     site = fitted(site, ({**job, **step} for job in submissions for step in steps))
     return replace(site, partitions={n: {"OverSubscribe": "EXCLUSIVE"} for n in site.partitions})
-
-
-def _is_described(site: Site) -> bool:
-    tables = (isinstance(each, Tables) for each in (site.partitions, site.qos))
-    return bool(site.node_groups) or any(tables)
 
 
 def adaptations(before: Site, after: Site) -> list[str]:
@@ -106,7 +100,9 @@ def adaptations(before: Site, after: Site) -> list[str]:
         for field, text in _AMOUNTS.items()
         if getattr(after, field) != getattr(before, field)
     ]
-    if _is_described(after) and not _is_described(before):
+    if is_described(before):
+        lines.append("kept the site's own nodes, partitions and limits, and did not grow them")
+    elif is_described(after):
         lines.append("a job gets whole nodes, since its srun asks for more than the job does")
     if after.ssh and not before.ssh:
         lines.append("let ssh reach the cluster's own hosts")

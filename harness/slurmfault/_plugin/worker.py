@@ -22,7 +22,7 @@ from slurmfault._plugin import INCIDENTS
 from slurmfault._protocol.requests import NameOwner
 from slurmfault._report import terminal
 from slurmfault._site import defaults, releases
-from slurmfault._site.site import Site, environments
+from slurmfault._site.site import Site, environments, with_fields
 from slurmfault._timeline.timeline import Timeline
 
 #: On a test that has borrowed the cluster.
@@ -202,7 +202,7 @@ def _site_of(item: pytest.Item, site: Site) -> Site:
         fields = dict(mark.kwargs)
         for name in fields:
             require_one_of("Site field", name, (field.name for field in dataclasses.fields(Site)))
-        site = dataclasses.replace(site, **fields)
+        site = with_fields(site, fields)
     return site
 
 

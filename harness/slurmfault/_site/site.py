@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from slurmfault._base.errors import UsageError
@@ -46,6 +46,8 @@ _COUNTS = {
 _LISTS_WITH_ITEMS = ("partitions", "accounts", "qos")
 # Keys that would define, or change, another partition or QOS.
 _REFUSED_KEYS = {"partitions": ("PartitionName",), "qos": ("Name", "Names", "Where", "Set")}
+#: What `node_groups` says in their place, with the keys that say it there.
+_OF_LIKE_NODES = {"nodes": "names", "gpus": "Gres", "gpu_types": "Gres", "features": "Features"}
 _NODE_SHAPE = ("CPUs", "Procs", "Sockets", "SocketsPerBoard", "CoresPerSocket")
 
 
@@ -110,6 +112,8 @@ class Site:
         require_image_name(self.base_image)
         lists = ("gpu_types", "features", "groups", *_LISTS_WITH_ITEMS)
         groups = checked_groups(self.node_groups)
+        if groups:
+            _require_no_like_nodes(self, count_real(groups))
         checked = {
             **{name: _names(name, getattr(self, name)) for name in lists},
             **{name: checked_packages(name, getattr(self, name)) for name in ("pip", "conda")},
@@ -141,6 +145,22 @@ class Site:
         return import_site(path, fields).site
 
 
+def with_fields(site: Site, fields: Mapping[str, Any]) -> Site:
+    """New groups take the place of like nodes. A site with groups may have more nodes than asked."""
+    fields = dict(fields)
+    if fields.get("node_groups"):
+        fields = {name: getattr(Site, name) for name in _OF_LIKE_NODES} | fields
+    elif site.node_groups and "node_groups" not in fields:
+        is_enough = fields.get("nodes") in range(1, site.nodes + 1)
+        fields |= {"nodes": site.nodes} if is_enough else {}
+    return replace(site, **fields)
+
+
+def is_described(site: Site) -> bool:
+    """Whether it has nodes or limits of its own, as a copy of a real site has."""
+    return bool(site.node_groups) or any(isinstance(t, Tables) for t in (site.partitions, site.qos))
+
+
 def environments(site: Site) -> tuple[Environment, ...]:
     default = Environment(DEFAULT, tuple(map(str, site.pip)), tuple(site.conda))
     modules = Modules(site.modules).environments
@@ -166,6 +186,16 @@ def node_groups(site: Site) -> list[NodeGroup]:
     gres = ",".join(f"{kind}:{site.gpus}" for kind in kinds if site.gpus)
     lists = {"Gres": gres, "Features": ",".join(site.features)}
     return [NodeGroup(f"c[1-{site.nodes}]", shape | memory | {k: v for k, v in lists.items() if v})]
+
+
+def _require_no_like_nodes(site: Site, real: int) -> None:
+    for name, key in _OF_LIKE_NODES.items():
+        given = getattr(site, name)
+        allowed = (getattr(Site, name), [], real if name == "nodes" else [])
+        if given not in allowed:
+            raise UsageError(
+                f"{name}={given!r} contradicts node_groups, whose {key} say that. Leave {name} out."
+            )
 
 
 def _require_possible(site: Site) -> None:
@@ -207,7 +237,9 @@ def _names(field_name: str, names: object) -> tuple[str, ...] | Tables:
                 f"{limits.LONGEST_NAME} at most."
             )
     if isinstance(names, Mapping):
-        return checked_tables(field_name, names, _REFUSED_KEYS[field_name])
+        tables = checked_tables(field_name, names, _REFUSED_KEYS[field_name])
+        if any(tables.values()):  # empty tables say what a list does, so they become one
+            return tables
     return tuple(dict.fromkeys(names))
 
 

@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from filelock import FileLock
-from slurmfault._audit.verdicts import FINDINGS
 
 from slurmfault import Site
 from slurmfault._audit.auditor import Auditor

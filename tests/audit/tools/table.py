@@ -4,9 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from slurmfault._trials.verdicts import Verdict
-
 from slurmfault._audit.kinds import KINDS
+from slurmfault._trials.verdicts import Verdict
 
 if sys.version_info >= (3, 11):
     import tomllib

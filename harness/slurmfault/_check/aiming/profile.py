@@ -141,7 +141,9 @@ class Profile:
         is_between = ahead or (behind and has_early)
         return [*found, early] if has_early else found, checkpoints if is_between else ()
 
-    def _places_of_saves(self, use: Use, mostly_done: float) -> tuple[dict[str, list[Place]], Place]:
+    def _places_of_saves(
+        self, use: Use, mostly_done: float
+    ) -> tuple[dict[str, list[Place]], Place]:
         """Those of the checkpoints that a restart uses, and of the last warm-up that it skips."""
         once, series = [Place(0)], {}
         for name in {*use.read, *use.skipped} & self.rounds.keys():
@@ -168,7 +170,9 @@ class Profile:
         least = self._counts(saved - 1, saved) if saved else {}
         previous = (mark.effort + self._effort_at(Place(first))) / 2
         if self._haste:
-            return Moment(self.job.key, place, None, text, least, kind_of(mark), previous * self._haste)
+            return Moment(
+                self.job.key, place, None, text, least, kind_of(mark), previous * self._haste
+            )
         overdue = mark.effort + _LONG_STRETCH * self.marks[-1].effort + _SHORTEST_SILENCE
         counts = least | self._counts(first, done)
         return Moment(self.job.key, place, counts, text, least, kind_of(mark), overdue)

@@ -5,7 +5,7 @@ effort falls with the load. The wrong clock says anything, so a verdict needs th
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 

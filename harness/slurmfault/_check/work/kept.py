@@ -131,12 +131,11 @@ def counts_show_that_less_is_left(facts: Experiment) -> str | None:
         is_exact = count.steps or (facts.is_repeated and len({*facts.amounts(name)}) == 1)
 
         def agrees(view: View, is_exact: object = is_exact, wanted: float = wanted) -> bool:
-            near, far = view
-            if is_exact:  # a job that mostly starts up leaves time too little to show
-                return far.saved >= wanted or (far.noise > wanted and facts.start_up > 1 / 2)
-            return far.saved >= wanted and near.is_less
+            return view.far.saved >= wanted and bool(is_exact or view.near.is_less)
 
-        if facts.each_clock(agrees):
+        # A job that mostly starts up leaves time too little to show.
+        is_too_coarse = facts.start_up > 1 / 2 and facts.alone[0].noise > wanted
+        if facts.each_clock(agrees) or (is_exact and is_too_coarse):
             return _counted(facts, name)
     return None
 
@@ -173,7 +172,9 @@ def time_shows_that_as_much_is_left(facts: Experiment) -> str | None:
     # Even an unsteady clock speaks against it, if each late fault leaves much less time.
     elapsed = Clock(facts.clean, facts.start_up, is_of_effort=False).views(facts.pairs)
     is_denied = facts.fewer and all(view.far.leans_to_less for view in elapsed)
-    return f"It starts over. {_timed(facts)}" if facts.each_clock(is_same) and not is_denied else None
+    return (
+        f"It starts over. {_timed(facts)}" if facts.each_clock(is_same) and not is_denied else None
+    )
 
 
 def _counted(facts: Experiment, name: str) -> str:

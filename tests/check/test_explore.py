@@ -1,0 +1,78 @@
+"""How the search goes, on made-up runs."""
+
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import find
+
+from slurmfault import Trial, UsageError, faults, strategies
+from slurmfault._check.explore import Exploration, Search, save_path
+from slurmfault._timeline.schedule import describe
+from slurmfault._trials.verdicts import Verdict
+
+from .made_up import baseline_of, run_of, steps
+
+TARGET = baseline_of(*steps(1, 6, "replace a", "replace b"))
+
+
+def search(breaks, *, budget=60, seed=0):
+    def scheduled(schedule, measures):
+        verdict = Verdict.FAILED if breaks(schedule) else Verdict.SURVIVED
+        return Trial(fault=describe(schedule), verdict=verdict, reason="")
+
+    recovery = run_of("fault", "again", "load a", "load b", "replace a")
+    singles = [Trial(fault="preempt", verdict=Verdict.SURVIVED, reason="", run=recovery)]
+    outcome, check = (
+        Exploration(budget, seed),
+        SimpleNamespace(scheduled=scheduled, baseline=TARGET),
+    )
+    with ThreadPoolExecutor(1) as pool:
+        Search(check, singles, outcome, lambda trial: None).run(pool, 1)
+    return outcome
+
+
+def test_the_save_path_is_one_round_and_the_result():
+    assert [f"{op} {glob} {nth}" for op, glob, nth in save_path(TARGET)] == [
+        *(f"{op} /a.tmp* 4" for op in ("open", "write", "close")),
+        "rename /a 4",
+        *(f"{op} /b.tmp* 4" for op in ("open", "write", "close")),
+        "rename /b 4",
+        *(f"{op} /answer 1" for op in ("open", "write", "close")),
+    ]
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_a_fault_during_recovery_is_found_and_shrunk(seed):
+    def breaks(schedule):
+        return "'open', '/b')" in describe(schedule[1:])
+
+    outcome = search(breaks, seed=seed)
+
+    assert len(outcome.schedule) == 2
+    assert breaks(outcome.schedule)
+    assert outcome.tried == search(breaks, seed=seed).tried
+
+
+def test_the_search_keeps_to_its_budget():
+    assert len(search(lambda schedule: False, budget=15).tried) == 15
+    assert not search(lambda schedule: False, budget=5).is_sweep_whole
+
+
+def test_a_failure_that_does_not_come_again_is_not_the_finding():
+    outcomes = iter([True, True])
+
+    assert search(lambda schedule: next(outcomes, False), budget=5).failure is None
+
+
+def test_public_schedules_shrink_to_one_preemption():
+    drawn = strategies.schedules(strategies.file_ops("*.pkl"))
+
+    ((fault, trigger),) = find(drawn, lambda schedule: "rename" in describe(schedule))
+
+    assert (fault, repr(trigger)) == (faults.Preempt(), "when.file_op('rename', '*.pkl')")
+
+
+def test_a_strategy_refuses_a_bad_operation_before_anything_is_drawn():
+    with pytest.raises(UsageError, match="Did you mean 'rename'"):
+        strategies.file_ops("*.pkl", ops=["renam"])

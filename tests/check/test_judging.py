@@ -1,0 +1,181 @@
+"""Each rule of check's judge, beside the cases that it must and must not match."""
+
+from dataclasses import replace
+
+import pytest
+
+from slurmfault._check import judge
+from slurmfault._check.advice import mitigation
+from slurmfault._check.judge import Facts
+from slurmfault._check.kinds import KINDS
+from slurmfault._check.work.kept import Kept
+from slurmfault._slurm.shell import Result
+from slurmfault._trials.expectation import Expectation
+from slurmfault._trials.run import JobKey
+from slurmfault._trials.verdicts import Verdict, exit_status
+
+from .made_up import WRONG, baseline_of, run_of, sides_of, steps
+
+RESUMED, BEGAN_AGAIN, UNKNOWN = Kept(0.7, "Kept."), Kept(0, "Again."), Kept(None, "Unclear.")
+FOR_EVER = "Again. So a job that is longer than its limit would never end."
+
+
+@pytest.mark.parametrize(
+    ("facts", "verdict", "reason"),
+    [
+        ({"miss": "Missed.", "failure": "Died."}, "not-tested", "Missed."),
+        ({"miss": "Missed.", "failure": "Died.", "is_flaky": True}, "failed", "The job is flaky"),
+        ({"hang": "Hung.", "failure": "Died."}, "hung", "Hung."),
+        ({"failure": "Died.", "wrong": "it differs."}, "failed", "Died."),
+        ({"wrong": "it differs.", "came_too_late": True}, "wrong-result", "Slurm says COMPLETED"),
+        ({"came_too_late": True}, "not-tested", "The job had saved all its work"),
+        ({"kept": BEGAN_AGAIN, "comes_again": True, "doubt": "Varies."}, "failed", FOR_EVER),
+        ({"kept": RESUMED, "comes_again": True}, "survived", "Same. Kept."),
+        ({"kept": RESUMED, "doubt": "Varies."}, "unverified", "It completed. Kept. Varies."),
+        ({"kept": UNKNOWN, "doubt": "Varies."}, "unverified", "It completed. Varies."),
+        ({"kept": UNKNOWN}, "unverified", "Same. Unclear."),
+        ({"kept": BEGAN_AGAIN}, "restarted", "Same. Again."),
+        ({}, "survived", "Same."),
+    ],
+)
+def test_the_first_rule_that_holds_decides(facts, verdict, reason):
+    found, said = judge.verdict(Facts(result="Same.", **facts))
+
+    assert (found, said[: len(reason)]) == (verdict, reason)
+
+
+CLEAN = run_of()
+VARIES = Expectation(replace(CLEAN, results=WRONG), CLEAN)
+PASSED, REJECTED = (Result("check", status, "", "") for status in (0, 1))
+
+
+def verdict_of(run, expected=None, trusts_verify=True):
+    facts = judge.observe(run, expected or Expectation(CLEAN, CLEAN), trusts_verify=trusts_verify)
+    return judge.verdict(facts)
+
+
+@pytest.mark.parametrize(
+    ("fields", "verdict", "reason"),
+    [
+        ({}, "survived", "The same result."),
+        ({"state": "OUT_OF_MEMORY"}, "survived", "Slurm says OUT_OF_MEMORY all the same."),
+        ({"state": "OUT_OF_MEMORY", "results": WRONG}, "failed", "ended OUT_OF_MEMORY"),
+        ({"state": "FAILED"}, "failed", "Job 1 ended FAILED with exit code None, and nothing"),
+        ({"results": WRONG}, "wrong-result", "/answer has '25' on line 1"),
+        ({"results": {}, "missing": ["answer"]}, "wrong-result", "answer is missing"),
+        ({"results": WRONG, "verification": PASSED}, "survived", "The result passed --verify."),
+        ({"missing": ["answer"], "verification": PASSED}, "wrong-result", "answer is missing"),
+        ({"verification": REJECTED}, "wrong-result", "--verify exits with 1."),
+        ({"hang": "It ran."}, "hung", "It ran."),
+        ({"miss": "Missed."}, "not-tested", "Missed."),
+        ({"miss": "Missed.", "hang": "It ran."}, "hung", "flaky"),
+        ({"miss": "Missed.", "state": "FAILED"}, "failed", "flaky"),
+        ({"miss": "Missed.", "results": WRONG}, "wrong-result", "flaky"),
+    ],
+)
+def test_a_run_is_observed(fields, verdict, reason):
+    found, said = verdict_of(run_of(**fields))
+
+    assert (found, reason in said) == (verdict, True), said
+
+
+def test_a_job_is_not_flaky_for_what_came_after_a_trigger():
+    assert verdict_of(run_of("fault", miss="Missed.", state="FAILED"))[0] == "not-tested"
+
+
+@pytest.mark.parametrize(
+    ("fields", "verdict"),
+    [
+        ({}, "unverified"),
+        ({"state": "OUT_OF_MEMORY"}, "failed"),
+        ({"missing": ["answer"]}, "wrong-result"),
+        ({"verification": PASSED}, "survived"),
+        ({"verification": REJECTED}, "wrong-result"),
+    ],
+)
+def test_results_that_differ_between_clean_runs_are_not_compared(fields, verdict):
+    assert verdict_of(run_of(**fields), VARIES)[0] == verdict
+
+
+def test_a_verify_that_passes_without_the_job_proves_nothing():
+    bare = run_of(results={}, verification=PASSED)
+
+    assert verdict_of(run_of(results=WRONG, verification=PASSED), None, False)[0] == "wrong-result"
+    assert "--verify passes before" in verdict_of(bare, Expectation(bare, bare), False)[1]
+    assert "Give --result" in verdict_of(run_of(results={}), Expectation(bare, bare))[1]
+
+
+@pytest.mark.parametrize(
+    ("last", "results", "verdict"),
+    [
+        ("COMPLETED", CLEAN.results, "survived"),
+        ("COMPLETED", WRONG, "failed"),
+        ("FAILED", CLEAN.results, "failed"),
+    ],
+)
+def test_a_later_job_makes_a_failure_good_only_with_the_right_result(last, results, verdict):
+    run = run_of(state="TIMEOUT", results=results)
+    (first,) = run.jobs
+    run.jobs = [first, replace(first, key=JobKey(1, ""), chain=("other", 0), state=last)]
+
+    assert verdict_of(run)[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "status"),
+    [
+        ("survived restarted not-tested", 0),
+        ("correct gave-up", 0),
+        ("survived unverified", 5),
+        ("not-tested not-tested", 5),
+        ("unverified hung", 1),
+        ("correct orphan-job", 1),
+    ],
+)
+def test_the_exit_status_tells_nothing_bad_from_nothing_proved(verdicts, status):
+    assert exit_status([Verdict(name) for name in verdicts.split()]) == status
+
+
+def test_a_verdict_reads_and_compares_as_its_name():
+    verdict = Verdict.NOT_TESTED
+
+    assert (f"{verdict:<11}|{verdict!r}", {"not-tested": 1}[verdict]) == (
+        "not-tested |'not-tested'",
+        1,
+    )
+
+
+def advice(verdict, fault, later, saving="save ckpt", **fields):
+    facts = Facts(kept=BEGAN_AGAIN if verdict == "restarted" else None)
+    sides = sides_of(*steps(1, 3, saving), "fault", *later)
+    baseline = baseline_of(*steps(1, 6, saving), **fields)
+    return mitigation(Verdict(verdict), facts, KINDS[fault], sides, baseline)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "fault", "later", "seen"),
+    [
+        ("restarted", "preempt", ["again"], "it writes /ckpt, but it read none of that"),
+        ("restarted", "preempt", ["again"], "-cpi"),
+        ("restarted", "preempt", ["again", "load ckpt"], "it opened /ckpt, and still"),
+        ("failed", "kill-mid-write", ["again"], "It overwrites /ckpt in place"),
+        ("failed", "preempt", [], "It was not requeued"),
+    ],
+)
+def test_advice_says_what_was_seen(verdict, fault, later, seen):
+    said = advice(verdict, fault, later, source="gmx mdrun")
+
+    assert seen in said
+    assert ("--requeue" in said) == (not later)
+
+
+@pytest.mark.parametrize("program", ["python3", "lmp", "R"])
+def test_only_python_is_offered_a_python_module(program):
+    said = advice("failed", "io-error", [], program=program)
+
+    assert ("slurmfault.mitigations.atomic_save" in said) == (program == "python3")
+
+
+def test_advice_names_a_file_as_it_is_called():
+    assert "writes /chain.h5, but" in advice("restarted", "preempt", ["again"], "save chain.h5")
+    assert "in place" not in advice("failed", "kill-mid-write", ["again"], "replace ckpt")

@@ -1,0 +1,268 @@
+"""Each rule on kept work, beside the cases that it must and must not match."""
+
+import pytest
+
+from slurmfault._check.work import kept, sides
+from slurmfault._check.work.gauge import Amount, Count, Gauge, Reading
+from slurmfault._check.work.kept import Experiment
+
+from .made_up import run_of, sides_of, steps
+
+NUMBERED = Count(20, "steps", [str(n) for n in range(1, 21)], True)
+LINES, WRITES = Count(20, "lines", (), True), Count(20, "writes")
+
+
+def reading(time, count=None, elapsed=None, computes=False, has_saved=True):
+    """A whole run has 20 of its count, and takes 20 s. Each amount is (before, after)."""
+    return Reading(
+        counts={"count": Amount(*(count or time))},
+        effort=Amount(*time),
+        elapsed=Amount(*(elapsed or time)),
+        computing=time[1] if computes else 0,
+        has_saved=has_saved,
+    )
+
+
+def decided(trial, *later, count=None, clean=None, **more):
+    """The rule that decides, or None."""
+    clean = clean or [reading((0, 20), computes=bool(trial.computing))] * 2
+    facts = Experiment(
+        counts={"count": count} if count else {},
+        clean=clean,
+        trial=trial if count else Reading(**vars(trial) | {"counts": {}}),
+        pairs=[(trial, late) for late in later],
+        **more,
+    )
+    judge = kept.PAIRED if later else kept.ALONE
+    rule = next((rule for rule in judge.rules if rule(facts)), None)
+    outcome = kept.decide(facts)
+    assert (outcome is None) == (rule is None)
+    return rule and rule.__name__, outcome
+
+
+def rule_for(*readings, **more):
+    return decided(*readings, **more)[0]
+
+
+RESUMED, RESUMED_LATE = reading((11, 12)), reading((17, 4))
+RESTARTED, RESTARTED_LATE = reading((11, 20)), reading((17, 20))
+WARMED, WARMED_LATE = reading((11, 13)), reading((17, 13))
+CARRIES_ON = {"was_interrupted": False}
+
+
+@pytest.mark.parametrize(
+    ("trial", "more", "rule"),
+    [
+        (reading((11, 9)), {"count": LINES, **CARRIES_ON}, "it_did_nothing_twice"),
+        (reading((11, 10)), {"count": LINES, **CARRIES_ON}, None),
+        (reading((11, 12)), {"count": WRITES, **CARRIES_ON}, "it_did_nothing_twice"),
+        (reading((11, 13)), {"count": WRITES, **CARRIES_ON}, None),
+        (reading((11, 30), (11, 9)), {"count": LINES, **CARRIES_ON}, "it_did_nothing_twice"),
+        (reading((11, 20), (0, 20)), {"count": LINES, **CARRIES_ON}, None),
+        (reading((11, 12)), CARRIES_ON, "it_did_nothing_twice"),
+        (reading((11, 13)), CARRIES_ON, None),
+        (reading((11, 9), elapsed=(11, 20)), CARRIES_ON, None),
+        (reading((11, 9)), {"count": LINES}, None),
+        (reading((11, 20), has_saved=False), {}, "it_had_saved_nothing"),
+        (reading((11, 9), elapsed=(11, 20), has_saved=False), {}, "it_had_saved_nothing"),
+        (reading((11, 20), has_saved=False), CARRIES_ON, None),
+        (reading((11, 9), has_saved=False), {}, None),
+        (RESTARTED, {}, None),
+        (RESTARTED, {"count": LINES}, "it_did_everything_again"),
+        (reading((11, 20), (11, 19)), {"count": LINES}, None),
+        (reading((11, 20), (11, 25)), {"count": WRITES}, None),
+        (reading((11, 9), (11, 20)), {"count": LINES}, None),
+        (reading((11, 20), elapsed=(11, 9)), {"count": LINES}, None),
+    ],
+)
+def test_what_a_trial_shows_by_itself(trial, more, rule):
+    assert rule_for(trial, **more) == rule
+
+
+LESS_BY_COUNT, LESS_BY_TIME = "counts_show_that_less_is_left", "time_shows_that_less_is_left"
+SAME_BY_COUNT = "counts_show_that_as_much_is_left"
+SAME_BY_TIME = "time_shows_that_as_much_is_left"
+# It starts up for 16 of its 20 s, and the machine's speed hides the rest.
+SLOW_START = [reading((18, 18), (11, 12), computes=True), reading((19, 19), (17, 4), computes=True)]
+# Time falls with the later fault, but by less than its noise.
+FAINT = [reading((11, 9), (11, 12), computes=True), reading((17, 6.8), (17, 4), computes=True)]
+NAMES_SKIPPED = [reading((11, 12), (11, 20)), reading((17, 4), (17, 20))]
+SPINNER = [reading((0, 20), elapsed=(0, 20)), reading((0, 8), elapsed=(0, 20))]
+LOADED = [reading((0, 20), elapsed=(0, 20)), reading((0, 20), elapsed=(0, 60))]
+PAIRS = {
+    "resumes": ([RESUMED, RESUMED_LATE], {"count": WRITES}, LESS_BY_COUNT),
+    "resumes in silence": ([RESUMED, RESUMED_LATE], {}, LESS_BY_TIME),
+    "numbered steps need no second measure of the difference": (
+        FAINT,
+        {"count": NUMBERED},
+        LESS_BY_COUNT,
+    ),
+    "a count that may go by the clock does": (FAINT, {"count": WRITES}, None),
+    "unless it repeats": ([*FAINT, FAINT[1]], {"count": WRITES}, LESS_BY_COUNT),
+    "a slow start leaves it to the steps": (
+        SLOW_START,
+        {"count": NUMBERED, "start_up": 0.8},
+        LESS_BY_COUNT,
+    ),
+    "or to a count that repeats": (
+        [*SLOW_START, SLOW_START[1]],
+        {"count": WRITES, "start_up": 0.8},
+        LESS_BY_COUNT,
+    ),
+    "but not to one that varies": (
+        [*SLOW_START, reading((19, 19), (17, 6), computes=True)],
+        {"count": WRITES, "start_up": 0.8},
+        None,
+    ),
+    "a slow start that is timed well still counts": (
+        [reading((18, 20), (11, 12)), reading((19.5, 20), (17, 4))],
+        {"count": NUMBERED, "start_up": 0.6},
+        SAME_BY_TIME,
+    ),
+    "starts over": ([RESTARTED, RESTARTED_LATE], {"count": WRITES}, SAME_BY_COUNT),
+    "starts over in silence": ([RESTARTED, RESTARTED_LATE], {}, SAME_BY_TIME),
+    "skips a warm-up": ([WARMED, WARMED_LATE], {"count": LINES}, SAME_BY_COUNT),
+    "skips a warm-up in silence": ([WARMED, WARMED_LATE], {}, SAME_BY_TIME),
+    "skips most of its work as a warm-up": ([reading((13, 8)), reading((17, 8))], {}, None),
+    "which its count shows when it repeats": (
+        [reading((13, 8)), reading((17, 8)), reading((17, 8))],
+        {"count": LINES},
+        SAME_BY_COUNT,
+    ),
+    "redoes its work quietly": (
+        [reading((11, 20), (11, 12)), reading((17, 20), (17, 4))],
+        {"count": NUMBERED},
+        SAME_BY_TIME,
+    ),
+    "redoes it quietly after a warm-up": (
+        [reading((11, 13), (11, 12)), reading((17, 13), (17, 4))],
+        {"count": NUMBERED},
+        None,
+    ),
+    "prints the steps that it skips": (NAMES_SKIPPED, {"count": LINES}, None),
+    "which time shows when it repeats": (
+        [*NAMES_SKIPPED, NAMES_SKIPPED[1]],
+        {"count": LINES},
+        LESS_BY_TIME,
+    ),
+    "one write fewer is chance": (
+        [reading((11, 20), (11, 20)), reading((17, 20), (17, 19))],
+        {"count": WRITES},
+        SAME_BY_TIME,
+    ),
+    "two faults at one place show nothing": (
+        [reading((11, 10), (9, 10)), reading((11.5, 10), (14, 10))],
+        {"count": WRITES},
+        None,
+    ),
+    "a count that did not move shows nothing": (
+        [reading((11, 13), (5, 5), computes=True), reading((15, 13), (5, 5), computes=True)],
+        {"count": WRITES},
+        None,
+    ),
+    "the load fell, and the job spins": (
+        [RESTARTED, reading((17, 6), elapsed=(17, 20))],
+        {},
+        None,
+    ),
+    "the load rose, and the job computes": (
+        [RESUMED, reading((17, 4), elapsed=(17, 20))],
+        {},
+        None,
+    ),
+    "which one more pair settles": (
+        [RESUMED, reading((17, 4), elapsed=(17, 20)), RESUMED_LATE],
+        {},
+        LESS_BY_TIME,
+    ),
+    "elapsed time that is unsteady has no say": (
+        [RESUMED, reading((17, 4), elapsed=(17, 60))],
+        {"clean": LOADED},
+        LESS_BY_TIME,
+    ),
+    "nor has effort that is": (
+        [reading((4, 5), elapsed=(11, 12)), reading((17, 5), elapsed=(17, 4))],
+        {"clean": SPINNER},
+        LESS_BY_TIME,
+    ),
+    "but effort alone does not overrule a count and elapsed time": (
+        [reading((11, 20), (11, 12)), reading((17, 20), (17, 4), elapsed=(17, 4))],
+        {"clean": LOADED, "count": WRITES},
+        None,
+    ),
+    "a slow second half is no kept work": ([reading((11, 28)), reading((17, 20))], {}, None),
+}
+
+
+@pytest.mark.parametrize("case", PAIRS)
+def test_what_a_second_moment_shows(case):
+    readings, more, rule = PAIRS[case]
+
+    assert rule_for(*readings, **more) == rule
+
+
+@pytest.mark.parametrize(
+    ("readings", "more", "share", "evidence"),
+    [
+        (
+            [RESUMED, RESUMED_LATE],
+            {"count": NUMBERED},
+            0.73,
+            "It stopped at step 11, and went on from step 8; 73% kept.",
+        ),
+        (
+            [RESUMED, RESUMED_LATE],
+            {"count": LINES},
+            0.73,
+            "Of its 20 lines, it had 12 left after an earlier fault, and 4 after a later one; 73%",
+        ),
+        ([RESUMED, RESUMED_LATE], {"count": WRITES}, 0.75, "Of its 20 writes"),
+        ([reading((11, 12), (0, 12)), reading((17, 4), (0, 4))], {"count": LINES}, 0.75, "Of its"),
+        ([RESUMED, RESUMED_LATE], {"start_up": 0.15}, 1, "Of its 20.0 s of work, it had 12.0 s"),
+        ([RESTARTED, RESUMED_LATE], {"count": NUMBERED}, 0, "It did all its work again"),
+        ([RESTARTED, RESUMED_LATE], {}, 0.05, "Of its 20.0 s"),
+        ([reading((11, 12), (11, 20)), RESUMED_LATE], {"count": LINES}, 0.75, "Of its 20 lines"),
+        ([WARMED, WARMED_LATE], {"count": NUMBERED}, 0, "It starts over."),
+        ([reading((11, 9))], CARRIES_ON, 1, "It carried on."),
+    ],
+)
+def test_the_figure(readings, more, share, evidence):
+    found = decided(*readings, **more)[1]
+
+    assert (found.share, found.evidence[: len(evidence)]) == (share, evidence)
+
+
+def gauge_of(first, second=None, progress=None):
+    runs = [run_of(*acts) for acts in (first, second or first)]
+    return Gauge([sides.whole(run, run.jobs[0].work) for run in runs], progress)
+
+
+def test_steps_are_found_by_themselves_and_a_date_is_not_taken_for_one():
+    first, second = ([f"[I 2026-12-31 07:{m}:0{n}] try {n}" for n in range(4)] for m in (10, 11))
+
+    (count,) = gauge_of(first, [s.replace(":0", ":1") for s in second]).counts.values()
+
+    assert count.steps == ["0", "1", "2", "3"]
+
+
+def test_only_what_the_clean_runs_agree_on_is_counted():
+    gauge = gauge_of([*steps(1, 4, "save ckpt")], [*steps(1, 4, "save ckpt"), "save ckpt"])
+
+    assert [count.noun for count in gauge.counts.values()] == ["lines like 'step 1'"]
+
+
+def test_a_line_in_words_of_its_own_is_no_step():
+    gauge = gauge_of(steps(1, 4), progress=r"step (\d+)")
+    skips = [f"step {n} is done already" for n in (1, 2)]
+
+    found = gauge.read(sides_of(*steps(1, 2), "fault", "again", *skips, *steps(3, 4)))
+
+    assert set(found.counts.values()) == {(2, 2)}
+
+
+def test_a_job_that_runs_its_program_again_is_cut_at_the_fault():
+    sides = sides_of(*steps(1, 3), "fault", *steps(2, 4))
+
+    found = gauge_of(steps(1, 4)).read(sides, sides.before.events[-1].seconds)
+
+    assert (*found.counts.values(), found.effort) == ((3, 3), pytest.approx((0.3, 0.3)))

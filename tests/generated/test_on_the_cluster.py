@@ -1,0 +1,47 @@
+"""A small sample of generated jobs and clients. `make verdicts` runs a large one."""
+
+import pytest
+
+from . import clients, jobs, measure
+from .clients import Client
+from .jobs import Job
+
+# Each of these once had a wrong verdict, or none.
+KNOWN_JOBS = [
+    Job("skips-warm-up", "numbered", warm_up=4),
+    Job("resumes", "sqlite", "dates"),
+    Job("ignores", prints="own-log"),
+    Job("resumes", side_files=True, fault="kill-mid-write"),
+    Job("resumes", "mapped", "nothing", "computes"),
+]
+KNOWN_CLIENTS = [
+    Client("RetriesBlindly", "Probes", "sbatch-timeout", "duplicate-job"),
+    Client("Careful", "Template", "sbatch-timeout", "correct"),
+    Client("Careful", "NamesByJobId", "preempt-cancel", "correct"),
+    Client("Careful", "Appends", "preempt", "correct"),
+    Client("GivesUpOnSqueue", "Waits", "controller-outage", "gave-up"),
+    Client("LeavesDependents", "SubmitsAChain", "preempt-cancel", "orphan-job"),
+]
+CLIENT_SEEDS = (4, 16, 17, 18, 19, 24, 25)
+
+
+@pytest.mark.parametrize("job", KNOWN_JOBS, ids=lambda job: f"{job.habit}-{job.store}")
+def test_a_job_gets_its_verdict_and_its_figure(job):
+    outcome = measure.outcome_of_job(job)
+
+    assert outcome.trial.verdict == outcome.truth, outcome
+    assert outcome.trial.kept == pytest.approx(outcome.kept or 0, abs=0.35), outcome
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_drawn_job_gets_a_false_verdict(seed):
+    outcome = measure.outcome_of_job(jobs.draw(seed))
+
+    assert not outcome.is_false, outcome
+
+
+@pytest.mark.parametrize("client", [*KNOWN_CLIENTS, *map(clients.draw, CLIENT_SEEDS)], ids="-".join)
+def test_a_client_gets_its_verdict(client):
+    outcome = measure.outcome_of_client(client)
+
+    assert outcome.trial.verdict == outcome.truth, outcome
