@@ -146,7 +146,7 @@ class Site:
 
 
 def with_fields(site: Site, fields: Mapping[str, Any]) -> Site:
-    """New groups take the place of like nodes. A site with groups may have more nodes than asked."""
+    """New groups take the place of like nodes. Old groups may have more nodes than are asked."""
     fields = dict(fields)
     if fields.get("node_groups"):
         fields = {name: getattr(Site, name) for name in _OF_LIKE_NODES} | fields
@@ -191,8 +191,7 @@ def node_groups(site: Site) -> list[NodeGroup]:
 def _require_no_like_nodes(site: Site, real: int) -> None:
     for name, key in _OF_LIKE_NODES.items():
         given = getattr(site, name)
-        allowed = (getattr(Site, name), [], real if name == "nodes" else [])
-        if given not in allowed:
+        if given not in (getattr(Site, name), real if name == "nodes" else []):
             raise UsageError(
                 f"{name}={given!r} contradicts node_groups, whose {key} say that. Leave {name} out."
             )

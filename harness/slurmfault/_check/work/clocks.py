@@ -19,7 +19,7 @@ LEAST_SPAN = 0.1
 
 
 class Contrast(NamedTuple):
-    """The time that a later fault saves, and the work between the two faults, as shares of a run."""
+    """The time that a later fault saves, and the work between the faults, as shares of a run."""
 
     saved: float
     span: float

@@ -28,6 +28,17 @@ class Struck(NamedTuple):
     place: Place | None
 
 
+class _Measured(NamedTuple):
+    reading: Reading
+    saving: list[float]
+    """The job's effort at each operation on its checkpoints before the fault."""
+
+    def has_saved_since(self, early: "_Measured") -> bool:
+        """How often a job saves may go by the clock, and so may its effort, but seldom both."""
+        is_later = max(self.saving, default=0) > early.reading.effort.before
+        return is_later or len(self.saving) > len(early.saving)
+
+
 #: Runs the job under the same fault at another place. None if the fault did not strike there.
 Repeat = Callable[[Place], Struck | None]
 
@@ -82,14 +93,15 @@ class Laboratory:
         assert place
         others, checkpoints = self._profile.others(place, around.use())
 
-        def read(struck: Struck | None) -> tuple[int, Reading] | None:
-            """With the count of what the job had saved in its checkpoints."""
+        def read(struck: Struck | None) -> _Measured | None:
             around = struck and self.sides_of(struck.run, struck.strike)
             if not (struck and around) or self.was_done(struck):
                 return None
-            saves = saves_in(around.before.events, mapped=True)
-            saved = sum(len(save.events) for save in saves if save.family in checkpoints)
-            return saved, gauge.read(around, struck.strike.seconds)
+            saves = (
+                s for s in saves_in(around.before.events, mapped=True) if s.family in checkpoints
+            )
+            saving = [event.effort for save in saves for event in save.events]
+            return _Measured(gauge.read(around, struck.strike.seconds), saving)
 
         here = read(trial)
         for _ in range(_MOST_PAIRS):
@@ -100,9 +112,9 @@ class Laboratory:
                 break
             early, late = (here, there) if place < others[0] else (there, here)
             here = None
-            if checkpoints and late[0] <= early[0]:  # no save lay between the two faults
+            if checkpoints and not late.has_saved_since(early):
                 continue
-            facts = replace(facts, pairs=[*facts.pairs, (early[1], late[1])])
+            facts = replace(facts, pairs=[*facts.pairs, (early.reading, late.reading)])
             if decided := kept.decide(facts):
                 return decided
         return Kept(None, f"{_UNCLEAR if others else _NO_OTHER_MOMENT} {_REMEDY}")

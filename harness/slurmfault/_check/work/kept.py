@@ -135,7 +135,8 @@ def counts_show_that_less_is_left(facts: Experiment) -> str | None:
 
         # A job that mostly starts up leaves time too little to show.
         is_too_coarse = facts.start_up > 1 / 2 and facts.alone[0].noise > wanted
-        if facts.each_clock(agrees) or (is_exact and is_too_coarse):
+        is_possible = is_too_coarse and facts.each_clock(lambda view: not view.near.is_same)
+        if facts.each_clock(agrees) or (is_exact and is_possible):
             return _counted(facts, name)
     return None
 
