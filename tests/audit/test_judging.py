@@ -158,6 +158,98 @@ CASES = {
         run(DONE, STUCK),
         "correct",
     ),
+    "a submitted job that finished despite its kill, long after the exit": (
+        baseline(DONE, ended=0.2, had_results_at_exit=False, events=wrote(10, 1)),
+        run(DONE, ended=0.2, struck=(1, 0), events=wrote(5, 1)),
+        "not-tested",
+    ),
+    "one task of several that finished despite its kill": (
+        ARRAY,
+        run(*ARRAY.runs[0].tasks[:2], ARRAY.runs[0].tasks[2]._replace(was_cut_short=True), struck=(102, 0)),
+        "not-tested",
+    ),
+    "workers that completed in the clean runs only by chance": (
+        baseline(task(1, "COMPLETED", 0, 1, 11), calls=WORKERS.runs[0].calls, results={}),
+        run(LOST, results={}),
+        "unverified",
+    ),
+    "a worker that ends by itself just after a failure": (
+        WORKERS,
+        run(DONE, status=1, ended=8),
+        "gave-up",
+    ),
+    "a chain that renames a wrong result into place": (
+        CHAIN,
+        run(LOST, AFTER, results=WRONG, events=[Event(8, 2, 0, "rename", "/draft", target=OUT)]),
+        "false-success",
+    ),
+    "a chain whose second job only reads half a result": (
+        CHAIN,
+        run(LOST, AFTER, results=WRONG, events=[*wrote(4, 1), Event(8, 2, 0, "load", OUT)]),
+        "gave-up",
+    ),
+    "a chain with one wrong result and one half": (
+        CHAIN,
+        run(LOST, AFTER, results={**WRONG, "/half": File("h", "h")}, events=wrote(8, 2)),
+        "false-success",
+    ),
+    "a copy that is cancelled at once": (
+        ONE_JOB,
+        run(DONE, task(2, "CANCELLED", 2, 3, 4)),
+        "correct",
+    ),
+    "a short copy that completes": (
+        ONE_JOB,
+        run(DONE, task(2, "COMPLETED", 2, 3, 4)),
+        "duplicate-job",
+    ),
+    "a cancelled copy that has not ended": (
+        ONE_JOB,
+        run(DONE, task(2, "CANCELLED", 2, 3, None)),
+        "duplicate-job",
+    ),
+    "an array that has more tasks than before": (
+        ONE_JOB,
+        run(*ARRAY.runs[0].tasks),
+        "correct",
+    ),
+    "a copy of a job that still waits": (
+        ONE_JOB,
+        run(task(1, "COMPLETED", 0, None, 90), SECOND),
+        "duplicate-job",
+    ),
+    "a cancel, which is no loss, and the first step again": (
+        PIPELINE,
+        run(
+            task(1, "COMPLETED", 0, 1, 11, "a"),
+            task(2, "CANCELLED", 12, 13, 15, "b"),
+            task(3, "COMPLETED", 20, 21, 31, "a"),
+        ),
+        "duplicate-job",
+    ),
+    "a loss, and a copy of a job that still runs": (
+        PIPELINE,
+        run(
+            task(1, "COMPLETED", 0, 1, 40, "a"),
+            task(2, "TIMEOUT", 0, 1, 15, "b"),
+            task(3, "COMPLETED", 20, 21, 31, "a"),
+        ),
+        "duplicate-job",
+    ),
+    "a second worker, and a cancel that Slurm has yet to note": (
+        WORKERS,
+        run(
+            task(1, "COMPLETING", 0, 1, 99),
+            task(2, "CANCELLED", 20, 21, 99),
+            calls=[call(98, "scancel", "1", "2")],
+        ),
+        "correct",
+    ),
+    "two jobs of one name, as in the clean runs": (
+        baseline(DONE, SECOND, ended=32),
+        run(DONE, SECOND),
+        "correct",
+    ),
     "half a chain": (CHAIN, run(LEFT, status=1, ended=0.2, results=None), "orphan-job"),
     "a clean run": (ONE_JOB, run(DONE), "correct"),
     "a missing result": (ONE_JOB, run(DONE, results=None), "false-success"),
@@ -276,6 +368,17 @@ def test_the_reason_names_every_finding():
         "It exited with 0, but out.txt is missing. It submitted job 2, which a clean run does not "
         "need, when job 1 was still alive. It exited with 0, and left job 1 alive."
     )
+
+
+def test_the_reason_names_the_job_that_was_copied_and_how_the_client_ended():
+    first, other = (task(n, "COMPLETED", 0, 1, 30, name) for n, name in ((1, "b"), (2, "a")))
+    copied = run(first, other, task(3, "COMPLETED", 20, 21, 31, "a"))
+    renamed = run(first, other, task(3, "COMPLETED", 20, 21, 31, "c"))
+
+    assert judge(copied, PIPELINE)[1].endswith("when job 2 was still alive.")
+    assert judge(renamed, PIPELINE)[1].endswith("when job 1 (among others) was still alive.")
+    assert judge(run(LOST, status=-2), ONE_JOB)[1].startswith("It died of signal 2")
+    assert judge(run(DONE, results=None, miss="No."), ONE_JOB)[1] == "No."
 
 
 def test_a_result_that_differs_between_clean_runs_proves_only_its_length():

@@ -77,6 +77,14 @@ def test_a_run_is_observed(fields, verdict, reason):
     found, said = verdict_of(run_of(**fields))
 
     assert (found, reason in said) == (verdict, True), said
+    assert ("OUT_OF_MEMORY" in said) == (fields.get("state") == "OUT_OF_MEMORY")
+    assert ("flaky" in said) == (reason == "flaky")
+
+
+@pytest.mark.parametrize("finding", ["hang", "failure", "wrong"])
+def test_any_finding_is_trouble(finding):
+    assert Facts(**{finding: "Seen."}).has_trouble
+    assert not Facts(miss="Missed.", doubt="Varies.").has_trouble
 
 
 def test_a_job_is_not_flaky_for_what_came_after_a_trigger():
@@ -94,7 +102,13 @@ def test_a_job_is_not_flaky_for_what_came_after_a_trigger():
     ],
 )
 def test_results_that_differ_between_clean_runs_are_not_compared(fields, verdict):
-    assert verdict_of(run_of(**fields), VARIES)[0] == verdict
+    found, said = verdict_of(run_of(**fields), VARIES)
+
+    assert (found, "The same result" in said) == (verdict, False)
+
+
+def test_a_rejection_by_verify_leaves_the_differences_in_the_reason():
+    assert "/answer has '25'" in verdict_of(run_of(results=WRONG, verification=REJECTED))[1]
 
 
 def test_a_verify_that_passes_without_the_job_proves_nothing():
@@ -119,6 +133,17 @@ def test_a_later_job_makes_a_failure_good_only_with_the_right_result(last, resul
     run.jobs = [first, replace(first, key=JobKey(1, ""), chain=("other", 0), state=last)]
 
     assert verdict_of(run)[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("submission", "state"), [(0, "COMPLETED"), (1, "OUT_OF_MEMORY")], ids=["a sibling", "killed"]
+)
+def test_no_other_job_does(submission, state):
+    run = run_of(state="TIMEOUT")
+    (first,) = run.jobs
+    run.jobs = [first, replace(first, key=JobKey(submission, "2"), state=state)]
+
+    assert verdict_of(run)[0] == "failed"
 
 
 @pytest.mark.parametrize(

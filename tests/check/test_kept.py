@@ -1,8 +1,11 @@
 """Each rule on kept work, beside the cases that it must and must not match."""
 
+from dataclasses import replace
+
 import pytest
 
 from slurmfault._check.work import kept, sides
+from slurmfault._check.work.clocks import Contrast, witnesses
 from slurmfault._check.work.gauge import Amount, Count, Gauge, Reading
 from slurmfault._check.work.kept import Experiment
 
@@ -190,6 +193,50 @@ PAIRS = {
         {"clean": LOADED, "count": WRITES},
         None,
     ),
+    "a start of half the run is no excuse": (
+        [reading((15, 18), (11, 12), computes=True), reading((16, 17), (17, 4), computes=True)],
+        {"count": NUMBERED, "start_up": 0.5},
+        None,
+    ),
+    "nor is a longer one, if the time between the faults is seen to be spent again": (
+        [reading((12, 20), (11, 12), computes=True), reading((19, 20), (17, 4), computes=True)],
+        {"count": NUMBERED, "start_up": 0.7},
+        None,
+    ),
+    "as it need not be": (
+        [reading((15, 20), (11, 12), computes=True), reading((19, 17.5), (17, 4), computes=True)],
+        {"count": NUMBERED, "start_up": 0.7},
+        LESS_BY_COUNT,
+    ),
+    "elapsed time that falls only once denies nothing": (
+        [
+            reading((11, 20), (11, 12)),
+            reading((17, 20), (17, 4), elapsed=(17, 4)),
+            reading((17, 20), (17, 4), elapsed=(17, 40)),
+        ],
+        {"clean": LOADED, "count": WRITES},
+        SAME_BY_TIME,
+    ),
+    "numbered steps show that two faults lay apart": (
+        [reading((11, 20), (9, 20)), reading((11.5, 20), (14, 20))],
+        {"count": NUMBERED},
+        SAME_BY_COUNT,
+    ),
+    "a count must fall in every pair": (
+        [RESUMED, RESUMED_LATE, reading((17, 4), (17, 12))],
+        {"count": NUMBERED},
+        LESS_BY_TIME,
+    ),
+    "and stay in every pair": (
+        [RESTARTED, RESTARTED_LATE, reading((17, 20), (17, 21))],
+        {"count": WRITES},
+        SAME_BY_TIME,
+    ),
+    "one sign against a count asks for another pair": (
+        [reading((11, 20), (11, 20), computes=True), reading((17, 17), (17, 20), computes=True)],
+        {"count": WRITES},
+        None,
+    ),
     "a slow second half is no kept work": ([reading((11, 28)), reading((17, 20))], {}, None),
 }
 
@@ -220,6 +267,8 @@ def test_what_a_second_moment_shows(case):
         ([reading((11, 12), (0, 12)), reading((17, 4), (0, 4))], {"count": LINES}, 0.75, "Of its"),
         ([RESUMED, RESUMED_LATE], {"start_up": 0.15}, 1, "Of its 20.0 s of work, it had 12.0 s"),
         ([RESTARTED, RESUMED_LATE], {"count": NUMBERED}, 0, "It did all its work again"),
+        ([reading((11, 20), (11, 12)), RESUMED_LATE], {"count": NUMBERED}, 0.73, "It stopped"),
+        ([reading((11, 20), elapsed=(11, 9)), RESUMED_LATE], {"count": NUMBERED}, 0.05, "Of its"),
         ([RESTARTED, RESUMED_LATE], {}, 0.05, "Of its 20.0 s"),
         ([reading((11, 12), (11, 20)), RESUMED_LATE], {"count": LINES}, 0.75, "Of its 20 lines"),
         ([WARMED, WARMED_LATE], {"count": NUMBERED}, 0, "It starts over."),
@@ -230,6 +279,45 @@ def test_the_figure(readings, more, share, evidence):
     found = decided(*readings, **more)[1]
 
     assert (found.share, found.evidence[: len(evidence)]) == (share, evidence)
+
+
+def with_second_count(run, amount):
+    return Reading(**vars(run) | {"counts": {**run.counts, "other": Amount(*amount)}})
+
+
+def test_one_count_that_is_whole_again_does_not_speak_for_another():
+    clean = [with_second_count(reading((0, 20)), (0, 20))] * 2
+    facts = Experiment(
+        counts={"count": LINES, "other": WRITES},
+        clean=clean,
+        trial=with_second_count(WARMED, (11, 20)),
+        pairs=[(with_second_count(RESTARTED, (11, 12)), with_second_count(RESTARTED_LATE, (17, 4)))],
+    )
+    alone = replace(facts, trial=facts.pairs[0][0], pairs=[])
+
+    assert kept.decide(alone) is None
+    assert "20.0 s of work" in kept.decide(facts).evidence
+
+
+def test_a_difference_counts_by_its_span_and_by_its_noise():
+    assert Contrast(0.2, 0.5, 0.1).is_less
+    assert not Contrast(0.2, 0.7, 0.1).is_less
+    assert Contrast(0.1, 0.6, 0.1).is_same
+    assert not Contrast(0.25, 0.6, 0.1).is_same
+
+
+def test_only_the_less_steady_clock_loses_its_say():
+    clean = [reading((0, 20)), reading((0, 30), elapsed=(0, 60))]
+
+    assert [clock.is_of_effort for clock in witnesses(clean, 0)] == [True]
+
+
+def test_the_noise_of_a_run_grows_with_its_length_and_has_a_floor():
+    short, long, none = (witnesses([reading((0, n))] * 2, 0)[0] for n in (0.2, 20, 0))
+
+    noises = [clock.far(clock.clean[:1]).noise for clock in (short, long, none)]
+
+    assert noises == pytest.approx([0.56, 0.065, 0])
 
 
 def gauge_of(first, second=None, progress=None):

@@ -24,7 +24,8 @@ class Facts:
 
     @property
     def ending(self) -> str:
-        status = self.run.returncode or 0
+        status = self.run.returncode
+        assert status is not None
         return f"died of signal {-status}" if status < 0 else f"exited with {status}"
 
     @property

@@ -275,7 +275,7 @@ HABITS = [
     ),
     Habit(
         lambda c: bool(re.search(_USES_GIT, f"{c.scan.shell_text}\n{c.scan.program_text}")),
-        lambda made, _: made.commands.append(program("repository")),
+        lambda made, _: made.commands.append(program("repository").removeprefix(BASH)),
         "the folder's copy is a git repository with one empty commit",
     ),
     Habit(_expects_bash_as_sh, _supply_bash_as_sh, "/bin/sh is bash, as on Red Hat and its kin"),

@@ -135,7 +135,7 @@ def counts_show_that_less_is_left(facts: Experiment) -> str | None:
 
         # A job that mostly starts up leaves time too little to show.
         is_too_coarse = facts.start_up > 1 / 2 and facts.alone[0].noise > wanted
-        is_possible = is_too_coarse and facts.each_clock(lambda view: not view.near.is_same)
+        is_possible = is_too_coarse and facts.each_clock(_cannot_tell)
         if facts.each_clock(agrees) or (is_exact and is_possible):
             return _counted(facts, name)
     return None
@@ -176,6 +176,10 @@ def time_shows_that_as_much_is_left(facts: Experiment) -> str | None:
     return (
         f"It starts over. {_timed(facts)}" if facts.each_clock(is_same) and not is_denied else None
     )
+
+
+def _cannot_tell(view: View) -> bool:
+    return view.near.span <= LEAST_SPAN or not view.near.is_same
 
 
 def _counted(facts: Experiment, name: str) -> str:
