@@ -31,7 +31,9 @@ def replacements(node: ast.AST) -> Iterator[ast.AST]:
         yield ast.UnaryOp(ast.Not(), node)
     elif isinstance(node, ast.Call) and getattr(node.func, "id", "") in _OPPOSITES:
         yield ast.Call(ast.Name(_OPPOSITES[node.func.id], ast.Load()), node.args, [])
-    elif isinstance(node, ast.FunctionDef) and ".rule(" in "".join(map(ast.unparse, node.decorator_list)):
+    elif isinstance(node, ast.FunctionDef) and ".rule(" in "".join(
+        map(ast.unparse, node.decorator_list)
+    ):
         silent = copy.copy(node)
         silent.body = [ast.Return(ast.Constant(None))]
         yield silent

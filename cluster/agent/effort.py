@@ -37,6 +37,7 @@ class _Process(NamedTuple):
     processor: int
     is_asleep: bool
     is_stopped: bool
+    is_srun: bool
 
 
 @WatchEffort.handler
@@ -83,8 +84,8 @@ def _fields(thread: int) -> list[str]:
 
 
 def _look_at(pid: int) -> _Process | None:
-    fields = processes.read(pid, "stat").rpartition(") ")[2].split() if has_program(pid) else []
-    if not fields:
+    name, _, rest = (processes.read(pid, "stat") if has_program(pid) else "").rpartition(") ")
+    if not (fields := rest.split()):
         return None
     threads = processes.threads(pid)[:_MOST_THREADS] if fields[17] != "1" else [pid]
     states = ((t, fields if t == pid else _fields(t)) for t in threads)
@@ -95,6 +96,7 @@ def _look_at(pid: int) -> _Process | None:
         processor=int((awake or fields)[36]),
         is_asleep=awake is None,
         is_stopped=fields[0] == "t",
+        is_srun=name.endswith("(srun"),
     )
 
 
@@ -116,7 +118,10 @@ def _effort(
     ticks.update({root: max(count, ticks.get(root, 0)) for root, count in trees.items()})
     awake = [each for each in members.values() if not each.is_asleep]
     speed = _speed_of((awake or [*members.values()])[-1].processor) if new else 0
-    return Effort(job, new / _TICKS_A_SECOND * speed, 0 if awake else elapsed, elapsed)
+    # A task would be a tree of its own. Without one, srun waits for Slurm, which takes any time.
+    awaits_slurm = len(trees) == 1 and any(each.is_srun for each in members.values())
+    asleep = 0 if awake or awaits_slurm else elapsed
+    return Effort(job, new / _TICKS_A_SECOND * speed, asleep, elapsed)
 
 
 def _speed_of(processor: int) -> float:

@@ -165,7 +165,11 @@ CASES = {
     ),
     "one task of several that finished despite its kill": (
         ARRAY,
-        run(*ARRAY.runs[0].tasks[:2], ARRAY.runs[0].tasks[2]._replace(was_cut_short=True), struck=(102, 0)),
+        run(
+            *ARRAY.runs[0].tasks[:2],
+            ARRAY.runs[0].tasks[2]._replace(was_cut_short=True),
+            struck=(102, 0),
+        ),
         "not-tested",
     ),
     "workers that completed in the clean runs only by chance": (

@@ -118,7 +118,7 @@ PAIRS = {
         None,
     ),
     "a slow start that is timed well still counts": (
-        [reading((18, 20), (11, 12)), reading((19.5, 20), (17, 4))],
+        [reading((18, 20), (11, 12)), *[reading((19.5, 20), (17, 4))] * 2],
         {"count": NUMBERED, "start_up": 0.6},
         SAME_BY_TIME,
     ),
@@ -133,9 +133,14 @@ PAIRS = {
         SAME_BY_COUNT,
     ),
     "redoes its work quietly": (
-        [reading((11, 20), (11, 12)), reading((17, 20), (17, 4))],
+        [reading((11, 20), (11, 12)), *[reading((17, 20), (17, 4))] * 2],
         {"count": NUMBERED},
         SAME_BY_TIME,
+    ),
+    "which one slow run does not show": (
+        [reading((11, 20), (11, 12)), reading((17, 20), (17, 4))],
+        {"count": NUMBERED},
+        None,
     ),
     "redoes it quietly after a warm-up": (
         [reading((11, 13), (11, 12)), reading((17, 13), (17, 4))],
@@ -189,7 +194,7 @@ PAIRS = {
         LESS_BY_TIME,
     ),
     "but effort alone does not overrule a count and elapsed time": (
-        [reading((11, 20), (11, 12)), reading((17, 20), (17, 4), elapsed=(17, 4))],
+        [reading((11, 20), (11, 12)), *[reading((17, 20), (17, 4), elapsed=(17, 4))] * 2],
         {"clean": LOADED, "count": WRITES},
         None,
     ),
@@ -291,12 +296,14 @@ def test_one_count_that_is_whole_again_does_not_speak_for_another():
         counts={"count": LINES, "other": WRITES},
         clean=clean,
         trial=with_second_count(WARMED, (11, 20)),
-        pairs=[(with_second_count(RESTARTED, (11, 12)), with_second_count(RESTARTED_LATE, (17, 4)))],
+        pairs=[
+            (with_second_count(RESTARTED, (11, 12)), with_second_count(RESTARTED_LATE, (17, 4)))
+        ],
     )
     alone = replace(facts, trial=facts.pairs[0][0], pairs=[])
 
     assert kept.decide(alone) is None
-    assert "20.0 s of work" in kept.decide(facts).evidence
+    assert "20.0 s of work" in kept.decide(replace(facts, pairs=facts.pairs * 2)).evidence
 
 
 def test_a_difference_counts_by_its_span_and_by_its_noise():

@@ -170,12 +170,12 @@ def time_shows_that_as_much_is_left(facts: Experiment) -> str | None:
         is_close = view.near.is_same and view.far.saved < view.far.span * 2 / 3
         return is_close or (view.far.is_same and not view.near.is_less)
 
-    # Even an unsteady clock speaks against it, if each late fault leaves much less time.
+    # Against a count it takes more than one slow run, and then even an unsteady clock has a say.
     elapsed = Clock(facts.clean, facts.start_up, is_of_effort=False).views(facts.pairs)
-    is_denied = facts.fewer and all(view.far.leans_to_less for view in elapsed)
-    return (
-        f"It starts over. {_timed(facts)}" if facts.each_clock(is_same) and not is_denied else None
-    )
+    is_denied = not facts.is_repeated or all(view.far.leans_to_less for view in elapsed)
+    if facts.each_clock(is_same) and not (facts.fewer and is_denied):
+        return f"It starts over. {_timed(facts)}"
+    return None
 
 
 def _cannot_tell(view: View) -> bool:
