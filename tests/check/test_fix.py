@@ -228,7 +228,7 @@ def test_an_edit_is_kept_only_if_it_helps_and_does_no_harm(after, outcome, kept,
     class Patched:
         baseline = SimpleNamespace(run=None)
 
-        def __init__(self, request, slurm, site, edited, clusters):
+        def __init__(self, edited):
             self.folder = SimpleNamespace(sources=edited)
 
         def __enter__(self): ...
@@ -237,12 +237,11 @@ def test_an_edit_is_kept_only_if_it_helps_and_does_no_harm(after, outcome, kept,
         def trial(self, fault):
             return SimpleNamespace(fault=fault, verdict=Verdict((before | after)[fault]), reason="")
 
-    monkeypatch.setattr(search, "Checker", Patched)
     monkeypatch.setattr(harms, "tried", lambda *_, **__: Harm(outcome, ""))
     check = SimpleNamespace(
         folder=SimpleNamespace(sources={"job.sh": SCRIPT}),
         accepts=lambda run: True,
-        **dict.fromkeys(("request", "slurm", "site", "clusters")),
+        rewritten=Patched,
     )
     trials = [SimpleNamespace(fault=fault, verdict=verdict) for fault, verdict in before.items()]
     found = search.Fix(None, "job.sh")

@@ -26,6 +26,10 @@ def reading(time, count=None, elapsed=None, computes=False, has_saved=True):
     )
 
 
+def computing(time, count):
+    return reading(time, count, computes=True)
+
+
 def decided(trial, *later, count=None, clean=None, **more):
     """The rule that decides, or None."""
     clean = clean or [reading((0, 20), computes=bool(trial.computing))] * 2
@@ -50,7 +54,7 @@ def rule_for(*readings, **more):
 RESUMED, RESUMED_LATE = reading((11, 12)), reading((17, 4))
 RESTARTED, RESTARTED_LATE = reading((11, 20)), reading((17, 20))
 WARMED, WARMED_LATE = reading((11, 13)), reading((17, 13))
-CARRIES_ON = {"was_interrupted": False}
+CARRIES_ON = {"ran_again": False}
 
 
 @pytest.mark.parametrize(
@@ -66,6 +70,7 @@ CARRIES_ON = {"was_interrupted": False}
         (reading((11, 13)), CARRIES_ON, None),
         (reading((11, 9), elapsed=(11, 20)), CARRIES_ON, None),
         (reading((11, 9)), {"count": LINES}, None),
+        (reading((11, 9)), {"count": LINES, "kills": True, **CARRIES_ON}, None),
         (reading((11, 20), has_saved=False), {}, "it_had_saved_nothing"),
         (reading((11, 9), elapsed=(11, 20), has_saved=False), {}, "it_had_saved_nothing"),
         (reading((11, 20), has_saved=False), CARRIES_ON, None),
@@ -102,19 +107,25 @@ PAIRS = {
     ),
     "a count that may go by the clock does": (FAINT, {"count": WRITES}, None),
     "unless it repeats": ([*FAINT, FAINT[1]], {"count": WRITES}, LESS_BY_COUNT),
-    "a slow start leaves it to the steps": (
-        SLOW_START,
-        {"count": NUMBERED, "start_up": 0.8},
+    "a slow start asks for another pair": (SLOW_START, {"count": NUMBERED, "start_up": 0.85}, None),
+    "and then leaves it to a count that repeats": (
+        [*SLOW_START, SLOW_START[1]],
+        {"count": WRITES, "start_up": 0.85},
         LESS_BY_COUNT,
     ),
-    "or to a count that repeats": (
-        [*SLOW_START, SLOW_START[1]],
-        {"count": WRITES, "start_up": 0.8},
-        LESS_BY_COUNT,
+    "unless the two faults lie far apart after all": (
+        [computing((13, 19), (11, 12)), *[computing((19, 19), (17, 4))] * 2],
+        {"count": NUMBERED, "start_up": 0.85},
+        None,
+    ),
+    "unless its time is precise": (
+        [reading((17, 20), (11, 12)), *[reading((19.5, 20), (17, 4))] * 2],
+        {"count": NUMBERED, "start_up": 0.81},
+        SAME_BY_TIME,
     ),
     "but not to one that varies": (
         [*SLOW_START, reading((19, 19), (17, 6), computes=True)],
-        {"count": WRITES, "start_up": 0.8},
+        {"count": WRITES, "start_up": 0.85},
         None,
     ),
     "a slow start that is timed well still counts": (
@@ -198,18 +209,18 @@ PAIRS = {
         {"clean": LOADED, "count": WRITES},
         None,
     ),
-    "a start of half the run is no excuse": (
-        [reading((15, 18), (11, 12), computes=True), reading((16, 17), (17, 4), computes=True)],
-        {"count": NUMBERED, "start_up": 0.5},
-        None,
-    ),
-    "nor is a longer one, if the time between the faults is seen to be spent again": (
-        [reading((12, 20), (11, 12), computes=True), reading((19, 20), (17, 4), computes=True)],
+    "a shorter start is no excuse": (
+        [computing((15, 19), (11, 12)), *[computing((19, 17), (17, 4))] * 2],
         {"count": NUMBERED, "start_up": 0.7},
         None,
     ),
-    "as it need not be": (
-        [reading((15, 20), (11, 12), computes=True), reading((19, 17.5), (17, 4), computes=True)],
+    "nor is a saving within the noise enough": (
+        [computing((15, 19), (11, 12)), computing((19, 16), (17, 4))],
+        {"count": NUMBERED, "start_up": 0.7},
+        None,
+    ),
+    "until it repeats": (
+        [computing((15, 19), (11, 12)), *[computing((19, 16), (17, 4))] * 2],
         {"count": NUMBERED, "start_up": 0.7},
         LESS_BY_COUNT,
     ),

@@ -127,7 +127,7 @@ def test_a_users_exception_reaches_the_test_with_its_traceback_and_still_heals(f
     with pytest.raises(KeyError, match="mine") as caught:
         fake.timeline.verify()
     assert "mistaken" in [frame.name for frame in traceback.extract_tb(caught.tb)]
-    assert (undone, errnos(fake, 1), fake.session.needs_rebuild) == ([True], [0], True)
+    assert (undone, errnos(fake, 1), bool(fake.session.spoilt_by)) == ([True], [0], True)
 
 
 def test_a_fault_may_wait_for_its_job_without_waiting_for_itself(fake):

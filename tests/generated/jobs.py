@@ -97,5 +97,5 @@ def draw(seed):
         side_files=chance.random() < 0.3,
         is_array=chance.random() < 0.12,
         under_srun=chance.random() < 0.15,
-        fault=chance.choice(["preempt"] * 3 + ["node-loss", "kill-mid-write"]),
+        fault=chance.choice(["preempt"] * 6 + ["node-loss", "kill-mid-write"]),
     )

@@ -6,6 +6,7 @@ import functools
 from slurmfault._check import judge
 from slurmfault._check.aiming.baseline import Baseline
 from slurmfault._check.aiming.profile import Profile
+from slurmfault._check.kinds import KINDS
 from slurmfault._check.trials import Trials
 from slurmfault._check.work.experiment import Laboratory
 from slurmfault._trials.expectation import Expectation
@@ -204,4 +205,5 @@ def trials_of(job, machine):
         Laboratory(first, second, profile, None),
         functools.partial(judge.observe, expected=Expectation(first, second), trusts_verify=True),
         lambda arm, faults: Model(job, machine, arm.moment).play(),
+        KINDS["preempt"],
     )

@@ -203,7 +203,8 @@ def _job_purged(trial: Supervisor) -> None:
         if job is None or job.started is None:
             return False
         left = job.started + trial.baseline.job_seconds - trial.now()
-        return job.ended is not None or left < 2
+        is_over = not any(record.state == "RUNNING" for record in session.tracker.records(job.id))
+        return is_over or left < 2
 
     def await_purge(_: CommandCall) -> None:
         session.tracker.refresh()

@@ -100,7 +100,8 @@ class Neighbours:
         usual = ("--parsable", "--chdir=/tmp", "--output=/dev/null", "--mem=100M", "--time=60")
         printed = self._as_user("sbatch", *usual, f"--job-name={name}", *options, "--wrap", command)
         job = "".join(printed.split()[-1:]).partition(";")[0]
-        self._ids += [job] * job.isdecimal()
+        if job.isdecimal():
+            self._ids.append(job)
         return job
 
     def _running(self, name: str, *options: str) -> str:

@@ -16,7 +16,7 @@ from slurmfault._check import judge
 from slurmfault._check.aiming.baseline import Baseline
 from slurmfault._check.aiming.profile import Profile
 from slurmfault._check.fixing import requeueing
-from slurmfault._check.kinds import INTERRUPTIONS, KINDS
+from slurmfault._check.kinds import KINDS, interruption_for
 from slurmfault._check.runner import Arm, Runner
 from slurmfault._check.trials import Trials
 from slurmfault._check.work.experiment import Laboratory
@@ -62,12 +62,13 @@ class Checker(Subject):
     ) -> None:
         """`edited` has other texts for some of the scripts."""
         super().__init__(request, slurm, clusters)
-        self.site = site
+        self._site = site
         self.folder = Folder(request, offers_data=True).with_scripts(edited or {})
         self._inference = SiteInference(request, self.folder, site)
         self.fit = self._inference.fit()
         self._runner = Runner(request, directives.packed(self.folder), self.clusters)
         self._known: Trials | None = None
+        self._original_results: bytes | None = None
 
     @property
     def trials(self) -> Trials:
@@ -104,6 +105,12 @@ class Checker(Subject):
         # The clean run's time was measured, so it needs no stretching for a slow machine.
         seconds = (2 + faults) * self.clean.seconds / slowdown() + faults * _RECOVERY_SECONDS
         return self._runner.run(self.fit, seconds, arm, len(self.clean.jobs))
+
+    def rewritten(self, edited: Mapping[str, str]) -> "Checker":
+        """A new check of other texts of some scripts, which --verify compares with this one."""
+        other = Checker(self.request, self.slurm, self._site, edited, self.clusters)
+        other._original_results = self._runner.clean_results
+        return other
 
     def with_scripts(self, edited: Mapping[str, str]) -> "Checker":
         """This check, with its baseline and its clusters, for other texts of some scripts."""
@@ -144,8 +151,9 @@ class Checker(Subject):
 
         baseline = Baseline(second, profile, [*self.request.env], self.slurm, source, restart)
         laboratory = Laboratory(first, second, profile, self.request.progress)
-        interruption = INTERRUPTIONS[0 if self.fit.site.preempt_mode == "requeue" else 1]
-        self._known = Trials(baseline, laboratory, observe, self.run, KINDS[interruption])
+        self._known = Trials(
+            baseline, laboratory, observe, self.run, interruption_for(self.fit.site)
+        )
         self.notes = [*second.setup_problems, *self._notes(second)]
         self.notes += _old_state(second, self._runner.old_outputs)
 
@@ -155,7 +163,7 @@ class Checker(Subject):
             progress.say(note)
         self.slurm = images.slurm_of(self.fit.site, self.slurm)
         for _ in range(_MOST_FITTINGS):
-            self._runner.clean_results = None
+            self._runner.clean_results = self._original_results
             first = self._runner.run(self.fit, self.request.timeout)
             log = "\n".join(first.logs().values())
             has_failed = (_problem_of(first) and not first.hang) or STEP_TOO_LARGE in log

@@ -201,3 +201,8 @@ KINDS = {
 }
 #: The faults after which a job runs again only if Slurm requeues it.
 INTERRUPTIONS = [name for name, kind in KINDS.items() if kind.needs_a_requeue]
+
+
+def interruption_for(site: Site) -> Kind:
+    """One after which that site runs a job again."""
+    return KINDS["preempt" if site.preempt_mode == "requeue" else "node-loss"]

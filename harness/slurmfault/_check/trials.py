@@ -18,7 +18,7 @@ from slurmfault._check.work.kept import Kept
 from slurmfault._check.work.sides import Use
 from slurmfault._timeline import schedule as schedules
 from slurmfault._timeline.schedule import Step
-from slurmfault._trials.run import Run
+from slurmfault._trials.run import Run, Strike
 from slurmfault._trials.verdicts import Trial, Verdict
 
 _MOST_AIMS = 3
@@ -34,6 +34,13 @@ class _WentWrong(Exception):
     """In a run that was only meant for comparison. That is a finding all the same."""
 
 
+def _first_requeue(run: Run) -> Strike | None:
+    """For a fault that named no job, such as the loss of a node at a set time."""
+    again = next((event for event in run.events if event.attempt), None)
+    before = [e for e in run.events if again and (e.job, e.attempt) == (again.job, 0)]
+    return Strike(before[-1].seconds, before[-1].job) if before else None
+
+
 @dataclass(frozen=True)
 class Trials:
     baseline: Baseline
@@ -41,7 +48,7 @@ class Trials:
     observe: Callable[[Run], Facts]
     run: Callable[[Arm, int], Run]
     """Runs the job with time for that many faults."""
-    requeueing: Kind = KINDS["preempt"]
+    requeueing: Kind
     """An interruption after which this site runs a job again."""
 
     def named(self, name: str) -> Trial:
@@ -80,9 +87,10 @@ class Trials:
         if run.unfired and not facts.has_trouble:
             facts = replace(facts, miss=f"{run.unfired[0]} never fired.")
         tried = _Tried(Plan("", arm), run, facts)
-        if run.last_fault and measures:
-            tried = self._measured(tried, Struck(run, run.last_fault, None), None, repeat)
-        elif run.last_fault:
+        strike = run.last_fault if self.laboratory.sides_of(run, run.last_fault) else None
+        if (strike := strike or _first_requeue(run)) and measures:
+            tried = self._measured(tried, Struck(run, strike, None), None, repeat)
+        elif strike:
             tried = tried._replace(facts=replace(facts, kept=Kept(None, "")))
         return self._judged(schedules.describe(steps), tried, None)
 
@@ -122,7 +130,7 @@ class Trials:
         repeat: Callable[[Place], Struck | None],
     ) -> _Tried:
         facts, kills = tried.facts, bool(kind and kind.kills)
-        if facts.miss or facts.has_trouble or not struck.run.target_job:
+        if facts.miss or facts.has_trouble or not self.laboratory.sides_of(*struck[:2]):
             return tried
         if kills and self.laboratory.was_done(struck):
             return tried._replace(facts=replace(facts, came_too_late=True))

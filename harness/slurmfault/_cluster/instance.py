@@ -90,7 +90,9 @@ class Instance:
         """Make ready for another test. If that is impossible, stop, and return False."""
         containers, access, timeline = self._require_running()
         session = timeline.session
-        if not session.needs_rebuild:
+        if session.spoilt_by:
+            _log.debug("replacing the cluster, because of %s", session.spoilt_by)
+        else:
             try:
                 timeline.heal(built_in=True)
                 first_number = boot.reset(session.hosts, session.control)

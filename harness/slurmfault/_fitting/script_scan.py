@@ -186,7 +186,7 @@ def submissions_in(sources: Mapping[str, str]) -> list[dict[str, str]]:
 
 def _is_used(variable: str, text: str) -> bool:
     # A default would put on the shared filesystem what a site keeps on the node.
-    no_default = r"(?!:?[-=]\S*\})" * (variable not in _LOCAL_VARIABLES)
+    no_default = "" if variable in _LOCAL_VARIABLES else r"(?!:?[-=]\S*\})"
     return bool(re.search(rf"(\$\{{?|env\w*[.\[(]\w*\(?[\"']){variable}\b{no_default}", text))
 
 

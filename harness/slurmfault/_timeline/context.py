@@ -130,7 +130,7 @@ class FaultContext:
         if not isinstance(fault, Fault):
             raise UsageError(f"apply takes a value such as faults.Kill(), not {fault!r}.")
         if not is_built_in(fault):
-            self.session.needs_rebuild = self.session.may_fail_nodes = True
+            self.session.spoil("a fault of the user's own", may_fail_nodes=True)
         apply: Callable[[FaultContext], object] = fault.apply
         with self.commands.checked(self.target.missed):
             _require_done(apply(self), f"{type(fault).__name__}.apply")
@@ -220,5 +220,5 @@ class FaultContext:
             raise self._unhealed(f"its work in the background went on for {deadline.seconds:g} s")
 
     def _unhealed(self, why: str) -> SlurmfaultError:
-        self.session.needs_rebuild = True
+        self.session.spoil(f"{self._name}, which did not heal")
         return SlurmfaultError(f"{self._name} did not heal: {why}.")

@@ -178,7 +178,7 @@ class Lifecycle:
             while self._is_changing():
                 deadline = self._change_deadline()
                 if deadline.passed:
-                    self._session.needs_rebuild = True
+                    self._session.spoil(f"{self.fault!r}, which does not end")
                     step = "apply" if self.state is State.APPLYING else "healing"
                     raise SlurmfaultError(
                         f"The {step} of {self.fault!r} still runs after {deadline.seconds:g} s.\n"

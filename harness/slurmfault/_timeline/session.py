@@ -42,8 +42,8 @@ class Session:
         self._processes: list[tuple[str, Process]] = []
         self.errors: list[BaseException] = []
         """Raised in the background, for the test's next wait."""
-        self.needs_rebuild = False
-        """Whether something was done that a reset cannot undo."""
+        self.spoilt_by = ""
+        """The first thing that was done and that a reset cannot undo."""
         self.may_fail_nodes = False
         """Whether the test has done something after which Slurm may give up on a node."""
         self.claims: Counter[Hashable] = Counter()
@@ -97,9 +97,14 @@ class Session:
                     f"{on} is {state}, so nothing can run there. Heal its fault first."
                 )
         if shell.user == "root":
-            self.needs_rebuild = self.may_fail_nodes = True
+            self.spoil("a command of root's", may_fail_nodes=True)
         self.journal.note("command", shell.command[:300], host=on)
         return host
+
+    def spoil(self, cause: str, *, may_fail_nodes: bool = False) -> None:
+        """Have the cluster replaced after this test, and not reset."""
+        self.spoilt_by = self.spoilt_by or cause
+        self.may_fail_nodes |= may_fail_nodes
 
     def in_background(self, work: Callable[[], object]) -> threading.Thread:
         def guarded() -> None:

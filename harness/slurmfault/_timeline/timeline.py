@@ -204,7 +204,7 @@ class Timeline:
             )
         elif isinstance(message, Disconnected):
             error = AgentError(host.name, message.reason)
-            self.session.needs_rebuild = self.session.may_fail_nodes = True
+            self.session.spoil(f"the loss of {host.name}", may_fail_nodes=True)
             self.session.journal.note_incident(f"No fault caused this: {error}", host=host.name)
             self.session.errors.append(error)
             self.session.tracker.wake()

@@ -1,7 +1,7 @@
 """Compare a run's results with what two clean runs agree on."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from slurmfault._trials.comparison import Tolerance
@@ -35,11 +35,8 @@ class Expectation:
         unmatched, others = self._unmatched(self._unnamed(second), self._unnamed(first))
         self._steady = {p: f for p, f in self._unnamed(second).items() if p not in unmatched}
         self._varying = [sorted(f.length for f in each.values()) for each in (unmatched, others)]
-        self.unstable = [
-            *(path for path in self._named if not self._is_same(path, self._first[path])),
-            *unmatched,
-            *others,
-        ]
+        differing = (path for path in self._named if not self._is_same(path, self._first[path]))
+        self.unstable = dict.fromkeys([*differing, *unmatched, *others])
         """The files on which the clean runs differ."""
 
     @property
@@ -57,7 +54,7 @@ class Expectation:
             return "" if self.is_whole or not self._files else _ALL_IGNORED
         rest = ", although the others can" if self._files.keys() - self.unstable else ""
         return (
-            f"Two clean runs gave a different {shown(self.unstable[0])}, so that result cannot be "
+            f"Two clean runs gave a different {shown(next(iter(self.unstable)))}, so that result cannot be "
             f"compared{rest}. {self._hint(self._first, self.unstable)}"
         ).strip()
 
@@ -103,7 +100,7 @@ class Expectation:
                 del extra[by_digest[file.digest].pop(0)]
             else:
                 lost[path] = file
-        for path in list(lost) if self._tolerance or self._unordered else ():
+        for path in [path for path in lost if self._tolerance or path in self._unordered]:
             if twin := next((p for p, file in extra.items() if self._is_same(path, file)), None):
                 del lost[path], extra[twin]
         return lost, extra
@@ -140,7 +137,7 @@ class Expectation:
             return f"has {found.size} bytes, where the baseline has {expected.size}"
         return "differs from the baseline's"
 
-    def _hint(self, files: Mapping[str, File], paths: Sequence[str]) -> str:
+    def _hint(self, files: Mapping[str, File], paths: Iterable[str]) -> str:
         pairs = []
         for path in paths:
             found, expected = files.get(path), self._files.get(path)

@@ -61,7 +61,7 @@ class ClusterPool:
             with self._lock:
                 self._busy.discard(cluster)
         with self._lock:
-            if is_kept := self._users and fit and not cluster.session.needs_rebuild:
+            if is_kept := self._users and fit and not cluster.session.spoilt_by:
                 self._idle.append((cluster, fit))
         if not is_kept:
             _stop(cluster)

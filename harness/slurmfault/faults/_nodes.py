@@ -39,7 +39,8 @@ def _cut(
     peers = [name for name in peers or context.hosts.names if name != node]
     host, key = context.hosts[node], context.new_key()
     # Slurm retries what it could not send for minutes, which a later test would notice.
-    context.session.needs_rebuild |= CONTROLLER in peers
+    if CONTROLLER in peers:
+        context.session.spoil("a node that the controller could not reach")
     context.session.may_fail_nodes = True
     context.on_heal(partial(host.call, CutNetwork(key, [], reject)))
     host.call(CutNetwork(key, peers, reject, breaks_streams))

@@ -1,7 +1,7 @@
 """Audit the tools in tools.toml, for the tables that table.py makes.
 
 Each verdict is added to verdicts.json. A trial is run only if that lacks its verdict, or with
---repeat, if it has a finding that was seen only once. Delete an entry to have it run again.
+--repeat, if it ran only once and has a finding or a known cause. Delete an entry to have it run again.
 """
 
 import argparse
@@ -51,10 +51,13 @@ def record(tool, trial):
 
 
 def survey(tool, args):
-    def is_due(seen):
-        return not seen or (args.repeat and len(seen) == 1 and Verdict(seen[0]).is_bad)
+    def is_due(fault):
+        if not (seen := recorded().get(tool, {}).get(fault)):
+            return True
+        has_cause = any(fault in cause["faults"] for cause in TOOLS[tool].get("causes", ()))
+        return args.repeat and len(seen) == 1 and (has_cause or Verdict(seen[0]).is_bad)
 
-    faults = [fault for fault in args.faults if is_due(recorded().get(tool, {}).get(fault))]
+    faults = list(filter(is_due, args.faults))
     if not faults:
         return
     command = shlex.split(TOOLS[tool].get("command", "python client.py"))

@@ -60,12 +60,14 @@ class Baseline:
     def checkpoint(self) -> Checkpoint:
         """The saves that a restart goes on from, or else those that look most like such."""
         rounds = self.profile.rounds
-        written = {name: each for name, each in rounds.items() if all(r.writes for r in each)}
+        written = {name: [r for r in each if r.writes] for name, each in rounds.items()}
+        # A mapped file is written only when it is made.
+        written = {n: each for n, each in written.items() if len(each) >= min(2, len(rounds[n]))}
         is_plain = sum(each[0].save.path not in self.run.results for each in rounds.values()) < 2
         use = None if is_plain and len(written) == len(rounds) else self.restart()
         for names in (use.read, use.skipped) if use else ():
             used = [rounds[name] for name in names if len(rounds.get(name, ())) > 1]
-            if reached := [each for each in used if each[0].save.family in written]:
+            if reached := [written[name] for name in names if len(written.get(name, ())) > 1]:
                 return Checkpoint(min(reached, key=_unlikeliness))
             if used and written:
                 remark = (

@@ -129,8 +129,9 @@ class Profile:
         late, early = (self._place_at(at) for at in (begin + _LATE * work, here - _BACK * work))
         checkpoints, warm_up = self._places_of_saves(use, begin + _MOSTLY * work)
         saved = sorted(itertools.chain(*checkpoints.values()))
+        last = Place(max(self._stops, default=-1) + 1)
         # Only a checkpoint between two places can make a difference.
-        if ahead := [each for each in saved if each > place and each.done - 1 in self._stops]:
+        if ahead := [each for each in saved if place < each <= last]:
             late = max(late, ahead[0])
         if behind := [each for each in saved if each <= place]:
             stops = [stop for stop in self._stops if stop + 1 < behind[-1].done]
@@ -178,11 +179,11 @@ class Profile:
         return Moment(self.job.key, place, counts, text, least, kind_of(mark), overdue)
 
     def place_after(self, chosen: Round) -> Place:
-        stops = self._stops[self._stretch_of(chosen.events[-1]) :]
-        return Place(stops[0] + 1 if stops else len(self.marks))
+        stretch = self._stretch_of(chosen.events[-1])
+        return Place(self._stops[stretch] + 1 if stretch < len(self._stops) else len(self.marks))
 
     def write_aim(self, chosen: Round) -> WriteAim:
-        rounds = self.rounds[chosen.save.family]
+        rounds = [each for each in self.rounds[chosen.save.family] if each.writes]
         glob, index = self.glob_of([each.save for each in rounds]), rounds.index(chosen)
         earlier = self.marks[: self._index[id(chosen.writes[0])]]
         if self._haste and index:
@@ -197,7 +198,7 @@ class Profile:
         others = [save for save in self.other_saves if save.family in names]
         # If no name is the same, it is a random one, and the other run has it at the same place.
         starts = {id(save.events[0]) for save in series}
-        places = [i for i, save in enumerate(self.saves) if id(save.events[0]) in starts]
+        places = {i for i, save in enumerate(self.saves) if id(save.events[0]) in starts}
         others = others or [save for i, save in enumerate(self.other_saves) if i in places]
         return common_glob(save.written for save in [*series, *others])
 
@@ -216,8 +217,8 @@ class Profile:
         return bisect.bisect_left(self._stops, self._index[id(event)])
 
     def _effort_at(self, place: Place) -> float:
-        marks = self.marks[: place.done][-1:]
-        return (marks[0].effort if marks else 0) + place.delay
+        done = min(place.done, len(self.marks))
+        return (self.marks[done - 1].effort if done else 0) + place.delay
 
     def _place_at(self, effort: float) -> Place:
         """The last stop before it, or if that is long ago, the place in the silence."""
@@ -231,7 +232,8 @@ class Profile:
     def _find_stops(self) -> list[int]:
         """No save is half done at any of them."""
         # A file that stays open for much of the run is whole between its flushes.
-        brief = (s for s in self.saves if sum(self._gaps_in(s)) <= sum(self._gaps) * _LONG_STRETCH)
+        long = sum(self._gaps) * _LONG_STRETCH
+        brief = (save for save in self.saves if sum(self._gaps_in(save)) <= long)
         series = [each for each in by_family(brief).values() if len(each) > 1]
         within: set[int] = set()
         for save in itertools.chain(*series):

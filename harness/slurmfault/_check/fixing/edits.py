@@ -95,7 +95,7 @@ def _keep_environment(script: str) -> str:
 def patch(name: str, before: str, after: str) -> str:
     """For `patch -p1`."""
     old, new = (re.findall(r".*\n|.+", text) for text in (before, after))
-    end = "\t" * (" " in name)
+    end = "\t" if " " in name else ""
     lines = difflib.unified_diff(old, new, f"a/{name}{end}", f"b/{name}{end}")
     return _FIRST_LINE + "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines

@@ -72,9 +72,7 @@ def search(fix: Fix, check: Checker, trials: Sequence[Trial], pool: Executor) ->
         ]
         if not targets or (edited := edit.apply(text)) == text:
             continue
-        candidate = Checker(
-            check.request, check.slurm, check.site, {fix.script: edited}, check.clusters
-        )
+        candidate = check.rewritten({fix.script: edited})
         try:
             with progress.task(f"trying to {edit.title}"), candidate:
                 proved = _prove(fix, edit, targets, check, candidate, pool)

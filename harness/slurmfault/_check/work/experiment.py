@@ -75,7 +75,8 @@ class Laboratory:
             counts=gauge.counts,
             clean=gauge.clean,
             trial=gauge.read(around, trial.strike.seconds),
-            was_interrupted=kills or around.ran_again,
+            ran_again=around.ran_again,
+            kills=kills,
             start_up=self._profile.start_up / (gauge.clean[-1].effort.after or 1),
         )
         if decided := kept.decide(facts):

@@ -24,7 +24,9 @@ class Experiment:
     counts: Mapping[str, Count]
     clean: Sequence[Reading]
     trial: Reading
-    was_interrupted: bool = True
+    ran_again: bool = True
+    kills: bool = False
+    """Whether the fault ends a process."""
     start_up: float = 0
     """The share of a run that is no step of the work."""
     pairs: Sequence[Pair] = ()
@@ -82,14 +84,14 @@ def decide(facts: Experiment) -> Kept | None:
     """None if it takes another pair of runs."""
     for is_kept, evidence in (PAIRED if facts.pairs else ALONE).matches(facts):
         if not is_kept:
-            return Kept(0, evidence)
-        return _figure(facts, evidence) if facts.pairs else Kept(1, evidence)
+            return Kept(0.0, evidence)
+        return _figure(facts, evidence) if facts.pairs else Kept(1.0, evidence)
     return None
 
 
 @ALONE.rule(True)
 def it_did_nothing_twice(facts: Experiment) -> str | None:
-    if facts.was_interrupted:
+    if facts.ran_again or facts.kills:
         return None
     for name, count in facts.counts.items():
         retries = 0 if count.is_of_lines else max(1, _RETRIES * count.whole)
@@ -102,8 +104,11 @@ def it_did_nothing_twice(facts: Experiment) -> str | None:
 
 @ALONE.rule(False)
 def it_had_saved_nothing(facts: Experiment) -> str | None:
-    is_bare = facts.was_interrupted and not facts.trial.has_saved
-    if is_bare and not all(each.is_less for each in facts.alone):
+    if (
+        facts.ran_again
+        and not facts.trial.has_saved
+        and not all(each.is_less for each in facts.alone)
+    ):
         return "It had saved nothing, and did all its work again."
     return None
 
@@ -126,17 +131,18 @@ def counts_show_that_less_is_left(facts: Experiment) -> str | None:
     """
     for name in facts.fewer:
         count, left = facts.counts[name], fmean(late.after for _, late in facts.amounts(name))
-        wanted = (1 - facts.start_up) * (1 - left / count.whole) * 2 / 3
+        skipped = (1 - facts.start_up) * (1 - left / count.whole)
+        is_exact = bool(count.steps) or (facts.is_repeated and len({*facts.amounts(name)}) == 1)
 
-        is_exact = count.steps or (facts.is_repeated and len({*facts.amounts(name)}) == 1)
+        def agrees(view: View, is_exact: bool = is_exact, skipped: float = skipped) -> bool:
+            near, far = view
+            if far.saved >= max(skipped * 2 / 3, far.noise):
+                return is_exact or near.is_less
+            # A job that hardly does more than start leaves time too little to show.
+            is_hidden = facts.start_up > 3 / 4 and near.span < 1 / 5 and far.noise > skipped / 3
+            return is_hidden and is_exact and facts.is_repeated
 
-        def agrees(view: View, is_exact: object = is_exact, wanted: float = wanted) -> bool:
-            return view.far.saved >= wanted and bool(is_exact or view.near.is_less)
-
-        # A job that mostly starts up leaves time too little to show.
-        is_too_coarse = facts.start_up > 1 / 2 and facts.alone[0].noise > wanted
-        is_possible = is_too_coarse and facts.each_clock(_cannot_tell)
-        if facts.each_clock(agrees) or (is_exact and is_possible):
+        if facts.each_clock(agrees):
             return _counted(facts, name)
     return None
 
@@ -178,10 +184,6 @@ def time_shows_that_as_much_is_left(facts: Experiment) -> str | None:
     return None
 
 
-def _cannot_tell(view: View) -> bool:
-    return view.near.span <= LEAST_SPAN or not view.near.is_same
-
-
 def _counted(facts: Experiment, name: str) -> str:
     early, late = (each.counts[name].after for each in facts.pairs[0])
     count = facts.counts[name]
@@ -205,7 +207,7 @@ def _figure(facts: Experiment, evidence: str) -> Kept:
     saved, span, _ = min(facts.clocks, key=lambda clock: clock.spread).far([facts.trial])
     skips = {n: facts.counts[n].whole - int(facts.trial.counts[n].after) for n in facts.fewer}
     if skips and max(skips.values()) <= 0 and all(each.is_same for each in facts.alone):
-        return Kept(0, "It did all its work again, although it keeps some after a later fault.")
+        return Kept(0.0, "It did all its work again, although it keeps some after a later fault.")
     for name, skipped in skips.items():
         count, before = facts.counts[name], int(facts.trial.counts[name].before)
         if count.is_of_lines and 0 < skipped <= before <= count.whole:
@@ -214,5 +216,5 @@ def _figure(facts: Experiment, evidence: str) -> Kept:
                 evidence = f"It stopped at step {stopped}, and went on from step {resumed}."
             share = skipped / before
             return Kept(round(share, 2), f"{evidence[:-1]}; {share:.0%} kept.")
-    share = min(1, max(0.05, round(saved / max(span, LEAST_SPAN) * 20) / 20))
+    share = min(1.0, max(0.05, round(saved / max(span, LEAST_SPAN) * 20) / 20))
     return Kept(share, f"{evidence[:-1]}; about {share:.0%} kept.")
