@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from slurmfault import faults, when
 from slurmfault._audit.history import Task
 from slurmfault._audit.supervisor import Supervisor
-from slurmfault._base.errors import HostError
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.events import FileCall
 from slurmfault._timeline.fault import Fault
@@ -32,15 +31,6 @@ class NearTimeLimit(Fault):
                 limit = (f"JobId={job.id}", f"TimeLimit={minutes}")
                 context.control.run("scontrol", "update", *limit)
         context.apply(faults.TimeLimit())
-
-
-@dataclass(frozen=True, repr=False)
-class OutOfMemory(Fault):
-    def apply(self, context: FaultContext) -> None:
-        try:
-            context.apply(faults.MemoryPressure())
-        except HostError:
-            raise context.target.missed("Slurm enforces no memory limits on this host") from None
 
 
 @dataclass(frozen=True, repr=False)

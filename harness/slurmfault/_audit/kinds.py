@@ -11,7 +11,7 @@ from typing import Any
 from slurmfault import faults
 from slurmfault._audit.baseline import Baseline
 from slurmfault._audit.history import POLLS, Call
-from slurmfault._audit.job_faults import NearTimeLimit, OutOfMemory, strike, target_job
+from slurmfault._audit.job_faults import NearTimeLimit, strike, target_job
 from slurmfault._audit.neighbours import Neighbours
 from slurmfault._audit.supervisor import Supervisor
 from slurmfault._audit.tracing import ClientCalls
@@ -25,6 +25,7 @@ from slurmfault._timeline.interception import Interception
 from slurmfault._timeline.lifecycle import State
 from slurmfault._timeline.trigger import TriggerOn
 from slurmfault._timeline.watches import CommandWatch, FileWatch
+from slurmfault._trials.out_of_memory import OutOfMemory
 
 _BANNER = "sbatch: project 4711 has used 82% of its 250000 core-hours"
 # An outage ends after the first count of failed calls, or after the second once it is that long.
@@ -356,7 +357,9 @@ KINDS = {
         "a job's node loses power", partial(strike, fault=faults.NodeLoss(), is_final=False)
     ),
     "time-limit": Kind("a job reaches its time limit", partial(strike, fault=NearTimeLimit())),
-    "oom": Kind("the kernel kills a job for lack of memory", partial(strike, fault=OutOfMemory())),
+    "oom": Kind(
+        "the kernel kills a job for lack of memory", partial(strike, fault=OutOfMemory(lasts=True))
+    ),
     "job-purged": Kind(
         "a job ends and leaves squeue between two polls",
         _job_purged,

@@ -9,13 +9,14 @@ from slurmfault._check.aiming import time_limit
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable, mid_run
 from slurmfault._check.aiming.moments import Place
 from slurmfault._check.aiming.profile import Round
-from slurmfault._check.aiming.trial_faults import FullDisk, OutOfMemory, WriteError, inject_in_write
+from slurmfault._check.aiming.trial_faults import FullDisk, WriteError, inject_in_write
 from slurmfault._check.runner import TrialContext
 from slurmfault._cluster import capabilities
 from slurmfault._fitting import sbatch_wrapper
 from slurmfault._site.keys import Settings
 from slurmfault._site.site import Site
 from slurmfault._timeline.fault import Fault
+from slurmfault._trials.out_of_memory import OutOfMemory
 from slurmfault._trials.paths import shown
 
 TIME_LIMIT, STRIPPED_ENV = "time-limit", "stripped-env"

@@ -53,8 +53,9 @@ class Expectation:
         if not self.unstable:
             return "" if self.is_whole or not self._files else _ALL_IGNORED
         rest = ", although the others can" if self._files.keys() - self.unstable else ""
+        name = shown(next(iter(self.unstable)))
         return (
-            f"Two clean runs gave a different {shown(next(iter(self.unstable)))}, so that result cannot be "
+            f"Two clean runs gave a different {name}, so that result cannot be "
             f"compared{rest}. {self._hint(self._first, self.unstable)}"
         ).strip()
 

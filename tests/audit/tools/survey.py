@@ -1,7 +1,8 @@
 """Audit the tools in tools.toml, for the tables that table.py makes.
 
 Each verdict is added to verdicts.json. A trial is run only if that lacks its verdict, or with
---repeat, if it ran only once and has a finding or a known cause. Delete an entry to have it run again.
+--repeat, if it ran only once and has a finding or a known cause. Delete an entry to have it run
+again.
 """
 
 import argparse

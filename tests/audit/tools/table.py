@@ -32,7 +32,8 @@ except for shorter intervals, Snakemake's `--retries 1` and Dask's `adapt`.
 `not-tested`. Two verdicts in a cell are from two runs,
 where the moment of the fault matters. The causes below, and that division, are model-labelled
 from each release's source. The tools' makers have not been asked. "Seen" counts runs of
-`audit`, and is 0 where a bug in the source needs a moment that no run met. A scenario repeats its finding with a test of its own.
+`audit`, and is 0 where a bug in the source needs a moment that no run met. A scenario
+repeats its finding with a test of its own.
 
 {causes}
 """

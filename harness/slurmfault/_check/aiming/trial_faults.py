@@ -15,7 +15,6 @@ from slurmfault._timeline.interception import Interception
 from slurmfault._timeline.trigger import Trigger, TriggerOn
 from slurmfault._timeline.watches import FileWatch, Watch
 from slurmfault.faults._errnos import ERRNOS
-from slurmfault.faults._resources import kill_for_memory
 from slurmfault.faults._scheduler import (
     SURE_SIGNAL,
     last_moment,
@@ -97,14 +96,6 @@ def _let_finish(call: FileCall) -> None:
         call.store_prefix(call.held.size)
     call.answer()
     call.host.call(DropCaches())  # answered after the call is done
-
-
-@dataclass(frozen=True, repr=False)
-class OutOfMemory(Fault):
-    """The kernel kills the job's largest process. The memory is back for whatever follows."""
-
-    def apply(self, context: FaultContext) -> None:
-        kill_for_memory(context)
 
 
 @dataclass(frozen=True, repr=False)
