@@ -130,6 +130,14 @@ def test_a_write_fault_strikes_what_a_restart_reads_and_not_what_looks_like_it()
     assert (plan.aim, plan.remark) == ("5 of 10 bytes into /progress (save 4 of 6)", "")
 
 
+def test_so_it_does_if_the_side_file_is_the_result():
+    work = steps(1, 6, "save answer", "replace progress")
+
+    plan = torn(baseline_of(*work, restart=[*work, "fault", "again", "load progress"]))
+
+    assert "/progress" in plan.aim
+
+
 @pytest.mark.parametrize(
     ("restart", "remark"),
     [

@@ -184,6 +184,8 @@ def advice(verdict, fault, later, saving="save ckpt", **fields):
         ("restarted", "preempt", ["again"], "-cpi"),
         ("restarted", "preempt", ["again", "load ckpt"], "it opened /ckpt, and still"),
         ("failed", "kill-mid-write", ["again"], "It overwrites /ckpt in place"),
+        ("wrong-result", "preempt", ["again"], "The result went wrong in a restart."),
+        ("wrong-result", "io-error", ["step 4"], "It exited with 0."),
         ("failed", "preempt", [], "It was not requeued"),
     ],
 )

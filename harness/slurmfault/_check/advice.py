@@ -7,13 +7,14 @@ from slurmfault._check.aiming.baseline import Baseline, name_of
 from slurmfault._check.judge import Facts
 from slurmfault._check.kinds import Kind
 from slurmfault._check.work.sides import Sides
-from slurmfault._trials.trace import is_named_like_a_log
+from slurmfault._trials.trace import is_named_like_a_log, saves_in
 from slurmfault._trials.verdicts import Verdict
 
 _AGAINST_FLAKINESS = "Find out why some runs fail. Until then, no verdict can be trusted."
-_AGAINST_SILENCE = (
-    "Let the script fail when a command does (set -eo pipefail), and make a step that runs twice "
-    "harmless: replace results, and never append to them."
+_AGAINST_SILENCE = "It exited with 0. Let the script fail when a command does (set -eo pipefail)."
+_AGAINST_BAD_RESTARTS = (
+    "The result went wrong in a restart. Go on from just where the checkpoint was saved, and "
+    "replace or cut back whatever was written after it."
 )
 _AGAINST_HANGS = "Give every wait a time-out. A job that is killed leaves its lock files behind."
 _LIGHTNING = r"import .*lightning|from \S*lightning"
@@ -50,7 +51,9 @@ def mitigation(
         return _AGAINST_HANGS
     if not (verdict.is_bad and kind):
         return None
-    parts = [_AGAINST_SILENCE] if verdict is Verdict.WRONG_RESULT else []
+    parts = []
+    if verdict is Verdict.WRONG_RESULT:
+        parts.append(_AGAINST_BAD_RESTARTS if sides and sides.ran_again else _AGAINST_SILENCE)
     if kind.tears_a_save and (name := _overwritten(baseline)):
         parts.insert(0, f"It overwrites {name} in place.")
     parts.append(kind.helps)
@@ -79,7 +82,10 @@ def _against_restarts(sides: Sides, baseline: Baseline) -> str:
             "It saves no regular checkpoint on the shared filesystem, and /tmp does not last. "
             "Save one there as the work goes on, and load it at the start."
         )
-    names = ", ".join(map(name_of, list(repeated.values())[:3]))
+    saved = {save.family for save in saves_in(sides.before.events, mapped=True)}
+    if not (there := [rounds for name, rounds in repeated.items() if name in saved]):
+        return "It had saved no checkpoint by the time of the fault. Save the first one sooner."
+    names = ", ".join(map(name_of, there[:3]))
     return (
         f"As it goes it writes {names}, but it read none of that after the restart. Load the "
         "last checkpoint at the start, or skip the parts that are done."

@@ -63,7 +63,8 @@ class Baseline:
         written = {name: [r for r in each if r.writes] for name, each in rounds.items()}
         # A mapped file is written only when it is made.
         written = {n: each for n, each in written.items() if len(each) >= min(2, len(rounds[n]))}
-        is_plain = sum(each[0].save.path not in self.run.results for each in rounds.values()) < 2
+        results = self.run.results
+        is_plain = sum(len(r) > 1 or r[0].save.path not in results for r in rounds.values()) < 2
         use = None if is_plain and len(written) == len(rounds) else self.restart()
         for names in (use.read, use.skipped) if use else ():
             used = [rounds[name] for name in names if len(rounds.get(name, ())) > 1]

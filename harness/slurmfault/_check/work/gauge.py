@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -114,7 +115,7 @@ class Gauge:
             if count >= _FEWEST_LINES and template:
                 alike = ([s for s in each if _template(s) == template] for each in (first, lines))
                 one, other = alike
-                noun = f"lines like {other[0].strip()[:60]!r}"
+                noun = f"lines like {textwrap.shorten(other[0], 60, placeholder=' ...')!r}"
                 found[template] = Count(count, noun, _step_numbers(one, other), True)
         found = dict(sorted(found.items(), key=lambda item: not item[1].steps))
         for name, saves in by_family(saves_in(events, mapped=True)).items():
