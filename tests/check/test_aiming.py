@@ -63,6 +63,16 @@ def test_a_rename_to_a_backup_is_no_part_of_a_save():
     assert [save.path for save in saves_in([*events, backup, *events])] == ["/a", "/a"]
 
 
+def test_a_draft_that_a_fault_cuts_short_makes_no_backups_of_the_earlier_ones():
+    def draft(start, *ops):
+        details = {"handle": ("c1", start), "size": 1, "target": "/a"}
+        return [Event(start + n / 100, 1, 0, op, "/a.tmp", **details) for n, op in enumerate(ops)]
+
+    events = [*draft(1, "open", "write", "close", "rename"), *draft(2, "open", "write")]
+
+    assert [save.path for save in saves_in(events)] == ["/a", "/a.tmp"]
+
+
 @pytest.mark.parametrize(
     ("paths", "glob"),
     [

@@ -1,5 +1,6 @@
 """What a run's jobs did to the shared filesystem, and the saves that this adds up to."""
 
+import bisect
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -14,6 +15,7 @@ START, LOAD, PRINT = "start", "load", "print"
 #: The job of an event that a client caused itself.
 CLIENT = 0
 
+_SHORTEST_PAUSE = 0.04
 _VARYING = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d+")
 
 
@@ -93,11 +95,13 @@ def saves_in(events: Iterable[Event], *, mapped: bool = False) -> list[Save]:
     saves: list[Save] = []
     by_handle: dict[tuple[str, int] | None, Save] = {}
     in_place: dict[str, Save] = {}
+    opened: dict[str, list[float]] = defaultdict(list)
     moves: list[tuple[Save, Event]] = []
     for event in events:
         if event.op == "open":
             saves.append(Save(event.path, event.path))
             by_handle[event.handle] = in_place[event.path] = saves[-1]
+            opened[event.path].append(event.seconds)
         if event.op == "rename":
             inside = (path for path in in_place if path.startswith(f"{event.path}/"))
             moved = [event.path] if event.path in in_place else list(inside)
@@ -106,7 +110,11 @@ def saves_in(events: Iterable[Event], *, mapped: bool = False) -> list[Save]:
             by_handle[event.handle].events.append(event)
     for save, rename in moves:
         # If that name is there at the end, the rename made a backup, and is no part of the save.
-        if save.written not in in_place:
+        # But so is a draft that a fault cut short, whose renames come before a pause, not after.
+        times = opened[save.written]
+        pause = times[min(bisect.bisect(times, rename.seconds), len(times) - 1)] - rename.seconds
+        was_prompt = pause > max(rename.seconds - save.events[-1].seconds, _SHORTEST_PAUSE)
+        if save.written not in in_place or was_prompt:
             save.path = rename.target + save.written.removeprefix(rename.path)
             save.events.append(rename)
     return [s for s in saves if s.size or (mapped and any(e.op == "fsync" for e in s.events))]
