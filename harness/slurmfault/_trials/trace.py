@@ -108,13 +108,17 @@ def saves_in(events: Iterable[Event], *, mapped: bool = False) -> list[Save]:
             moves += [(in_place.pop(path), event) for path in moved]
         elif event.is_work and event.handle in by_handle and event.op != PRINT:
             by_handle[event.handle].events.append(event)
-    for save, rename in moves:
-        # If that name is there at the end, the rename made a backup, and is no part of the save.
-        # But so is a draft that a fault cut short, whose renames come before a pause, not after.
+
+    def comes_before_a_pause(save: Save, rename: Event) -> bool:
         times = opened[save.written]
         pause = times[min(bisect.bisect(times, rename.seconds), len(times) - 1)] - rename.seconds
-        was_prompt = pause > max(rename.seconds - save.events[-1].seconds, _SHORTEST_PAUSE)
-        if save.written not in in_place or was_prompt:
+        return pause > max(rename.seconds - save.events[-1].seconds, _SHORTEST_PAUSE)
+
+    # If a name is there at the end, its renames made backups, and are no part of a save.
+    # But a draft that a fault cut short is there too. Its renames come before the pauses.
+    drafts = {save.written for save, rename in moves if comes_before_a_pause(save, rename)}
+    for save, rename in moves:
+        if save.written not in in_place or save.written in drafts:
             save.path = rename.target + save.written.removeprefix(rename.path)
             save.events.append(rename)
     return [s for s in saves if s.size or (mapped and any(e.op == "fsync" for e in s.events))]
