@@ -254,6 +254,11 @@ CASES = {
         run(DONE, SECOND),
         "correct",
     ),
+    "a hang, which leaves its job to nobody yet": (
+        ONE_JOB,
+        run(LEFT, status=None, results=None, hang="It ran."),
+        "hung",
+    ),
     "half a chain": (CHAIN, run(LEFT, status=1, ended=0.2, results=None), "orphan-job"),
     "a clean run": (ONE_JOB, run(DONE), "correct"),
     "a missing result": (ONE_JOB, run(DONE, results=None), "false-success"),
@@ -381,6 +386,7 @@ def test_the_reason_names_the_job_that_was_copied_and_how_the_client_ended():
 
     assert judge(copied, PIPELINE)[1].endswith("when job 2 was still alive.")
     assert judge(renamed, PIPELINE)[1].endswith("when job 1 (among others) was still alive.")
+    assert "among" not in judge(*CASES["a second copy under another name"][1::-1])[1]
     assert judge(run(LOST, status=-2), ONE_JOB)[1].startswith("It died of signal 2")
     assert judge(run(DONE, results=None, miss="No."), ONE_JOB)[1] == "No."
 
