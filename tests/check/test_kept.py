@@ -210,7 +210,7 @@ PAIRS = {
         None,
     ),
     "a shorter start is no excuse": (
-        [computing((16, 19), (11, 12)), *[computing((19, 17), (17, 4))] * 2],
+        [computing((16, 19), (11, 12)), *[reading((19, 17), (17, 4), (19, 15), True)] * 2],
         {"count": NUMBERED, "start_up": 0.7},
         None,
     ),

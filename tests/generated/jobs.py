@@ -57,19 +57,23 @@ class Job:
         lines.append("srun python3 job.py" if self.under_srun else "python3 job.py")
         (folder / "job.sbatch").write_text("\n".join(lines) + "\n")
 
-    def truth(self, notes):
-        """The right verdict and share of kept work, from what the program noted in a trial."""
+    def truth(self, notes, struck="0"):
+        """The right verdict and share of kept work, from what the program noted in a trial.
+
+        The loss of a node ends the other tasks there too, so any of them may go wrong.
+        """
         attempts = {}
         for task, what, *value in notes:
             if what == "start":
                 attempts.setdefault(task, []).append({"step": [], "end": []})
             else:
                 attempts[task][-1][what] += value
-        *earlier, last = max(attempts.values(), key=len)
-        if not last["end"]:
+        ends = [each[-1]["end"] for each in attempts.values()]
+        if not all(ends):
             return "failed", None
-        if last["end"] != [self.right_answer]:
+        if any(end != [self.right_answer] for end in ends):
             return "wrong-result", None
+        *earlier, last = attempts[struck]
         done, skipped = len(earlier[0]["step"]) if earlier else 0, self.steps - len(last["step"])
         if skipped > 0:
             return "survived", (self.warm_up + skipped) / (self.warm_up + max(done, skipped))

@@ -75,7 +75,9 @@ def outcome_of_job(job, pool=None):
         )
         with NotingChecker(request, None, clusters=pool or new_pool()) as check:
             trial = check.trial(job.fault)
-    truth, kept = job.truth(trial.run.notes) if trial.run else (jobs.HABITS[job.habit], None)
+    if not (trial.run and trial.run.target_job):
+        return Outcome(job, jobs.HABITS[job.habit], trial)
+    truth, kept = job.truth(trial.run.notes, trial.run.target_job.key.task or "0")
     return Outcome(job, truth, trial, kept)
 
 
