@@ -34,7 +34,7 @@ def prepare(request: Prepare) -> None:
     _add_user(request.uid)
     _join_groups(request.groups)
     _prepare_volume(request.uid)
-    mount.start(request.capacity, request.attribute_cache)
+    mount.start(request.capacity, request.attribute_cache, request.jobs_have_cgroups)
     for file in request.files:
         _install(file)
     processes.jobs_have_cgroups = request.jobs_have_cgroups

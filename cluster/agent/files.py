@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import pwd
 import stat
 import subprocess
+import tempfile
 from pathlib import Path
+from typing import IO, NamedTuple
 
 from agent import paths, waiting
 from agent.commands import KEPT_AT_EACH_END, SYSTEM_ENVIRONMENT, elision, system
@@ -18,6 +21,14 @@ from slurmfault._protocol.requests import NameOwner, Read, Run, Unpack, WipeShar
 _REAL_CLOCK = {"SLURMFAULT_REAL_CLOCK": "1"}
 _MOST_LINKS = 40
 _MOST_READ_WHOLE = 256 << 20
+
+
+class _Tar(NamedTuple):
+    process: subprocess.Popen[bytes]
+    errors: IO[bytes]
+
+
+_unpacking: dict[str, _Tar] = {}
 
 
 def _resolve(path: str) -> Path:
@@ -44,20 +55,34 @@ def _backing(path: Path) -> Path:
     return path
 
 
-@Unpack.handler
-def unpack(request: Unpack) -> None:
-    account = pwd.getpwnam(request.user)
-    done = subprocess.run(
+def _start_tar(request: Unpack) -> _Tar:
+    account, errors = pwd.getpwnam(request.user), tempfile.TemporaryFile()  # noqa: SIM115
+    process = subprocess.Popen(
         ["sh", "-c", 'mkdir -p "$0" && exec tar -x -C "$0"', _resolve(request.directory)],
-        input=request.archive,
-        capture_output=True,
+        stdin=subprocess.PIPE,
+        stdout=errors,
+        stderr=errors,
         env={**SYSTEM_ENVIRONMENT, **_REAL_CLOCK},
         user=account.pw_uid,
         group=account.pw_gid,
-        timeout=waiting.PATIENCE,
     )
-    if done.returncode:
-        raise RuntimeError(done.stderr.decode(errors="replace").strip())
+    return _Tar(process, errors)
+
+
+@Unpack.handler
+def unpack(request: Unpack) -> None:
+    tar = _unpacking.pop(request.key, None) or _start_tar(request)
+    assert tar.process.stdin
+    with contextlib.suppress(BrokenPipeError):  # its status tells why
+        tar.process.stdin.write(request.archive)
+    if not request.is_last:
+        _unpacking[request.key] = tar
+        return
+    with tar.errors:
+        tar.process.communicate(timeout=waiting.PATIENCE)
+        if tar.process.returncode:
+            tar.errors.seek(0)
+            raise RuntimeError(tar.errors.read(4000).decode(errors="replace").strip())
 
 
 @Read.handler
@@ -82,7 +107,8 @@ def archiver(path: str, user: str) -> Run:
     if not resolved.is_relative_to(paths.BACKING):
         raise OSError(errno.EXDEV, "It is a link that leads off the shared filesystem")
     resolved.stat()
-    options = ["--create", "--hard-dereference", "--format=posix", f"--directory={resolved.parent}"]
+    options = ["--create", "--hard-dereference", "--format=posix", "--blocking-factor=128"]
+    options += ["--pax-option=delete=atime,delete=ctime", f"--directory={resolved.parent}"]
     return Run(
         ["tar", *options, "--no-unquote", f"--add-file={resolved.name}"], 0, user, _REAL_CLOCK
     )

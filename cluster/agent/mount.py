@@ -16,8 +16,15 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from agent import channel, paths, processes, waiting
-from slurmfault._protocol.events import HeldFileCall
-from slurmfault._protocol.requests import AnswerFileCall, DropCaches, StorePrefix, WatchFiles
+from slurmfault._protocol.events import HeldFileCall, NotedCalls, file_details
+from slurmfault._protocol.requests import (
+    AnswerFileCall,
+    DropCaches,
+    SendNotes,
+    StorePrefix,
+    StoreWaiting,
+    WatchFiles,
+)
 
 _T = TypeVar("_T")
 
@@ -25,7 +32,6 @@ _numbers = itertools.count(1)
 _replies: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
 _started: queue.SimpleQueue[bool] = queue.SimpleQueue()
 _writing = threading.Lock()
-_DETAILS = ("writing", "reading", "target", "handle", "offset", "size", "growth", "found", "text")
 _LOG = paths.LOGS / "sharedfs.log"
 
 
@@ -58,10 +64,12 @@ def fork() -> None:
         sys.exit()
     with open(_LOG, "ab") as log:
         os.dup2(log.fileno(), 2)
-    serve(**json.loads(settings))
+    options = json.loads(settings)
+    processes.jobs_have_cgroups = options.pop("jobs_have_cgroups")
+    serve(**options)
 
 
-def start(capacity: int, attribute_cache: float) -> None:
+def start(capacity: int, attribute_cache: float, jobs_have_cgroups: bool) -> None:
     state = paths.VOLUME / "filesystem"
     state.mkdir(exist_ok=True)
     _LOG.touch()
@@ -72,6 +80,7 @@ def start(capacity: int, attribute_cache: float) -> None:
         state=str(state),
         capacity=capacity,
         attribute_cache=attribute_cache,
+        jobs_have_cgroups=jobs_have_cgroups,
     )
     threading.Thread(target=_relay, daemon=True).start()
 
@@ -108,6 +117,8 @@ def _relay() -> None:
             answer(AnswerFileCall(message["call"]))
         elif message["event"] == "file":
             channel.send(_held_call(message))
+        elif message["event"] == "noted":
+            channel.send(NotedCalls(message["sent"], message["calls"]))
     _started.put(False)
     for asker in list(_replies.values()):
         asker.put({"error": _failure()})
@@ -128,7 +139,8 @@ def _held_call(event: dict[str, Any]) -> HeldFileCall:
         thread=event["pid"],
         program=event["comm"],
         is_log=bool(event["log"]),
-        **{name: event[name] for name in _DETAILS if event.get(name) is not None},
+        at=event["at"],
+        **file_details(event),
     )
 
 
@@ -159,7 +171,17 @@ def answer(request: AnswerFileCall) -> None:
 
 @WatchFiles.handler
 def watch_files(request: WatchFiles) -> None:
-    _do("watch", watches=[vars(pattern) for pattern in request.patterns])
+    _do("watch", watches=[vars(pattern) for pattern in request.patterns], passes=request.passes)
+
+
+@SendNotes.handler
+def send_notes(_: SendNotes) -> None:
+    _do("send_notes")
+
+
+@StoreWaiting.handler
+def store_waiting(_: StoreWaiting) -> None:
+    _do("store_waiting")
 
 
 @StorePrefix.handler

@@ -68,7 +68,11 @@ def is_slurmstepd(pid: int) -> bool:
 
 
 def is_unwatched(pid: int) -> bool:
-    return any_unwatched and str(UNWATCHED_GROUP) in status(pid).get("Groups", "").split()
+    return any_unwatched and has_unwatched_group(pid)
+
+
+def has_unwatched_group(pid: int) -> bool:
+    return str(UNWATCHED_GROUP) in status(pid).get("Groups", "").split()
 
 
 def parent_of(pid: int) -> int:

@@ -9,7 +9,7 @@ import tarfile
 import pytest
 
 from slurmfault import UsageError
-from slurmfault._cluster import archives
+from slurmfault._cluster import archives, packing
 from slurmfault._trials.folder import Folder
 from slurmfault._trials.request import Request
 
@@ -127,8 +127,7 @@ def names_for_check(folder, exclude):
 
 
 def names_for_run(folder, exclude):
-    with tarfile.open(fileobj=io.BytesIO(archives.of_project(folder, exclude).archive)) as archive:
-        return set(archive.getnames())
+    return {header.name for header, _ in archives.of_project(folder, exclude).entries}
 
 
 @pytest.mark.parametrize("names", [names_for_check, names_for_run])
@@ -159,7 +158,9 @@ def test_links_work_in_the_copy_and_a_loop_ends(tmp_path):
     make(tmp_path, {"tests/a": "1", "tests/other": "-> ../more", "more/back": "-> ../tests"})
     make(project, {"b": "1", "tests": "-> ../tests", "sub/b": f"-> {project}/b", "up": "-> .."})
 
-    with tarfile.open(fileobj=io.BytesIO(archives.of_project(project, []).archive)) as archive:
+    packed = b"".join(packing.pieces(archives.of_project(project, []).entries))
+
+    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
         assert archive.getmember("tests/a").isfile()
         assert archive.getmember("sub/b").linkname == "../b"
         assert archive.getmember("tests/other/back").issym()

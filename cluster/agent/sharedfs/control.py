@@ -46,6 +46,8 @@ class Control:
             "answer": self._answer,
             "prefix": self._prefix,
             "release": self._release,
+            "send_notes": lambda _: host.holds.notes.send(),
+            "store_waiting": lambda _: host.writeback.flush_all(),
             "drop_caches": self._drop_caches,
             "keep_caches": self._keep_caches,
             "crash": self._crash,
@@ -80,7 +82,7 @@ class Control:
                 raise waiting.overdue("the kernel to drop its caches")
 
     def _watch(self, message: Message) -> None:
-        self._host.holds.watches = Watches(message.get("watches", ()))
+        self._host.holds.watch(Watches(message.get("watches", ()), message.get("passes")))
         self._host.caches.expose_to_watches()
 
     def _answer(self, message: Message) -> None:

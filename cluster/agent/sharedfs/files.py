@@ -15,7 +15,7 @@ from .inodes import Node, Place, live_status, status_at
 from .locks import Locks
 from .names import enter
 from .records import Log
-from .watches import Call
+from .watches import COMMIT, Call
 
 # One descriptor serves all of this host's handles on a file. O_NONBLOCK, in case it became a FIFO.
 _BACKING_FLAGS = os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW
@@ -96,14 +96,21 @@ class Files:
         call = host.holds.watched(
             request, "write", handle.node, handle=number, offset=offset, size=size, growth=growth
         )
+        if (
+            call
+            and host.holds.watches.quotes
+            and size <= _LONGEST_QUOTE
+            and 0 not in (quote := bytes(data))
+        ):
+            call.details["text"] = quote.decode(errors="replace")
+        if call and host.holds.lets_pass(call):
+            call = None
         if call is None and appending and _is_coherent(handle.node):
             with exclusively(handle.node.fd):  # hosts that share the file must not lose lines
                 return self._write(request, handle, self._end(handle.node), data)
         if call is None:
             return self._write(request, handle, offset, data)
         kept = bytes(data)
-        if host.holds.watches.quotes and size <= _LONGEST_QUOTE and b"\0" not in kept:
-            call.details["text"] = kept.decode(errors="replace")
 
         def store_prefix(length: int) -> None:
             if not handle.dead:
@@ -123,7 +130,8 @@ class Files:
         if handle.written:
             call = host.holds.watched(request, "close", handle.node, handle=number)
         if call is not None and callers.closes_in_passing(request.pid):
-            call = None  # nobody would see an error, and a hold could keep signals and tracers out
+            # Nobody would see an error, and a hold could keep signals and tracers out.
+            call = host.holds.watched(request, COMMIT, handle.node, handle=number)
 
         def close() -> bytes:
             handle.written = False
@@ -286,8 +294,8 @@ class Files:
         call = holds.describe(
             request, "write", handle.node, handle=handle.number, offset=offset, size=len(data)
         )
-        call.details["found"] = holds.watches.find(call, handle.node, data)
-        return call if call.details["found"] else None
+        is_found = holds.watches.find(call, handle.node, data)
+        return call if is_found and not holds.lets_pass(call, "after") else None
 
     def _commit(self, handle: Handle, even_if_read_only: bool = False) -> bytes:
         if (handle.writing or even_if_read_only) and not handle.dead:

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from . import callers, wire
 from .inodes import Inodes, Node, Place
+from .notes import Notes
 from .timers import Timers
-from .watches import FREE, Call, Watches
+from .watches import COMMIT, FREE, Call, Watches
 from .wire import Opcode
 
 Emit = Callable[[dict[str, Any]], None]
@@ -55,6 +56,7 @@ def on_failed_walk(number: int) -> bool:
 class Holds:
     def __init__(self, channel: wire.Channel, inodes: Inodes, timers: Timers, emit: Emit) -> None:
         self.watches = Watches()
+        self.notes = Notes(timers, emit)
         self.held: dict[int, _Held] = {}
         self.retries: dict[int, _Retry] = {}  # by thread
         self._channel = channel
@@ -65,6 +67,12 @@ class Holds:
         self._signalled: set[int] = set()
         self._freed: tuple[str, int] | None = None  # by the call that is being carried out
 
+    def watch(self, watches: Watches) -> None:
+        self.notes.send()
+        self.watches = watches
+        if not watches.notes:
+            self.notes.count = 0
+
     def describe(
         self, request: wire.Request, op: str, subject: Node | Place, **details: Any
     ) -> Call:
@@ -74,7 +82,7 @@ class Holds:
     def watched(
         self, request: wire.Request, op: str, subject: Node | Place, **details: Any
     ) -> Call | None:
-        """Return a description of the call if it must be held before it is carried out."""
+        """Return a description of the call if it must be reported before it is carried out."""
         if op not in self.watches.ops and not self.retries:
             return None
         call = self.describe(request, op, subject, **details)
@@ -109,15 +117,25 @@ class Holds:
         return self.gate(call, action)
 
     def gate(self, call: Call | None, action: wire.Action, phase: str = "before") -> wire.Reply:
-        """Run `action` now if there is no call to report. Otherwise report it and hold it."""
-        if call is None:
+        """Report the call, if there is one. Run `action` now, unless the call is held."""
+        if call is None or self.lets_pass(call, phase):
             return action()
+        self.notes.send()
         number = next(self._numbers)
         self.held[number] = _Held(call, action)
         event = {"event": "file", "call": number, "phase": phase, "op": call.op, "path": call.path}
         caller = {"pid": call.request.pid, "uid": call.request.uid, "comm": call.command}
-        self._emit({**event, **caller, "log": call.log, **call.details})
+        self._emit({**event, **caller, "log": call.log, "at": time.monotonic(), **call.details})
         return None
+
+    def lets_pass(self, call: Call, phase: str = "before") -> bool:
+        """Note a call that need not be held."""
+        passes = self.watches.passes
+        is_due = passes is not None and self.notes.count >= passes and call.op != COMMIT
+        if call.is_held or is_due:
+            return False
+        self.notes.add(call, phase == "after")
+        return True
 
     def note_freed(self, subject: Node | Place, size: int) -> None:
         if size and FREE in self.watches.ops:
@@ -171,7 +189,7 @@ class Holds:
         held.call.on_prefix(size)
 
     def release(self) -> None:
-        self.watches = Watches()
+        self.watch(Watches())
         for number in list(self.held):
             self.answer(number)
 

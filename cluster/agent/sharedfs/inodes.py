@@ -47,6 +47,7 @@ class Node:
         "silly",
         "size",
         "tail",
+        "unended",
         "unflushed_end",
         "version",
     )
@@ -69,6 +70,7 @@ class Node:
         self.silly: Place | None = None  # its .nfs name, if unlinked while open
         self.log: Log | None = None  # if tagged as a log
         self.tail = b""  # the last bytes written, for watches that look for text
+        self.unended = b""  # the line that is being written, for those that look for a line
 
     def remember(self, status: os.stat_result) -> None:
         self.attributes = wire.attributes(status)

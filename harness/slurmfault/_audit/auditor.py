@@ -120,7 +120,7 @@ class Auditor(Subject):
         """A used one would show the client the jobs of earlier runs."""
         site = replace(site, config=dict(Settings(site.config.items()) | config))
         with self.clusters.borrowed(site) as cluster:
-            cluster.unpack(WORK, self._archive)
+            cluster.unpack(WORK, [self._archive])
             yield cluster.timeline
 
 

@@ -99,7 +99,7 @@ class Observer:
     def _finished(self) -> ClientRun:
         run = self.run
         run.calls, run.tasks = list(self.calls), run.tasks or self.tasks
-        run.output, run.events = self.client.output, list(self._recorder.events)
+        run.output, run.events = self.client.output, self._recorder.all_events()
         run.seconds = run.ended - run.began
         run.evidence = evidence.collect(self.session)
         if incidents := self.session.journal.incidents:

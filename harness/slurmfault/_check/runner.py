@@ -161,7 +161,7 @@ class Runner:
             cluster.session.control.run("scontrol", "update", *limit)
         records = sbatch_wrapper.RECORDS
         _require(hosts.controller, f"rm -rf {records} && mkdir -m 1777 {records}")
-        cluster.unpack(WORK, self._archive)
+        cluster.unpack(WORK, [self._archive])
         if own_wrapper := SiteFiles(fit.site.files).read().get(_WRAPPER):
             kept = {sbatch_wrapper.SITE_WRAPPER[1:]: os.fsdecode(own_wrapper.content)}
             hosts.call(hosts.names[1:], Unpack("/", archives.of_texts(kept), "root"))
@@ -246,7 +246,7 @@ def _wrapper_archive() -> bytes:
 
 def _describe(trial: TrialContext, run: Run) -> None:
     cluster, session = trial.cluster, trial.session
-    run.events, run.spent = list(trial.recorder.events), list(trial.recorder.spent)
+    run.events, run.spent = trial.recorder.all_events(), list(trial.recorder.spent)
     run.evidence = evidence.collect(session)
     listing = _require(
         session.hosts.controller, f"find {sbatch_wrapper.RECORDS} -type f | sort | xargs -r cat"

@@ -21,15 +21,15 @@ class Downloads:
         self._root, self._started = Path.cwd(), started
         self._shared = {path: Path(shared_path(path)) for path in paths}
         self._copies = Copies(followed=dict(project.followed))
-        if paths:
-            self._copies.note_upload(project.archive, project.sources.get)
+        self.on_packed = self._copies.note_packed if paths else None
+        packed = {header.name for header, _ in project.entries}
         self._real: dict[Path, Path] = {}
         for shared in self._shared.values():
             if shared.is_relative_to(WORK):
                 name = shared.relative_to(WORK)
                 self._real[name] = Path(os.path.realpath(name))
                 for part in (name, *name.parents):
-                    if part.is_symlink() and str(part) not in project.sources:  # it was excluded
+                    if part.is_symlink() and str(part) not in packed:  # it was excluded
                         link = part.parent.resolve() / part.name
                         self._copies.followed[link] = Path(os.path.realpath(part))
 

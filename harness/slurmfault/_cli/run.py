@@ -17,7 +17,7 @@ from slurmfault._base.errors import UsageError
 from slurmfault._cli._common import add_cluster_options, assignments
 from slurmfault._cli._downloads import Downloads
 from slurmfault._cli._streams import Stream
-from slurmfault._cluster import archives
+from slurmfault._cluster import archives, packing
 from slurmfault._cluster.cluster import shared_path
 from slurmfault._cluster.instance import Instance
 from slurmfault._hosts.program import Program
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     instance = Instance(site, releases.choose(args.slurm))
     instance.start()
     try:
-        instance.unpack(WORK, project.archive)
+        instance.unpack(WORK, packing.pieces(project.entries, downloads.on_packed))
         status = _relay(shell.start(instance.session.hosts[LOGIN], merged=False), instance)
         if not downloads.bring_back(instance):
             status = status or 1

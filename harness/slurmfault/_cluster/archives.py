@@ -27,9 +27,7 @@ def of_paths(paths: Iterable[Path]) -> bytes:
 
 
 class Project(NamedTuple):
-    archive: bytes
-    sources: dict[str, Path]
-    """Where each entry came from."""
+    entries: Sequence[packing.Entry]
     followed: dict[Path, Path]
     """The links that lead out of the folder, with their targets."""
 
@@ -43,8 +41,7 @@ def of_project(folder: Path, exclude: Sequence[str]) -> Project:
                 f"With {entry.header.name}, this folder is larger than {_LARGEST_PROJECT >> 30} "
                 "GB. Leave its data out with --exclude."
             )
-    sources = {header.name: source for header, source in entries if isinstance(source, Path)}
-    return Project(b"".join(packing.pieces(entries)), sources, walk.followed)
+    return Project(entries, walk.followed)
 
 
 def _as_own(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:

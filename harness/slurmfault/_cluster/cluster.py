@@ -103,7 +103,7 @@ class Cluster:
         __tracebackhide__ = True
         sources = [self._instance.uploads_from / path for path in paths]
         archive = archives.of_paths(sources)
-        self._instance.unpack(WORK, archive)
+        self._instance.unpack(WORK, [archive])
         tops = {Path(os.path.abspath(path)).name: path.resolve() for path in sources}
         self._copies.note_upload(
             archive, lambda name: tops.get(name.split("/")[0], Path()) / name.partition("/")[2]
@@ -113,7 +113,7 @@ class Cluster:
         """Write a shared file, with its folders. One that starts with #! is executable."""
         __tracebackhide__ = True
         directory, name = posixpath.split(shared_path(path))
-        self._instance.unpack(directory, archives.of_texts({name: text}))
+        self._instance.unpack(directory, [archives.of_texts({name: text})])
 
     def read_text(self, path: StrPath) -> str:
         """Read a shared file. Raises `FileNotFoundError` and its kin, as `Path.read_text` does."""

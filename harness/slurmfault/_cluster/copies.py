@@ -3,7 +3,6 @@
 import hashlib
 import io
 import os
-import posixpath
 import stat
 import tarfile
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
+from slurmfault._cluster.packing import Entry
 from slurmfault._protocol.paths import WORK
 
 
@@ -42,14 +42,17 @@ class Copies:
         with tarfile.open(fileobj=io.BytesIO(archive)) as entries:
             for entry in entries:
                 if source := source_of(entry.name):
-                    content, size = "", 0
-                    if entry.issym():
-                        content = of_link(entry.linkname)
-                    elif file := entries.extractfile(entry):
-                        content, size = digest(file), file.tell()
-                    shared = posixpath.join(WORK, entry.name)
-                    self.sent[shared] = Sent(content, size, entry.mtime, entry.mode)
-                    self.agreed[source] = content
+                    file = None if entry.issym() else entries.extractfile(entry)
+                    hashed = digest(file) if file else ""
+                    entry.size = file.tell() if file else 0  # a hard link has none of its own
+                    self.note_packed(Entry(entry, source), hashed)
+
+    def note_packed(self, entry: Entry, hashed: str) -> None:
+        header, source = entry
+        content = of_link(header.linkname) if header.issym() else "" if header.isdir() else hashed
+        self.sent[f"{WORK}/{header.name}"] = Sent(content, header.size, header.mtime, header.mode)
+        if isinstance(source, Path):
+            self.agreed[source] = content
 
 
 def digest(file: IO[bytes], copy: IO[bytes] | None = None) -> str:

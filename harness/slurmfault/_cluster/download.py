@@ -57,7 +57,8 @@ def download(host: Host, landing: Landing) -> None:
 def extract(archive: IO[bytes], target: Landing | Path) -> None:
     """Unpack a tar stream whose one top entry becomes `target`."""
     landing = Landing("", target.parent, Path(target.name)) if isinstance(target, Path) else target
-    with tarfile.open(fileobj=archive, mode="r|", bufsize=1 << 20) as entries:
+    # tarfile copies what is left of its buffer at each read, so a large one makes small files slow.
+    with tarfile.open(fileobj=archive, mode="r|", bufsize=1 << 14) as entries:
         while entry := entries.next():
             entries.members.clear()  # type: ignore[attr-defined]
             parts = entry.name.split("/")[1:]

@@ -5,12 +5,13 @@
 
 import contextlib
 import logging
-from collections.abc import Mapping
+import secrets
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from slurmfault._base.errors import SlurmfaultError, UsageError
-from slurmfault._cluster import boot, capabilities
+from slurmfault._cluster import boot, capabilities, packing
 from slurmfault._cluster.access import Access
 from slurmfault._hosts import engine, images
 from slurmfault._hosts.containers import Containers
@@ -77,11 +78,17 @@ class Instance:
             containers.remove()
             raise
 
-    def unpack(self, directory: str, archive: bytes) -> None:
+    def unpack(self, directory: str, archive: Iterable[bytes]) -> None:
         """Unpack a tar archive on the shared filesystem, where every host sees it at once."""
-        hosts = self.session.hosts
+        hosts, key, sent = self.session.hosts, secrets.token_hex(4), None
         try:
-            hosts.controller.call(Unpack(directory, archive, USER))
+            for piece in packing.joined(archive):  # each is made while the last is unpacked
+                if sent:
+                    sent.result()
+                sent = hosts.controller.ask(Unpack(directory, piece, USER, key, is_last=False))
+            if sent:
+                sent.result()
+            hosts.controller.call(Unpack(directory, b"", USER, key))
         except AgentError as error:
             raise UsageError(f"Cannot write to {directory}. {error}") from None
         hosts.call(hosts.names, DropCaches())

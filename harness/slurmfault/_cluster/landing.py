@@ -42,6 +42,7 @@ class Landing:
     backups: dict[Path, Path] = field(default_factory=dict, init=False)
     """Where each local file went that was replaced, and was not simply one of the project's."""
     _folder_modes: dict[tuple[str, ...], int] = field(default_factory=dict, init=False)
+    _folders: dict[tuple[str, ...], Path] = field(default_factory=dict, init=False)
 
     def take(self, parts: Sequence[str], entry: tarfile.TarInfo, file: IO[bytes] | None) -> None:
         """`parts` lead from the top of the download to the entry."""
@@ -66,6 +67,8 @@ class Landing:
             self._take_file(parts, entry, file, sent)
 
     def _folder(self, names: Sequence[str]) -> Path:
+        if known := self._folders.get(tuple(names)):  # no entry ever replaces a folder
+            return known
         self.folder.mkdir(parents=True, exist_ok=True)
         path = self.folder.resolve()
         for depth, name in enumerate(names, 1):
@@ -75,6 +78,7 @@ class Landing:
             path = self.set_aside.get(path, path)
             if not os.path.lexists(path):
                 path.mkdir(_mode_of_a_new(self._folder_modes.get(tuple(names[:depth]), 0o777)))
+        self._folders[tuple(names)] = path
         return path
 
     def _place(self, parts: Sequence[str]) -> Path:

@@ -1,5 +1,6 @@
 """The one way in which a folder of the user's becomes a tar archive."""
 
+import hashlib
 import os
 import shlex
 import stat
@@ -60,9 +61,14 @@ class Walk:
                 f"{self._root} has folders more than {MOST_LEVELS} levels deep, which is too deep "
                 f"to copy.\n  Leave them out with --exclude {shlex.quote(prefix.split('/')[0])}"
             )
-        for path in sorted(folders[-1].iterdir()):
-            name = prefix + path.name
+        with os.scandir(folders[-1]) as listing:
+            found = sorted(listing, key=lambda each: each.name)
+        for listed in found:
+            name, path = prefix + listed.name, folders[-1] / listed.name
             if self._unwanted.fullmatch(f"/{name}") or self._skips(name, path):
+                continue
+            if listed.is_file(follow_symlinks=False):
+                yield self._entry(name, path)
                 continue
             if path.is_symlink() and os.path.exists(path):
                 target = path.resolve()
@@ -103,16 +109,35 @@ class Walk:
         return os.path.relpath(target, folder) if names_this_machine and is_inside else text
 
 
-def pieces(entries: Iterable[Entry]) -> Iterator[bytes]:
-    """The archive, which may be larger than the memory."""
-    for header, source in entries:
+def pieces(
+    entries: Iterable[Entry], on_packed: Callable[[Entry, str], None] | None = None
+) -> Iterator[bytes]:
+    """The archive, which may be larger than the memory. `on_packed` gets each content's SHA-256."""
+    for entry in entries:
+        (header, source), hashed = entry, hashlib.sha256()
         if isinstance(source, bytes):
             header.size = len(source)
         yield header.tobuf()
         if header.size:
-            yield from [source] if isinstance(source, bytes) else _content(source, header.size)
+            for piece in [source] if isinstance(source, bytes) else _content(source, header.size):
+                if on_packed:
+                    hashed.update(piece)
+                yield piece
             yield bytes(-header.size % tarfile.BLOCKSIZE)
+        if on_packed:
+            on_packed(entry, hashed.hexdigest())
     yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def joined(small: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes, in pieces that are worth a request."""
+    waiting = bytearray()
+    for piece in small:
+        waiting += piece
+        if len(waiting) >= _PIECE:
+            yield bytes(waiting)
+            waiting.clear()
+    yield bytes(waiting)
 
 
 def _content(path: Path, size: int) -> Iterator[bytes]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from slurmfault._protocol.wire import Message
 
@@ -57,6 +58,8 @@ class HeldFileCall(HeldCall):
     """Of an open: whether it asks to write."""
     reading: bool = False
     """Of an open: whether it can read what the file held."""
+    creating: bool = False
+    truncating: bool = False
     target: str = ""
     """The second path of a rename or a link."""
     handle: int | None = None
@@ -68,6 +71,33 @@ class HeldFileCall(HeldCall):
     """Each watched text that a write has completed."""
     text: str = ""
     """What a short write of text holds, if a pattern `quotes`."""
+    lines: Sequence[str] = ()
+    """Those that a write has completed, from the first that a pattern's `line` matches."""
+    at: float = 0
+    """By the monotonic clock, which all hosts share."""
+
+
+_DETAILS = {"writing", "reading", "creating", "truncating", "target", "handle", "offset", "size"}
+_DETAILS |= {"growth", "found", "text", "lines"}
+
+
+def file_details(reported: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a `HeldFileCall` that only some operations have."""
+    return {k: value for k, value in reported.items() if k in _DETAILS and value is not None}
+
+
+@dataclass
+class NotedCalls(Message):
+    """Calls that a pattern only `notes`, as rows, since a job can make thousands in a second."""
+
+    sent: float
+    rows: Sequence[Sequence[Any]]
+
+    def calls(self) -> Iterator[HeldFileCall]:
+        """Their number is 0, as nobody waits for an answer."""
+        for at, job, program, op, path, is_done, is_log, details in self.rows:
+            more = file_details(details)
+            yield HeldFileCall(0, op, is_done, job, path, 0, program, is_log, at=at, **more)
 
 
 @dataclass

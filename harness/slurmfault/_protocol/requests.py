@@ -251,6 +251,9 @@ class Unpack(Request[None]):
     directory: str
     archive: bytes
     user: str
+    key: str = ""
+    """Names an archive that comes in pieces, one request after another."""
+    is_last: bool = True
 
 
 @dataclass
@@ -305,6 +308,10 @@ class FilePattern(Message):
     writing: bool | None = None
     quotes: bool | None = None
     """Selects nothing, but has writes reported with their text."""
+    notes: bool | None = None
+    """Selects nothing, but has the calls reported in batches, and not held."""
+    line: str | None = None
+    """A regular expression for a line of output that a write completes."""
 
 
 @dataclass
@@ -315,6 +322,18 @@ class WatchEffort(Request[None]):
 @dataclass
 class WatchFiles(Request[None]):
     patterns: Sequence[FilePattern]
+    passes: int | None = None
+    """Once the host has noted that many calls, it holds those too."""
+
+
+@dataclass
+class SendNotes(Request[None]):
+    """Report the calls that have been noted, before the reply."""
+
+
+@dataclass
+class StoreWaiting(Request[None]):
+    """Store the data that this host has accepted, as its kernel might at any moment."""
 
 
 @dataclass

@@ -67,11 +67,20 @@ class FileCall(Call):
     """An operation on the shared filesystem."""
 
     held: HeldFileCall
+    seconds: float = 0
+    """When it was made, as the journal counts."""
     errno: int = 0
     record: str | None = None
     """For the opening of a log: where to record what is written to it."""
     prefix: int = 0
     """For a write that a trigger has chosen: how many bytes to store before the fault."""
+
+    def __post_init__(self) -> None:
+        self.answered = self.was_only_noted
+
+    @property
+    def was_only_noted(self) -> bool:
+        return not self.held.number
 
     def __str__(self) -> str:
         return f"{self.held.op} {self.held.path}".strip()

@@ -2,9 +2,10 @@
 
 import contextlib
 import itertools
+import math
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -17,8 +18,15 @@ from slurmfault._protocol.events import (
     HeldCommand,
     HeldFileCall,
     KilledForMemory,
+    NotedCalls,
 )
-from slurmfault._protocol.requests import AwaitDeath, WatchCommands, WatchEffort, WatchFiles
+from slurmfault._protocol.requests import (
+    AwaitDeath,
+    SendNotes,
+    WatchCommands,
+    WatchEffort,
+    WatchFiles,
+)
 from slurmfault._protocol.wire import Message, Request
 from slurmfault._timeline.events import Call, CommandCall, EffortEvent, Event, FileCall, StateEvent
 from slurmfault._timeline.fault import Fault, is_built_in
@@ -33,6 +41,7 @@ from slurmfault._timeline.watches import (
     EffortWatch,
     EventT,
     FileWatch,
+    NotedWatch,
     Watch,
 )
 
@@ -62,6 +71,8 @@ class Timeline:
         """By job, set once the tracker has been asked for its id."""
         self._pausing: dict[int, threading.Event] = {}
         """By job, set once a trigger on its state has paused it."""
+        self._clock_offset = math.inf
+        """From the hosts' monotonic clock to the journal's, by the quickest message so far."""
         session.tracker.on_wait = self.settle
         session.hosts.on_event = self._on_event
         session.in_background(self._dispatch)
@@ -115,7 +126,12 @@ class Timeline:
                 text = f"{held.op} {held.target or held.path}"
                 self.session.journal.note("save", text, job=call.job)
 
-        self.observe(FileWatch(ops=("close", "rename"), log=False), note)
+        self.observe(FileWatch(ops=("close", "rename"), log=False, notes=True), note)
+
+    def await_notes(self) -> None:
+        """Return once the observers have been shown each call that was made so far."""
+        self.session.hosts.call(self.session.hosts.names, SendNotes())
+        self._await_events()
 
     def settle(self, finished: bool) -> None:
         """Raise what went wrong in the background; once `finished`, wait for all that is due."""
@@ -154,11 +170,14 @@ class Timeline:
     def _catch_up(self) -> None:
         """Return once every change of state that is known has been shown to the triggers."""
         if any([lifecycle.post_transitions() for lifecycle in self._all()]):  # noqa: C419 (all post)
-            self._events.put(marker := _Marker())
-            deadline = Deadline()
-            while not (marker.is_reached.wait(1) or self.session.closed.is_set()):
-                if deadline.passed:
-                    raise SlurmfaultError(f"The timeline took no event for {deadline.seconds:g} s.")
+            self._await_events()
+
+    def _await_events(self) -> None:
+        self._events.put(marker := _Marker())
+        deadline = Deadline()
+        while not (marker.is_reached.wait(1) or self.session.closed.is_set()):
+            if deadline.passed:
+                raise SlurmfaultError(f"The timeline took no event for {deadline.seconds:g} s.")
 
     def _all(self) -> list[Lifecycle]:
         return list(self._lifecycles.copy().values())
@@ -173,11 +192,14 @@ class Timeline:
             watches = self._watches()
             commands = sorted({w.command for w in watches if isinstance(w, CommandWatch)})
             is_measured = any(isinstance(watch, EffortWatch) for watch in watches)
+            noted = [watch for watch in watches if isinstance(watch, NotedWatch)]
+            passes = min((each.passes for each in noted if each.passes is not None), default=None)
+            watches += [each.held for each in noted if each.held]
             asked = []
             for name in hosts.names:
                 files = [w for w in watches if isinstance(w, FileWatch) and w.host in (None, name)]
                 for request in (
-                    WatchFiles([watch.pattern() for watch in files]),
+                    WatchFiles([watch.pattern() for watch in files], passes),
                     WatchCommands(commands),
                     WatchEffort(is_measured and name in hosts.nodes),
                 ):
@@ -191,7 +213,9 @@ class Timeline:
         if isinstance(message, Completions):
             self.session.tracker.completions(message.data)
         elif isinstance(message, HeldFileCall):
-            self._events.put(FileCall(host, message))
+            self._put_calls(host, message.at, [message])
+        elif isinstance(message, NotedCalls):
+            self._put_calls(host, message.sent, message.calls())
         elif isinstance(message, HeldCommand):
             self._events.put(CommandCall(host, message))
         elif isinstance(message, Effort):
@@ -208,6 +232,11 @@ class Timeline:
             self.session.journal.note_incident(f"No fault caused this: {error}", host=host.name)
             self.session.errors.append(error)
             self.session.tracker.wake()
+
+    def _put_calls(self, host: Host, sent: float, calls: Iterable[HeldFileCall]) -> None:
+        offset = self._clock_offset = min(self._clock_offset, self.session.journal.now() - sent)
+        for call in calls:
+            self._events.put(FileCall(host, call, call.at + offset))
 
     def _dispatch(self) -> None:
         while event := self._events.get():

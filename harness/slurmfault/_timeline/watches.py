@@ -40,6 +40,8 @@ FILE_OPERATIONS = (
 )
 # No call of its own: another one has just given back `size` bytes, and only its return is held.
 FREE = "free"
+# A close that is part of an exit or an execve. It can only be noted.
+COMMIT = "commit"
 
 
 def glob_pattern(glob: str) -> str:
@@ -87,12 +89,18 @@ class FileWatch(Watch[FileCall]):
     callers: Sequence[str] = ()
     contains: str | None = None
     quotes: bool = False
+    line: str | None = None
+    """A regular expression for a line of output."""
+    notes: bool = False
+    """Whether it is enough to hear of a call soon after it was made."""
 
     def select(self, event: Event) -> FileCall | None:
         if not isinstance(event, FileCall) or self.host not in (None, event.host.name):
             return None
         held = event.held
-        if held.op not in self.ops or held.is_done != (self.contains is not None):
+        if held.op not in self.ops or held.is_done != bool(self.contains or self.line):
+            return None
+        if (event.was_only_noted and not self.notes) or (self.line and not held.lines):
             return None
         paths = filter(None, (held.path, held.target))
         is_covered = self.glob is None or any(glob_matches(self.glob, path) for path in paths)
@@ -107,7 +115,22 @@ class FileWatch(Watch[FileCall]):
             callers=list(self.callers) or None,
             writing=True if self.callers else None,
             quotes=self.quotes or None,
+            notes=self.notes or None,
+            line=self.line,
         )
+
+
+@dataclass(frozen=True)
+class NotedWatch(Watch[FileCall | EffortEvent]):
+    """Whatever other watches have asked the hosts for."""
+
+    passes: int | None = None
+    """Each host holds the calls that it would only note, once it has let that many pass."""
+    held: FileWatch | None = None
+    """Or it holds just these."""
+
+    def select(self, event: Event) -> FileCall | EffortEvent | None:
+        return event if isinstance(event, FileCall | EffortEvent) else None
 
 
 @dataclass(frozen=True)

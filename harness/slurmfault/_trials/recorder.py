@@ -1,13 +1,26 @@
 """Record what a run's jobs do to the shared filesystem, and how they spend their time."""
 
+import bisect
 from collections import defaultdict
+from operator import attrgetter
 
 from slurmfault._timeline.events import EffortEvent, FileCall
 from slurmfault._timeline.timeline import Timeline
-from slurmfault._timeline.watches import LOG_OPENS, EffortWatch, FileWatch
+from slurmfault._timeline.watches import COMMIT, LOG_OPENS, EffortWatch, FileWatch
 from slurmfault._trials.trace import CLIENT, LOAD, PRINT, START, Event, Spent
 
-_OPS = ("open", "write", "close", "fsync", "rename", "unlink", "truncate", "link", "symlink")
+_OPS: tuple[str, ...] = (
+    "open",
+    "write",
+    "close",
+    "fsync",
+    "rename",
+    "unlink",
+    "truncate",
+    "link",
+    "symlink",
+)
+_OPS += ("mkdir", "rmdir", COMMIT)
 _MOST_EVENTS = 1_000_000
 _MOST_TEXT = 16 << 20
 # A host that has not reported a job for this long has no process of it any more.
@@ -22,17 +35,26 @@ class Recorder:
         self.spent: list[Spent] = []
         self.effort: dict[int, float] = defaultdict(float)
         """So far, by job."""
+        self._efforts: dict[int, list[tuple[float, float]]] = defaultdict(lambda: [(0, 0)])
         self._is_of_a_client = is_of_a_client
+        self._timeline = timeline
         self._session = timeline.session
         self._attempts: dict[int, int] = {}
         self._latest: FileCall | None = None
         self._text_left = _MOST_TEXT
         self._asleep: dict[int, dict[str, tuple[float, bool]]] = defaultdict(dict)
+        files = FileWatch(ops=_OPS, log=False, quotes=not is_of_a_client, notes=True)
+        lines = FileWatch(ops=("write",), log=True, contains="\n", notes=True)
         timeline.observe(LOG_OPENS, self._log_opened)
-        timeline.observe(FileWatch(ops=_OPS, log=False, quotes=not is_of_a_client), self._file_used)
-        timeline.observe(FileWatch(ops=("write",), log=True, contains="\n"), self._printed)
+        timeline.observe(files, self._file_used)
+        timeline.observe(lines, self._printed)
         if not is_of_a_client:
             timeline.observe(EffortWatch(), self._measured)
+
+    def all_events(self) -> list[Event]:
+        """In the order of time, which the batches of several hosts do not keep."""
+        self._timeline.await_notes()
+        return sorted(self.events, key=attrgetter("seconds"))
 
     def event_of(self, call: FileCall) -> Event | None:
         """For a trigger: the event that was made of the call that it is being shown."""
@@ -52,18 +74,19 @@ class Recorder:
         self._add(call, LOAD if only_reads else call.held.op, call.held.size)
 
     def _printed(self, call: FileCall) -> None:
-        self._add(call, PRINT, call.held.found.count("\n"))
+        if lines := call.held.found.count("\n"):
+            self._add(call, PRINT, lines)
 
     def _add(self, call: FileCall, op: str, size: int) -> None:
         held, job = call.held, call.job or CLIENT
         is_wanted = call.job or (self._is_of_a_client and op == "write")
         if not is_wanted or "/__pycache__/" in held.path or len(self.events) >= _MOST_EVENTS:
             return
-        self._latest = call
+        self._latest, efforts = call, self._efforts[job]
         self._text_left -= len(held.text)
         self.events.append(
             Event(
-                seconds=self._session.journal.now(),
+                seconds=call.seconds,
                 job=job,
                 attempt=self.attempt_of(job),
                 op=op,
@@ -73,9 +96,10 @@ class Recorder:
                 offset=held.offset,
                 size=size,
                 reads=held.reading,
+                empties=held.creating or held.truncating,
                 text=held.text if self._text_left >= 0 else "",
                 program=held.program,
-                effort=self.effort[job],
+                effort=efforts[max(0, bisect.bisect(efforts, (call.seconds,)) - 1)][1],
             )
         )
 
@@ -88,3 +112,4 @@ class Recorder:
         elapsed, attempt = effort.elapsed / len(states), self.attempt_of(event.job)
         self.spent.append(Spent(now, event.job, attempt, effort.computing, asleep, elapsed))
         self.effort[event.job] += effort.computing + asleep
+        self._efforts[event.job].append((now, self.effort[event.job]))

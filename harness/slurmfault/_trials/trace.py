@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from slurmfault._timeline.watches import COMMIT
+
 #: Operations that the filesystem does not have: Slurm opens a log, a job opens a file only to
 #: read it, and a job prints whole lines.
 START, LOAD, PRINT = "start", "load", "print"
@@ -33,6 +35,8 @@ class Event:
     """Bytes written, or lines printed."""
     reads: bool = False
     """Of an open: whether the job can read what the file held, also through a mapping."""
+    empties: bool = False
+    """Of an open: whether it makes the file, or cuts it to nothing."""
     text: str = ""
     """What a short write of text held."""
     program: str = ""
@@ -41,7 +45,7 @@ class Event:
 
     @property
     def is_work(self) -> bool:
-        return self.op not in (START, LOAD)
+        return self.op not in (START, LOAD, COMMIT)
 
     @property
     def weight(self) -> int:

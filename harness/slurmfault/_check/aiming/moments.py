@@ -33,6 +33,8 @@ class Moment:
     effort: float = 0
     is_before: bool = False
     """Whether the last of those operations is held back until the fault is in force."""
+    passes: int = 0
+    """How many calls a host need not hold, since the moment cannot come that soon."""
 
     def counter(self) -> Callable[[Event | None, float], bool]:
         """It is shown each event, or None as the effort grows, and says when the moment is."""

@@ -6,6 +6,7 @@ import itertools
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from slurmfault._check.aiming.moments import Moment, Place, WriteAim, kind_of
@@ -27,6 +28,8 @@ _SHORTEST_STEP = 0.02
 _SHORTEST_SILENCE = 0.2
 # A job's effort is known at most this much later.
 _EFFORT_LAG = 0.04
+# A trial's calls are held from this share of those that came before its moment, less a few.
+_SURELY_BEFORE, _ALWAYS_HELD = 0.98, 30
 # These are shares of the job's work.
 _LATE, _MOSTLY, _BACK, _LONG_STRETCH, _FAR_ENOUGH = 0.85, 0.55, 0.3, 0.2, 0.12
 
@@ -170,13 +173,13 @@ class Profile:
         saved = min(self._first_checkpoint() + 1, done)
         least = self._counts(saved - 1, saved) if saved else {}
         previous = (mark.effort + self._effort_at(Place(first))) / 2
+        hosts = len({each.handle[0] for each in self.marks if each.handle}) or 1
+        passes = max(0, int(done / hosts * (self._haste / 2 or _SURELY_BEFORE)) - _ALWAYS_HELD)
+        moment = Moment(self.job.key, place, None, text, least, kind_of(mark), passes=passes)
         if self._haste:
-            return Moment(
-                self.job.key, place, None, text, least, kind_of(mark), previous * self._haste
-            )
+            return replace(moment, effort=previous * self._haste)
         overdue = mark.effort + _LONG_STRETCH * self.marks[-1].effort + _SHORTEST_SILENCE
-        counts = least | self._counts(first, done)
-        return Moment(self.job.key, place, counts, text, least, kind_of(mark), overdue)
+        return replace(moment, counts=least | self._counts(first, done), effort=overdue)
 
     def place_after(self, chosen: Round) -> Place:
         stretch = self._stretch_of(chosen.events[-1])

@@ -9,11 +9,11 @@ from slurmfault._check.aiming.moments import Moment, WriteAim
 from slurmfault._check.runner import TrialContext
 from slurmfault._protocol.requests import DropCaches, ResumeBatchShell
 from slurmfault._timeline.context import FaultContext
-from slurmfault._timeline.events import EffortEvent, Event, FileCall
+from slurmfault._timeline.events import EffortEvent, FileCall
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.interception import Interception
 from slurmfault._timeline.trigger import Trigger, TriggerOn
-from slurmfault._timeline.watches import FileWatch, Watch
+from slurmfault._timeline.watches import FileWatch, NotedWatch
 from slurmfault.faults._errnos import ERRNOS
 from slurmfault.faults._scheduler import (
     SURE_SIGNAL,
@@ -25,13 +25,6 @@ from slurmfault.faults._scheduler import (
 
 _RELAYED_WITHIN = 5
 _EACH_NODE_WAITS = 0.2
-
-
-class _Recorded(Watch[FileCall | EffortEvent]):
-    """Whatever the recorder has asked the hosts for, and nothing more."""
-
-    def select(self, event: Event) -> FileCall | EffortEvent | None:
-        return event if isinstance(event, FileCall | EffortEvent) else None
 
 
 def inject(trial: TrialContext, fault: Fault, trigger: Trigger) -> None:
@@ -57,8 +50,9 @@ class AtMoment:
             is_its_turn = self.attempt in (None, recorder.attempt_of(seen.job))
             if not is_its_turn or trial.key_of(seen.job) != self.moment.key:
                 return False
-            began[:] = began or [recorder.effort[seen.job]]
-            return counter(event, recorder.effort[seen.job] - began[0])
+            effort = event.effort if event else recorder.effort[seen.job]
+            began[:] = began or [effort]
+            return counter(event, effort - began[0])
 
         def prepare(seen: FileCall | EffortEvent) -> None:
             if isinstance(seen, FileCall) and not (
@@ -68,7 +62,7 @@ class AtMoment:
 
         trigger = TriggerOn(
             description=self.moment.description,
-            watch=_Recorded(),
+            watch=NotedWatch(self.moment.passes),
             new_counter=lambda: has_come,
             prepare=prepare,
             needs_job_ids=True,
@@ -92,7 +86,7 @@ def inject_in_write(fault: Fault, aim: WriteAim, after_bytes: int, trial: TrialC
 
 def _let_finish(call: FileCall) -> None:
     """Carry out the held operation. The job is paused, so it gets no further."""
-    if call.held.op == "write" and not call.held.is_done:
+    if call.held.op == "write" and not (call.held.is_done or call.was_only_noted):
         call.store_prefix(call.held.size)
     call.answer()
     call.host.call(DropCaches())  # answered after the call is done
