@@ -56,8 +56,8 @@ class NotingPool(ClusterPool):
 
 
 class NotingChecker(Checker):
-    def run(self, arm, faults=1):
-        run = super().run(arm, faults)
+    def run(self, *arguments):
+        run = super().run(*arguments)
         run.notes = self.clusters.latest.notes
         return run
 

@@ -6,7 +6,6 @@ import functools
 from slurmfault._check import judge
 from slurmfault._check.aiming.baseline import Baseline
 from slurmfault._check.aiming.profile import Profile
-from slurmfault._check.kinds import KINDS
 from slurmfault._check.trials import Trials
 from slurmfault._check.work.experiment import Laboratory
 from slurmfault._trials.expectation import Expectation
@@ -204,6 +203,6 @@ def trials_of(job, machine):
         Baseline(second, profile, (), "24.11", ""),
         Laboratory(first, second, profile, None),
         functools.partial(judge.observe, expected=Expectation(first, second), trusts_verify=True),
-        lambda arm, faults: Model(job, machine, arm.moment).play(),
-        KINDS["preempt"],
+        lambda arm, *_: Model(job, machine, arm.moment).play(),
+        "preempt",
     )

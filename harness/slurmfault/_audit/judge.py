@@ -159,7 +159,7 @@ def its_jobs_fail_openly(facts: Facts) -> str | None:
 @JUDGE.rule(Verdict.UNVERIFIED)
 def nothing_shows_the_work(facts: Facts) -> str | None:
     baseline = facts.baseline
-    if doubt := baseline.expected.doubt():
+    if doubt := baseline.expected.doubt_about(facts.run):
         return f"It exited with 0. {doubt}"
     if baseline.has_workers and not baseline.has_results:
         return (

@@ -7,7 +7,9 @@ from slurmfault._check.aiming.baseline import Baseline, name_of
 from slurmfault._check.judge import Facts
 from slurmfault._check.kinds import Kind
 from slurmfault._check.work.sides import Sides
-from slurmfault._trials.trace import is_named_like_a_log, saves_in
+from slurmfault._trials.paths import shown
+from slurmfault._trials.run import Run
+from slurmfault._trials.trace import family, is_named_like_a_log, saves_in
 from slurmfault._trials.verdicts import Verdict
 
 _AGAINST_FLAKINESS = "Find out why some runs fail. Until then, no verdict can be trusted."
@@ -17,6 +19,7 @@ _AGAINST_BAD_RESTARTS = (
     "replace or cut back whatever was written after it."
 )
 _AGAINST_HANGS = "Give every wait a time-out. A job that is killed leaves its lock files behind."
+_MAKES_OR_REMOVES = ("mkdir", "symlink", "unlink", "rmdir", "rename")
 _LIGHTNING = r"import .*lightning|from \S*lightning"
 #: How a framework shows in the source, the setting with which it resumes, and the advice.
 _RESUMING = (
@@ -54,11 +57,7 @@ def mitigation(
     parts = []
     if verdict is Verdict.WRONG_RESULT:
         parts.append(_AGAINST_BAD_RESTARTS if sides and sides.ran_again else _AGAINST_SILENCE)
-    if kind.tears_a_save and (name := _overwritten(baseline)):
-        parts.insert(0, f"It overwrites {name} in place.")
-    parts.append(kind.helps)
-    if kind.in_python and _saves_from_python(baseline):
-        parts.append(f"slurmfault.mitigations.{kind.in_python} does that in Python.")
+    parts += [kind.helps, *([] if kind.tears_a_save else in_python(kind, baseline))]
     if kind.comes_again:
         parts += _hints(_STOPPING_IN_TIME, baseline.source)
     if kind.needs_a_requeue and sides and not sides.ran_again:
@@ -96,14 +95,32 @@ def _hints(table: Iterable[tuple[str, str, str]], source: str) -> list[str]:
     return [hint for sign, key, hint in table if re.search(sign, source) and key not in source]
 
 
-def _saves_from_python(baseline: Baseline) -> bool:
+def in_python(kind: Kind, baseline: Baseline) -> list[str]:
+    """A sentence about the module that helps, if the job saves from Python."""
     programs = (save.writes[0].program for save in baseline.profile.saves)
-    return any(re.match(r"python|pt_main|.*\.py$", program) for program in programs)
+    if kind.in_python and any(re.match(r"python|pt_main|.*\.py$", each) for each in programs):
+        return [f"slurmfault.mitigations.{kind.in_python} does that in Python."]
+    return []
 
 
-def _overwritten(baseline: Baseline) -> str:
-    rounds = baseline.checkpoint().rounds
-    names = {name for each in rounds for name in (each.save.path, each.save.written)}
-    end = max(write.offset + write.size for write in rounds[0].writes)
-    goes_back = any(write.offset < end for each in rounds[1:] for write in each.writes)
-    return name_of(rounds) if len(names) == 1 and goes_back else ""
+def obstacles(run: Run, baseline: Baseline) -> list[str]:
+    """Sentences on what a second submission found of the first, when it failed or hung."""
+    own = {job.number for job in run.own_jobs}
+    earlier = [event for event in run.events if event.job not in own]
+    removed = {family(e.path) for e in baseline.run.events if e.op in ("unlink", "rmdir")}
+    last_use = {e.path: e for e in run.events if e.empties or e.op in _MAKES_OR_REMOVES}
+    left = [
+        shown(path)
+        for path, event in last_use.items()
+        if event.job not in own and (event.empties or event.op in ("mkdir", "symlink"))
+        if family(path) in removed and not baseline.profile.rounds.get(family(path), ())[1:]
+    ]
+    sentences = [f"It found {left[0]}, which a clean run removes."] if left else []
+    written = {event.target or event.path for event in earlier if event.is_work}
+    read = [e.path for e in run.events if e.job in own and e.reads and e.path in written]
+    if read and not left:
+        sentences.append(f"The last that it opened of the earlier run was {shown(read[-1])}.")
+    output = run.unfinished[0].outputs[-1] if run.unfinished else ""
+    if line := output.strip().rpartition("\n")[2].strip()[:160]:
+        sentences.append(f"Its last line is {line!r}.")
+    return sentences

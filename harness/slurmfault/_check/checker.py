@@ -4,7 +4,6 @@ import copy
 import functools
 import os
 import shlex
-import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -15,12 +14,16 @@ from slurmfault._base.validate import require_one_of
 from slurmfault._check import judge
 from slurmfault._check.aiming.baseline import Baseline
 from slurmfault._check.aiming.profile import Profile
+from slurmfault._check.context import Arm
+from slurmfault._check.crashes.trial import in_each_state
 from slurmfault._check.fixing import requeueing
 from slurmfault._check.kinds import KINDS, interruption_for
-from slurmfault._check.runner import Arm, Runner
+from slurmfault._check.long_jobs import shortening, stopping
+from slurmfault._check.long_jobs.clock import Jumps
+from slurmfault._check.long_jobs.course import course_of
+from slurmfault._check.runner import Runner
 from slurmfault._check.trials import Trials
 from slurmfault._check.work.experiment import Laboratory
-from slurmfault._check.work.sides import Use
 from slurmfault._fitting import directives, remedies
 from slurmfault._fitting.habits import STEP_TOO_LARGE
 from slurmfault._fitting.site_inference import SiteInference
@@ -40,7 +43,7 @@ from slurmfault._trials.request import Request
 from slurmfault._trials.run import Run
 from slurmfault._trials.subject import CleanRunFailed, Subject
 from slurmfault._trials.trace import LOAD, saves_in
-from slurmfault._trials.verdicts import Trial
+from slurmfault._trials.verdicts import Trial, Verdict
 
 _MOST_AT_ONCE = 5
 _MOST_FITTINGS = 6
@@ -69,12 +72,13 @@ class Checker(Subject):
         self._runner = Runner(request, directives.packed(self.folder), self.clusters)
         self._known: Trials | None = None
         self._original_results: bytes | None = None
+        self._moved: list[str] = []
 
     @property
     def trials(self) -> Trials:
         if self._known is None:
             raise UsageError("The check has no baseline. Use it inside `with Check(...) as c:`.")
-        return replace(self._known, run=self.run)
+        return self._known
 
     @property
     def baseline(self) -> Baseline:
@@ -86,25 +90,33 @@ class Checker(Subject):
 
     @property
     def adaptations(self) -> Sequence[str]:
-        return self.fit.adaptations
+        return [*self.fit.adaptations, *self._moved]
 
     def trials_at_once(self) -> int:
-        return trials_at_once(self.clean.busy_share)
+        return self.trials.at_once
 
     def trial(self, fault: str | Iterable[Step]) -> Trial:
         """Run the job under a fault that is named as for `--faults`, or under a schedule."""
         if isinstance(fault, str):
             require_one_of("fault", fault, KINDS)
-            return self.trials.named(fault)
+            trials = self.trials
+            return (
+                in_each_state(trials, fault) if KINDS[fault].tears_a_save else trials.named(fault)
+            )
         if not (steps := schedules.checked(fault)):
             raise UsageError("A schedule needs at least one (fault, trigger) pair.")
         return self.trials.scheduled(steps)
 
-    def run(self, arm: Arm, faults: int = 1) -> Run:
+    def run(self, arm: Arm, faults: int = 1, resubmits: bool = False) -> Run:
         """Run the job with time for that many faults, and do not judge it."""
+
+        def has_failed(run: Run) -> bool:
+            return judge.verdict(self.trials.observe(run))[0] is Verdict.FAILED
+
         # The clean run's time was measured, so it needs no stretching for a slow machine.
         seconds = (2 + faults) * self.clean.seconds / slowdown() + faults * _RECOVERY_SECONDS
-        return self._runner.run(self.fit, seconds, arm, len(self.clean.jobs))
+        jobs = len(self.clean.jobs)
+        return self._runner.run(self.fit, seconds, arm, jobs, has_failed if resubmits else None)
 
     def rewritten(self, edited: Mapping[str, str]) -> "Checker":
         """A new check of other texts of some scripts, which --verify compares with this one."""
@@ -114,16 +126,21 @@ class Checker(Subject):
 
     def with_scripts(self, edited: Mapping[str, str]) -> "Checker":
         """This check, with its baseline and its clusters, for other texts of some scripts."""
-        other = copy.copy(self)
+        other = self._copy()
         other.folder = self.folder.with_scripts(edited)
         other._runner = self._runner.of(directives.packed(other.folder))  # noqa: SLF001
         return other
 
     def with_settings(self, **settings: str) -> "Checker":
         """This check, with its baseline and its clusters, on a site with another slurm.conf."""
-        other, site = copy.copy(self), self.fit.site
+        other, site = self._copy(), self.fit.site
         config = dict(Settings(site.config.items()) | settings)
         other.fit = replace(self.fit, site=replace(site, config=config))
+        return other
+
+    def _copy(self) -> "Checker":
+        other = copy.copy(self)
+        other._known = replace(self.trials, run=other.run)  # noqa: SLF001
         return other
 
     def accepts(self, run: Run) -> bool:
@@ -131,6 +148,7 @@ class Checker(Subject):
         return not self.trials.observe(run).wrong
 
     def _run_cleanly(self) -> None:
+        self.notes = []
         first, second = self._two_clean_runs()
         copied = {f"{WORK}/{name}" for name in self.folder.names}
         first_saves, saves = ({save.path for save in saves_in(r.events)} for r in (first, second))
@@ -142,19 +160,14 @@ class Checker(Subject):
         )
         own_code = map(requeueing.without_library, self.folder.sources.values())
         source = shell.without_comment_lines("\n".join(own_code))
-        profile, lock, seen = Profile(first, second), threading.Lock(), list[Use | None]()
-
-        def restart() -> Use | None:
-            with lock:
-                seen[:] = seen or [self.trials.restart()]
-                return seen[0]
-
-        baseline = Baseline(second, profile, [*self.request.env], self.slurm, source, restart)
+        profile = Profile(first, second)
+        env = [*self.request.env, *(stopping.VARIABLES if self.request.until else ())]
+        baseline = Baseline(second, profile, env, self.slurm, source, lambda: self.trials.restart())
         laboratory = Laboratory(first, second, profile, self.request.progress)
-        self._known = Trials(
-            baseline, laboratory, observe, self.run, interruption_for(self.fit.site)
-        )
-        self.notes = [*second.setup_problems, *self._notes(second)]
+        requeueing_fault = interruption_for(self.fit.site)
+        at_once = trials_at_once(second.busy_share)
+        self._known = Trials(baseline, laboratory, observe, self.run, requeueing_fault, at_once)
+        self.notes += [*second.setup_problems, *self._notes(second)]
         self.notes += _old_state(second, self._runner.old_outputs)
 
     def _two_clean_runs(self) -> tuple[Run, Run]:
@@ -171,8 +184,11 @@ class Checker(Subject):
             before, self.fit = self.fit, self._inference.fit()
             if self.fit == before or first.hang:
                 break
+        if first.stop and not first.unfinished and not course_of(first).checkpoints[1:]:
+            first = self._with_checkpoints(first)
         second = first if _problem_of(first) else self._runner.run(self.fit, self.request.timeout)
         if problem := _problem_of(second):
+            problem = f"{problem} {self._against_a_hang(second)}" if second.hang else problem
             if second is not first:
                 problem = f"It is flaky: it passed once, and then not again. {problem}"
             end = last_lines(telling_log(second), 15)
@@ -180,6 +196,43 @@ class Checker(Subject):
                 f"The job fails without any fault. {problem}{end}", problem, second
             )
         return first, second
+
+    def _probe(self, seconds: float, until: str, jumps: Jumps | None) -> Run:
+        runner = copy.copy(self._runner)
+        runner.until, runner.jumps, runner.clean_results = until, jumps, self._original_results
+        return runner.run(self.fit, seconds)
+
+    def _with_checkpoints(self, first: Run) -> Run:
+        """A first clean run, for a job that saves too seldom. Its clock may help."""
+        until, timeout = self.request.until, self.request.timeout
+        assert until
+        progress.say("no checkpoints before the line of --until; trying to move the clock")
+        found = shortening.hastened(
+            course_of(first), lambda each: self._probe(timeout, until, each)
+        )
+        if not found:
+            self.notes.append(
+                f"--until ends the job early. {shortening.no_checkpoint(self.folder.texts())}"
+            )
+            return first
+        self._runner.jumps, self._runner.clean_results = found.jumps, self._original_results
+        self._moved = [
+            f"the clock moves on {found.jumps.minutes} minutes at {found.jumps.times} of the job's "
+            "steps, so that it saves before the line of --until"
+        ]
+        return found.run
+
+    def _against_a_hang(self, run: Run) -> str:
+        if run.cannot_start:
+            return (
+                "Ask for less, as with `-- sbatch --time=10 SCRIPT`, or check it on another site."
+            )
+        is_running = any(job.state == "RUNNING" for job in run.jobs)
+        if not is_running or not any(event.is_work for event in run.events):
+            return "Shorten the job (--env), or allow it longer (--timeout)."
+        unseen = "No line matched --until by then. " if self.request.until else ""
+        texts = self.folder.texts()
+        return unseen + shortening.proposal(run, self.request.timeout, self._probe, texts)
 
     def _notes(self, clean: Run) -> list[str]:
         request, trials = self.request, self.trials
@@ -196,6 +249,8 @@ class Checker(Subject):
             notes.append(doubt)
         if request.verify and not self._runner.clean_results:
             notes.append("The results exceed 256 MB, so --verify gets no copy of the clean ones.")
+        if request.until and not clean.stop:
+            notes.append(f"No line matches --until {request.until!r}, so each run goes to its end.")
         work = trials.baseline.profile.job.work
         if request.progress and not trials.laboratory.gauge(work).has_progress:
             notes.append(f"No line of the job's logs matches {request.progress!r}.")
@@ -219,15 +274,16 @@ def telling_log(run: Run) -> str:
 def _problem_of(run: Run) -> str:
     """What is wrong with a run that had no fault."""
     if run.hang:
-        return f"{run.hang} Shorten the job (--env), or allow it longer (--timeout)."
-    if run.submit and run.submit.returncode:
+        return run.hang
+    if run.submit and run.submit.returncode and not run.stop:
         return f"The submit command exits with {run.submit.returncode}."
     if problem := judge.failure(run):
         return problem
+    end = "It came to the line of --until" if run.stop else "It completed"
     if run.missing:
-        return f"It completed, but left no {run.missing[0]}. {_written(run)}"
+        return f"{end}, but left no {run.missing[0]}. {_written(run)}"
     if rejection := judge.rejection(run):
-        return f"It completed, but {rejection}."
+        return f"{end}, but {rejection}."
     return ""
 
 

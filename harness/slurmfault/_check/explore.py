@@ -11,16 +11,17 @@ import hypothesis
 from hypothesis import strategies as st
 
 from slurmfault import faults, strategies, when
+from slurmfault._check.aiming import time_limit
 from slurmfault._check.aiming.baseline import Baseline, Untestable
-from slurmfault._check.kinds import KINDS
+from slurmfault._check.kinds import KINDS, NODE_LOSS, TIME_LIMIT
 from slurmfault._check.trials import Trials
 from slurmfault._protocol.paths import WORK
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.schedule import Step, describe
 from slurmfault._timeline.trigger import Trigger
-from slurmfault._timeline.watches import glob_matches
+from slurmfault._timeline.watches import COMMIT, glob_matches
 from slurmfault._trials.trace import LOAD, PRINT, START, Event, by_family, common_glob, family
-from slurmfault._trials.verdicts import Trial
+from slurmfault._trials.verdicts import Trial, Verdict
 
 CONFIRMATIONS = 2
 
@@ -81,8 +82,21 @@ class Search:
         verdicts = {trial.fault: trial.verdict for trial in singles}
         kinds = [name for name in (*_INTERRUPTIONS, *_ERRNOS) if name in verdicts]
         broken = {name for name, verdict in verdicts.items() if verdict.is_bad}
+        if is_covered := any(KINDS[name].tears_a_save for name in verdicts):
+            kinds = [*dict.fromkeys([*kinds, NODE_LOSS])]
+        if any(KINDS[name].tears_a_save for name in broken):
+            broken.add(NODE_LOSS)
+        # A job that does not survive one limit cannot be broken by a second.
+        if verdicts.get(TIME_LIMIT) is not Verdict.SURVIVED:
+            broken.add(TIME_LIMIT)
         kinds = [name for name in kinds or _INTERRUPTIONS if name not in broken]
-        self._interruptions: list[Fault] = [_INTERRUPTIONS[k] for k in kinds if k in _INTERRUPTIONS]
+        found = {name: _INTERRUPTIONS[name] for name in kinds if name in _INTERRUPTIONS}
+        if found.pop(TIME_LIMIT, None) and (limit := time_limit.public_fault(trials.baseline)):
+            found[TIME_LIMIT] = limit
+        self._interruptions = list(found.values())
+        self._swept = [
+            each for name, each in found.items() if not (is_covered and name == NODE_LOSS)
+        ]
         self._errnos = [_ERRNOS[kind] for kind in kinds if kind in _ERRNOS]
 
     def run(self, pool: Executor, width: int) -> None:
@@ -103,7 +117,7 @@ class Search:
                 self._combine(points)
 
     def _sweep(self, points: Sequence[Point], pool: Executor, width: int) -> None:
-        steps = [(fault, point.trigger) for fault in self._interruptions for point in points]
+        steps = [(fault, point.trigger) for fault in self._swept for point in points]
         steps += [
             (faults.FileError(errno, op=point.op, path=point.glob, nth=1), point.trigger)
             for errno in self._errnos
@@ -210,7 +224,11 @@ def _restarts(singles: Iterable[Trial]) -> Iterator[list[Event]]:
     for trial in singles:
         if trial.fault in _INTERRUPTIONS and trial.run and trial.run.target_job:
             events = trial.run.events_of(trial.run.target_job)
-            yield [event for event in events if event.attempt and event.op not in (START, PRINT)]
+            yield [
+                event
+                for event in events
+                if event.attempt and event.op not in (START, PRINT, COMMIT)
+            ]
 
 
 def _glob_of(event: Event, events: Iterable[Event]) -> str:

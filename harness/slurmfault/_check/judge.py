@@ -7,7 +7,15 @@ from slurmfault._signatures import findings_in
 from slurmfault._signatures.findings import Finding
 from slurmfault._trials.expectation import Expectation, described
 from slurmfault._trials.run import JobRun, Run
+from slurmfault._trials.trace import is_named_like_a_log, saves_in
 from slurmfault._trials.verdicts import Judge, Verdict
+
+NOT_RUN_AGAIN = ", and nothing ran it again"
+_ELSEWHERE = (
+    "Its results differ, but at the line of --until it had last saved them at another step than "
+    "a clean run, or was past the line. Choose a line that follows a save at once, or a result "
+    "that grows with each step."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +28,7 @@ class Facts:
     """Whether the job went wrong although no fault had fired."""
     hang: str = ""
     failure: str = ""
+    end: str = "Slurm says COMPLETED"
     wrong: str = ""
     doubt: str = ""
     """Why the result cannot be judged."""
@@ -70,7 +79,7 @@ def nothing_runs_it_again(facts: Facts) -> str | None:
 
 @JUDGE.rule(Verdict.WRONG_RESULT)
 def its_result_differs(facts: Facts) -> str | None:
-    return facts.wrong and f"Slurm says COMPLETED, but {facts.wrong}"
+    return facts.wrong and f"{facts.end}, but {facts.wrong}"
 
 
 @JUDGE.rule(Verdict.NOT_TESTED)
@@ -113,13 +122,18 @@ def it_has_its_result_and_its_work(facts: Facts) -> str | None:
 def observe(run: Run, expected: Expectation, *, trusts_verify: bool) -> Facts:
     """All but what takes further runs. A --verify that passes without the job is not trusted."""
     is_verified = bool(trusts_verify and run.verification and not run.verification.returncode)
-    differences = expected.differences(run)
+    if run.hang and expected.clean.stop and _works_on(run, expected.clean):
+        return Facts(miss="The job went on with its work, but never printed the line of --until.")
+    differences, elsewhere = expected.differences(run), ""
+    if differences and not run.missing and _stands_elsewhere(run, expected.clean):
+        differences, elsewhere = [], _ELSEWHERE
     wrong = rejection(run) and f"{rejection(run)}."
     if differences and (run.missing or not is_verified):
         wrong = f"{described(differences)}. {'' if wrong else expected.suggestion(run)}"
-    is_known = is_verified or expected.is_whole
-    problem = failure(run, is_right=is_known and not wrong)
-    is_same = expected.is_whole and not differences
+    is_whole = expected.is_whole and not (elsewhere or expected.doubt_about(run))
+    is_known = is_verified or is_whole
+    problem = failure(run, is_right=is_known and not wrong) or _early_end(run, expected.clean)
+    is_same = is_whole and not differences
     result = "The same result." if is_same else "The result passed --verify."
     if any(job.state == "OUT_OF_MEMORY" for job in run.unfinished):
         result += " Slurm says OUT_OF_MEMORY all the same."
@@ -128,16 +142,41 @@ def observe(run: Run, expected: Expectation, *, trusts_verify: bool) -> Facts:
         is_flaky=bool(run.miss and not run.first_fault and (run.hang or problem or wrong)),
         hang=run.hang,
         failure=problem,
+        end="It came to the line of --until" if run.stop else Facts.end,
         wrong=wrong,
-        doubt="" if is_known else _doubt(expected, trusts_verify),
+        doubt="" if is_known else elsewhere or _doubt(run, expected, trusts_verify),
         result=result,
     )
 
 
-def _doubt(expected: Expectation, trusts_verify: bool) -> str:
+def _works_on(run: Run, clean: Run) -> bool:
+    """Whether it still saved what a clean run saves, in the last quarter of its time."""
+    usual = {save.family for save in saves_in(clean.events) if not is_named_like_a_log(save)}
+    since = run.events[0].seconds + run.seconds * 3 / 4 if run.events else 0
+    own = (save for save in saves_in(run.events) if save.events[-1].seconds > since)
+    return not run.first_submission and any(save.family in usual for save in own)
+
+
+def _stands_elsewhere(run: Run, clean: Run) -> bool:
+    if not (run.stop and clean.stop):
+        return False
+    own = run.stop.position
+    return any(
+        age is None or own.get(name, age) != age for name, age in clean.stop.position.items()
+    )
+
+
+def _early_end(run: Run, clean: Run) -> str:
+    reached = run.stop.works if run.stop else frozenset()
+    if not clean.stop or run.hang or len(reached) >= len(clean.stop.works):
+        return ""
+    return f"It ended COMPLETED before the line of --until{NOT_RUN_AGAIN}."
+
+
+def _doubt(run: Run, expected: Expectation, trusts_verify: bool) -> str:
     if expected.unstable:
         return f"{expected.doubt()} --verify COMMAND can judge a result that varies."
-    if doubt := expected.doubt():
+    if doubt := expected.doubt_about(run):
         return doubt
     if not trusts_verify:
         return (
@@ -149,8 +188,9 @@ def _doubt(expected: Expectation, trusts_verify: bool) -> str:
 
 def failure(run: Run, *, is_right: bool = False) -> str:
     """Why Slurm does not call the run complete, if it does not."""
-    if not run.jobs:
-        return "No job ran."
+    if not run.own_jobs:
+        refusal = run.submit and run.submit.returncode
+        return f"The submit command exits with {refusal}." if refusal else "No job ran."
     last = run.jobs[-1]
 
     def is_made_good(job: JobRun) -> bool:
@@ -163,7 +203,7 @@ def failure(run: Run, *, is_right: bool = False) -> str:
         return ""
     status = f" with exit code {left[0].exit_code}" if left[0].state == "FAILED" else ""
     others = f", as did {len(left) - 1} more" if left[1:] else ""
-    return f"Job {left[0].id} ended {left[0].state}{status}{others}, and nothing ran it again."
+    return f"Job {left[0].id} ended {left[0].state}{status}{others}{NOT_RUN_AGAIN}."
 
 
 def rejection(run: Run) -> str:

@@ -10,7 +10,7 @@ from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable, mid_ru
 from slurmfault._check.aiming.moments import Place
 from slurmfault._check.aiming.profile import Round
 from slurmfault._check.aiming.trial_faults import FullDisk, WriteError, inject_in_write
-from slurmfault._check.runner import TrialContext
+from slurmfault._check.context import TrialContext
 from slurmfault._cluster import capabilities
 from slurmfault._fitting import sbatch_wrapper
 from slurmfault._site.keys import Settings
@@ -19,26 +19,10 @@ from slurmfault._timeline.fault import Fault
 from slurmfault._trials.out_of_memory import OutOfMemory
 from slurmfault._trials.paths import shown
 
-TIME_LIMIT, STRIPPED_ENV = "time-limit", "stripped-env"
+TIME_LIMIT, NODE_LOSS, STRIPPED_ENV = "time-limit", "node-loss", "stripped-env"
 
-# Half of a tiny file is often a valid one, and a real crash leaves such a file empty.
-_SMALLEST_TORN = 8
 _FULL_FOR_AT_LEAST = 5
 _PREEMPTED = {"requeue": "requeued", "cancel": "cancelled", "suspend": "suspended"}
-
-
-def _kill_mid_write(baseline: Baseline, place: Place | None) -> Plan:
-    checkpoint, profile = baseline.checkpoint(), baseline.profile
-    if checkpoint.is_another:
-        raise Untestable(checkpoint.remark)
-    if sum(map(len, profile.rounds.values())) < 2:
-        raise Untestable("The job saves only once, so there is no earlier good save to lose.")
-    chosen = checkpoint.at(profile, place)
-    size = sum(write.size for write in chosen.writes)
-    stored = size // 2 if size >= _SMALLEST_TORN else 0
-    arm = partial(inject_in_write, faults.NodeLoss(), profile.write_aim(chosen), stored)
-    aim = f"{stored} of {size} bytes into {_named(chosen, checkpoint.rounds)}"
-    return Plan(aim, arm, profile.place_after(chosen), checkpoint.remark)
 
 
 def _write_error(errno: str, baseline: Baseline, place: Place | None) -> Plan:
@@ -46,7 +30,7 @@ def _write_error(errno: str, baseline: Baseline, place: Place | None) -> Plan:
     first = checkpoint.at(profile, place)
     aims = {_named(first, checkpoint.rounds): profile.write_aim(first)}
     # A job that shrugs off one bad checkpoint must still notice that its result was not written.
-    if (last := profile.last_save) and last.path in baseline.run.results:
+    if (last := profile.last_save) and last.path in baseline.run.results and not baseline.run.stop:
         rounds = [each for each in profile.rounds[last.family] if each.writes]
         if (aim := profile.write_aim(rounds[-1])).glob != profile.write_aim(first).glob:
             aims[_named(rounds[-1], rounds)] = aim
@@ -103,7 +87,7 @@ def _of_requeueing(site: Site) -> str:
 
 
 def _of_attempts(site: Site) -> str:
-    return "Nobody submits a failed job again by hand, and " + (
+    return "A failed job is submitted again by the same command, once the fault is over, and " + (
         "node-local scratch (/tmp, $TMPDIR) is gone at the next attempt."
         if site.private_tmp
         else "/tmp outlasts an attempt, because the job has its log there."
@@ -127,6 +111,7 @@ class Kind:
     kills: bool = False
     assumes: Sequence[Callable[[Site], str]] = (_of_attempts,)
     tears_a_save: bool = False
+    """Whether it is tried in each state that a save can leave, and `plan` only for comparison."""
     comes_again: bool = False
     """Whether each attempt of a real run would meet it."""
     explored: Fault | str | None = None
@@ -143,6 +128,7 @@ def assumptions(site: Site, names: Collection[str]) -> list[str]:
     return [assume(site) for assume in dict.fromkeys(assumed)]
 
 
+_AGAINST_A_LOST_NODE = "A lost node gives no signal, so save regularly, and not to /tmp."
 _RETRY = "Check every write, and try a failed save again in a new file."
 
 KINDS = {
@@ -161,17 +147,18 @@ KINDS = {
         "requeue",
         kills=True,
         comes_again=True,
+        explored=faults.TimeLimit(),
     ),
-    "node-loss": Kind(
+    NODE_LOSS: Kind(
         partial(mid_run, fault=faults.NodeLoss()),
-        "A lost node gives no signal, so save regularly, and not to /tmp.",
+        _AGAINST_A_LOST_NODE,
         kills=True,
         assumes=(_of_requeueing, _of_attempts),
         explored=faults.NodeLoss(),
     ),
     "kill-mid-write": Kind(
-        _kill_mid_write,
-        "Write to a temporary file, and rename it over the last good one.",
+        partial(mid_run, fault=faults.NodeLoss()),
+        _AGAINST_A_LOST_NODE,
         "atomic_save",
         kills=True,
         assumes=(_of_requeueing, _of_attempts),
@@ -204,6 +191,6 @@ KINDS = {
 INTERRUPTIONS = [name for name, kind in KINDS.items() if kind.needs_a_requeue]
 
 
-def interruption_for(site: Site) -> Kind:
+def interruption_for(site: Site) -> str:
     """One after which that site runs a job again."""
-    return KINDS["preempt" if site.preempt_mode == "requeue" else "node-loss"]
+    return "preempt" if site.preempt_mode == "requeue" else NODE_LOSS

@@ -11,6 +11,7 @@ from slurmfault._check.explore import CONFIRMATIONS, Exploration
 from slurmfault._check.fixing.search import Fix
 from slurmfault._check.judge import findings_of
 from slurmfault._check.kinds import assumptions
+from slurmfault._check.summary import summary
 from slurmfault._fitting.remedies import for_submission, remedies
 from slurmfault._report.page import Case, Page
 from slurmfault._signatures import findings_in_script, render_findings
@@ -39,6 +40,9 @@ class CheckReport(Report[Checker]):
     def assumptions(self) -> list[str]:
         return assumptions(self.subject.fit.site, [trial.fault for trial in self.trials])
 
+    def summary(self) -> str:
+        return summary(self.worst_first())
+
     def exit_status(self) -> int:
         return 1 if self.found else super().exit_status()
 
@@ -59,7 +63,7 @@ class CheckReport(Report[Checker]):
 
     def as_json(self) -> dict[str, Any]:
         report = super().as_json()
-        report["assumptions"] = self.assumptions
+        report |= {"summary": self.summary(), "assumptions": self.assumptions}
         findings = self._diagnosis(self.problem.run) if self.problem else []
         report["baseline"] |= {"findings": [*map(asdict, findings)], "remedies": self._remedies()}
         if explored := self.exploration:
@@ -106,16 +110,23 @@ class CheckReport(Report[Checker]):
             sections.append(f"Run it again with: {command_for(self.subject.request, test)}")
         return [*sections, *self._fix_sections(self.fix)] if self.fix else sections
 
+    def _trial_as_json(self, trial: Trial) -> dict[str, Any]:
+        again = trial.resubmitted and super()._trial_as_json(trial.resubmitted)
+        keys = ("verdict", "reason", "kept", "jobs")
+        return super()._trial_as_json(trial) | {
+            "resubmitted": again and {k: again[k] for k in keys}
+        }
+
     def _run_as_json(self, run: Run | None) -> dict[str, Any]:
         def attempts(job: dict[str, Any]) -> list[dict[str, Any]]:
             return [{key: each[key] for key in ("state", "nodes")} for each in job["attempts"]]
 
-        jobs = run.evidence["jobs"] if run else ()
+        jobs = run.evidence["jobs"][run.first_submission :] if run else ()
         keys = ("id", "state", "exit_code")
         return {"jobs": [{k: job[k] for k in keys} | {"attempts": attempts(job)} for job in jobs]}
 
     def _with_evidence(self, case: Case, run: Run) -> Case:
-        return replace(case, evidence=run.evidence)
+        return replace(case, evidence=(run.resubmission or run).evidence)
 
     def _fix_sections(self, fix: Fix) -> list[str]:
         rejected = (f"To {edit}: {why}" for edit, why in fix.rejected.items())
@@ -203,6 +214,8 @@ def _details(trial: Trial) -> str:
         job = (trial.run.unfinished or trial.run.jobs)[-1]
         if not any(f.excerpt in last_lines(job.outputs[-1], 1) for f in trial.findings):
             lines.append(f"  The end of job {job.id}'s output:{last_lines(job.outputs[-1], 3)}")
+    if (again := trial.resubmitted) and again.verdict is Verdict.RESTARTED and again.mitigation:
+        lines.append(wrapped("  Also: ", again.mitigation))
     if trial.mitigation:
         lines.append(wrapped("  Fix: ", trial.mitigation))
     return "\n".join(lines)

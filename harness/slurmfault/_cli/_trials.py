@@ -102,7 +102,8 @@ def drive(
                 stack.enter_context(subject)
             progress.say(f"a clean run takes {subject.clean.seconds:.1f} s")
             width = args.jobs or subject.trials_at_once()
-            pool = ThreadPoolExecutor(width)
+            subject.clusters.limit(width)
+            pool = ThreadPoolExecutor(max(width, len(names)))  # a trial may wait for another
             with progress.task(f"running {len(names)} trials", total=len(names)) as task:
                 for trial in as_done(pool.submit(subject.trial, name) for name in names):
                     report.trials.append(trial)

@@ -37,6 +37,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=r"matches the line that the job prints for each step, as 'epoch (\d+)' does",
     )
     judging.add_argument(
+        "--until",
+        metavar="REGEX",
+        help="end each run at the first line of output that matches, and compare the results there",
+    )
+    judging.add_argument(
         "--verify", metavar="COMMAND", help="a command that exits with 0 if the result is right"
     )
     _trials.add_lists(
@@ -114,6 +119,7 @@ def _check_for(args: argparse.Namespace) -> Checker:
         command=submit,
         folder=folder,
         progress=args.progress,
+        until=args.until,
         verify=args.verify,
         apt=args.apt,
         base_image=args.base_image,

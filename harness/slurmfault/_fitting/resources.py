@@ -8,12 +8,15 @@ from functools import partial
 
 from slurmfault._base.errors import UsageError
 from slurmfault._fitting.sbatch_wrapper import count_of, fewer_nodes, is_placeholder, node_count
+from slurmfault._script import sbatch
 from slurmfault._site.keys import Tables
 from slurmfault._site.site import Site, is_described
 
 Submission = Mapping[str, str]
 """sbatch's options, by their long names."""
 
+# No option, but the number of nodes that the job's other parts take.
+_BESIDES = "other nodes"
 _NAME = re.compile(r"\w[\w.+@:-]*", re.ASCII)
 _SIZES = re.compile(r"nodes|ntasks|cpus|mincpus|mem(?!-bind)|gpus|gres$|array")
 _MOST_DIGITS = 12
@@ -41,6 +44,15 @@ _AMOUNTS = {
     "memory_mb": "{} MB on each node, as Slurm counts",
     "gpus": "{} GPUs of each type on each node",
 }
+
+
+def parts(*sources: Sequence[sbatch.Option]) -> list[dict[str, str]]:
+    """A submission for each part of a job. Slurm gives no two parts the same node."""
+    found = sbatch.parts_of(*sources)
+    counts = [node_count({**part, **fewer_nodes(part)}) for part in found]
+    if not found[1:]:
+        return found
+    return [part | {_BESIDES: str(sum(counts) - n)} for part, n in zip(found, counts, strict=True)]
 
 
 def require_sane(submissions: Iterable[Submission]) -> None:
@@ -141,7 +153,7 @@ def _grown(site: Site, asked: Submission) -> Site:
         config["MaxArraySize"] = last_index + 1
     return replace(
         site,
-        nodes=max(site.nodes, nodes + 1),
+        nodes=max(site.nodes, nodes + count(_BESIDES) + 1),
         cpus=max(site.cpus, cpus),
         memory_mb=max(site.memory_mb, memory, cpus * _DEFAULT_MB_PER_CPU),
         host_memory_mb=max(site.host_memory_mb, min(memory, _MOST_HOST_MEMORY_MB)),

@@ -23,12 +23,15 @@ if __name__ == "__main__":
     sys.path.append(LIBRARY)
 
 from slurmfault._script.sbatch import (  # noqa: E402
+    NEXT_PART,
     SITE_SPECIFIC,
     Option,
     directive,
     is_of_a_plugin,
+    joined,
     options_of,
     parse,
+    parts_of,
     variables,
 )
 
@@ -137,14 +140,15 @@ def main() -> None:
     has_script = not any(option.name in ("wrap", "help", "usage", "version") for option in given)
     text, arguments = _script(rest) if has_script else ("", rest)
     inherited = variables(os.environ)
-    options = [*options_of(text), *inherited.values(), *given]
-    values = {option.name: option.value for option in options}
+    options = joined(options_of(text), [*inherited.values()], given)
+    values = parts_of(options)[0]
     words: list[str] = []
     for variable, option in inherited.items():
         if portable(option) != option.words:
             del os.environ[variable]
             words += portable(option)
-    words += [word for option in given for word in portable(option)]
+    first_part = given.index(NEXT_PART) if NEXT_PART in given else len(given)
+    words += [word for option in given[:first_part] for word in portable(option)]
     if arguments[:1] == ["/dev/stdin"] and "job-name" not in values:
         words.append(f"--job-name={os.path.basename(rest[0])}")
     if tasks_to_throttle(values.get("array", "")):
@@ -153,6 +157,7 @@ def main() -> None:
     kept = os.environ.pop(EXPORT_ONLY, None)
     if kept is not None:
         words.append(_stripped(options, kept))
+    words += [word for option in given[first_part:] for word in portable(option)]
     record = {
         "words": [word for option in options for word in option.words],
         "stripped": kept is not None,

@@ -175,13 +175,12 @@ class ScriptScan:
             self.paths.add(absolute(path))
 
 
-def submissions_in(sources: Mapping[str, str]) -> list[dict[str, str]]:
+def submissions_in(sources: Mapping[str, str]) -> list[list[sbatch.Option]]:
     """The options of each script that has some, and of those in its here-documents."""
     texts = list(sources.values())
     shells = (text for name, text in sources.items() if shell.may_be_shell(name))
     texts += [body for text in shells for body in shell.parse(text).embedded]
-    found = ({option.name: option.value for option in sbatch.options_of(text)} for text in texts)
-    return list(filter(None, found))
+    return list(filter(None, map(sbatch.options_of, texts)))
 
 
 def _is_used(variable: str, text: str) -> bool:

@@ -41,15 +41,17 @@ class SiteInference:
         self._base = request.software_on(site)
         self.scan = self._scanned(roots=())
         self._notes: list[str] = []
-        self._submissions = submissions_in(folder.sources)
+        scripts, given = submissions_in(folder.sources), list[sbatch.Option]()
         if request.command[0] == "sbatch":
-            options = [
+            given += [
                 *sbatch.variables(request.env).values(),
                 *sbatch.parse(request.command[1:])[0],
             ]
-            given = {each.name: each.value for each in options}
-            self._submissions = [each | given for each in self._submissions or [{}]]
-        elif any("sbatch" in text for text in folder.sources.values()):
+            scripts = scripts or [[]]
+        self._submissions = [part for each in scripts for part in resources.parts(each, given)]
+        if request.command[0] != "sbatch" and any(
+            "sbatch" in text for text in folder.sources.values()
+        ):
             # A wrapper's own options override the directives, so only its run can tell the size.
             sizes = ("nodes", "ntasks")
             for submission in self._submissions:
@@ -60,8 +62,8 @@ class SiteInference:
         for words in submitted:
             options = sbatch.parse(words)[0]
             self._notes += [directives.ignoring(o) for o in options if portable(o) != o.words]
-            self._submissions.append({option.name: option.value for option in options})
-            if "time" not in self._submissions[-1]:
+            self._submissions += (parts := resources.parts(options))
+            if "time" not in parts[0]:
                 self._notes.append(f"a job without --time gets a limit of {DEFAULT_TIME_LIMIT}")
         # Until a run has failed, an empty variable may be what the script means.
         if self.scan.unset_roots and _EMPTY_ROOT.search(failure):

@@ -8,7 +8,6 @@ from slurmfault._script import sbatch, shell
 
 # A directive that is commented out must still work if it is put back.
 _STAYS_ON_TOP = re.compile(r"#!|[#\s]*(SBATCH|SLURM|PBS|BSUB)")
-_NEXT_PART = (["hetjob"], ["packjob"])
 
 
 def replaced(script: str, changes: Iterable[tuple[shell.Span, str]]) -> str:
@@ -37,7 +36,7 @@ def with_option(script: str, word: str, instead_of: Collection[str] = ()) -> str
     lines = _lines(script)
     header = lines[: sbatch.header_length(lines)]
     # The batch script of a heterogeneous job runs in its first part.
-    first_part = takewhile(lambda line: not _starts_a_part(line), header)
+    first_part = takewhile(lambda line: not sbatch.starts_a_part(line), header)
     own = [n for n, line in enumerate(first_part) if line.startswith(("#!", *sbatch.PREFIXES))]
     lines[: len(header)] = [_without(names, line) for line in header]
     lines.insert(max(own, default=-1) + 1, f"#SBATCH {word}\n")
@@ -45,11 +44,7 @@ def with_option(script: str, word: str, instead_of: Collection[str] = ()) -> str
 
 
 def is_heterogeneous(script: str) -> bool:
-    return any(map(_starts_a_part, _lines(script)))
-
-
-def _starts_a_part(line: str) -> bool:
-    return line.startswith(sbatch.PREFIXES) and line.lower().split()[1:2] in _NEXT_PART
+    return any(map(sbatch.starts_a_part, _lines(script)))
 
 
 def _lines(script: str) -> list[str]:

@@ -84,11 +84,45 @@ class Option(NamedTuple):
     words: Sequence[str]
 
 
+#: Stands between the options of two parts of a heterogeneous job.
+NEXT_PART = Option(":", "", [":"])
+
+
+def parts_of(*sources: Sequence[Option]) -> list[dict[str, str]]:
+    """The values for each part of a job. A later source, as the command line is, overrides."""
+    return [{option.name: option.value for option in part} for part in _parts(sources)]
+
+
+def joined(*sources: Sequence[Option]) -> list[Option]:
+    """The options of all sources, part by part."""
+    return [option for part in _parts(sources) for option in (NEXT_PART, *part)][1:]
+
+
+def _parts(sources: Sequence[Sequence[Option]]) -> list[list[Option]]:
+    parts: list[list[Option]] = [[]]
+    for source in sources:
+        index = 0
+        for option in source:
+            if option == NEXT_PART:
+                index += 1
+                parts += [[]] * (index == len(parts))
+            else:
+                parts[index].append(option)
+    return parts
+
+
+def starts_a_part(line: str) -> bool:
+    return line.startswith(PREFIXES) and line.lower().split()[1:2] in (["hetjob"], ["packjob"])
+
+
 def parse(words: Sequence[str], *, has_script: bool = True) -> tuple[list[Option], list[str]]:
     """Split sbatch's arguments into its options, and the script with its own arguments."""
     options, rest = [], deque(words)
-    while rest and rest[0].startswith("-") and rest[0] not in ("-", "--"):
+    while rest and (rest[0] == ":" or (rest[0].startswith("-") and rest[0] not in ("-", "--"))):
         used = [rest.popleft()]
+        if used == NEXT_PART.words:
+            options.append(NEXT_PART)
+            continue
         if used[0].startswith("--"):
             name, equals, value = used[0][2:].partition("=")
             longer = [known for known in _KNOWN if known.startswith(name)]
@@ -145,7 +179,8 @@ def header_length(lines: Sequence[str]) -> int:
 def options_of(script: str) -> list[Option]:
     """What sbatch takes from a script: its own directives, then those of LSF or else of PBS."""
     lines = script.split("\n")
-    options = [option for line in lines[: header_length(lines)] for option in directive(line)]
+    header = lines[: header_length(lines)]
+    options = [o for s in header for o in ([NEXT_PART] if starts_a_part(s) else directive(s))]
     if any(option.name == "ignore-pbs" for option in options):
         return options
     if lsf := _foreign("#BSUB", lines):

@@ -192,6 +192,11 @@ class Tracker:
         parts = [r for r in self._latest.values() if record.leader and r.leader == record.leader]
         return sorted(parts, key=lambda part: part.number) or [record]
 
+    def leader_of(self, number: int) -> int:
+        """The number by which a heterogeneous job goes as a whole. Any other job's is its own."""
+        record = self._latest.get(str(number))
+        return record.leader if record and record.leader else number
+
     def id_of(self, number: int) -> str | None:
         started = (r for r in self._latest.values() if r.number == number and r.nodes)
         return next((record.id for record in started), None)

@@ -3,8 +3,10 @@
 import math
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+
+from slurmfault._trials.run import File
 
 _NUMBER = re.compile(r"((?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?(?!\w|\.\d))")
 _LARGEST_ROUNDING = 1e-3
@@ -47,12 +49,20 @@ class Tolerance:
         pairs = zip(*(each if ordered else sorted(each) for each in (ours, theirs)), strict=True)
         return max((_distance(a, b) for a, b in pairs if a != b), default=0)
 
-    def suggestion(self, pairs: Iterable[tuple[str, str]]) -> str:
-        """A sentence with the options under which each pair of texts would agree, if any."""
-        pairs = list(pairs)
+    def between(self, found: File, expected: File, *, ordered: bool = True) -> float:
+        """As `distance`, for files, whose floats may be apart from their texts."""
+        if found.text is None or expected.text is None:
+            return math.inf
+        texts = self.distance(found.text, expected.text, ordered=ordered)
+        return max(texts, _of_floats(found.numbers, expected.numbers))
+
+    def suggestion(self, pairs: Sequence[tuple[File, File]]) -> str:
+        """A sentence with the options under which each pair of files would agree, if any."""
+        floats = max((_of_floats(a.numbers, b.numbers) for a, b in pairs), default=math.inf)
+        pairs = [(a._replace(numbers=b""), b._replace(numbers=b"")) for a, b in pairs]
         for dates in ([], *([f"(?P<only>{date})"] for date in _DATES)):
             wider = replace(self, ignore=[*self.ignore, *dates])
-            distance = max((wider.distance(*pair) for pair in pairs), default=math.inf)
+            distance = max([floats, *(wider.between(*pair) for pair in pairs)])
             if distance > max(self.share, _LARGEST_ROUNDING):
                 continue
             options = {"a date": f"--ignore={shlex.quote(dates[0])}"} if dates else {}
@@ -85,7 +95,18 @@ def _relative(found: str, expected: str) -> float:
         return 0
     if not re.search("[.eEdD]", found + expected):  # a count is never rounded
         return math.inf
-    a, b = (float(re.sub("[dD]", "e", number)) for number in (found, expected))
+    return _apart(*(float(re.sub("[dD]", "e", number)) for number in (found, expected)))
+
+
+def _of_floats(found: bytes, expected: bytes) -> float:
+    if len(found) != len(expected):
+        return math.inf
+    sides = (memoryview(each).cast("d") for each in (found, expected) if found != expected)
+    pairs = ((a, b) for a, b in zip(*sides, strict=True) if a != b)
+    return max((_apart(a, b) for a, b in pairs if not (math.isnan(a) and math.isnan(b))), default=0)
+
+
+def _apart(a: float, b: float) -> float:
     if not (math.isfinite(a) and math.isfinite(b)):
         return math.inf
     return abs(a - b) / (max(abs(a), abs(b)) or 1)

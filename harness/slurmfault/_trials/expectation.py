@@ -24,6 +24,7 @@ class Expectation:
 
     def __init__(self, first: Run, second: Run, tolerance: Tolerance | None = None) -> None:
         self._tolerance = tolerance or Tolerance()
+        self.clean = second
         self._first, self._files = first.results, second.results
         self._named = {path: file for path, file in self._files.items() if path in self._first}
         self._unordered = _appended_by_turns(second) | {
@@ -58,6 +59,19 @@ class Expectation:
             f"Two clean runs gave a different {name}, so that result cannot be "
             f"compared{rest}. {self._hint(self._first, self.unstable)}"
         ).strip()
+
+    def doubt_about(self, run: Run) -> str:
+        """Also of a file that may hold the same in other bytes, as one with a date in it does."""
+        for path in self._named:
+            found = run.results.get(path)
+            if (
+                found
+                and found.lacks
+                and path not in self.unstable
+                and not self._is_same(path, found)
+            ):
+                return f"{shown(path)} has other bytes. {self._hint(run.results, [path])}"
+        return self.doubt()
 
     def suggestion(self, run: Run) -> str:
         """The options that would accept a run's results, if only rounding or a date differs."""
@@ -110,10 +124,8 @@ class Expectation:
         expected, ordered = self._files[path], path not in self._unordered
         if file.digest == expected.digest or (not ordered and file.unordered == expected.unordered):
             return True
-        if not self._tolerance or file.text is None or expected.text is None:
-            return False
-        distance = self._tolerance.distance(file.text, expected.text, ordered=ordered)
-        return distance <= self._tolerance.share
+        allowed = self._tolerance
+        return bool(allowed) and allowed.between(file, expected, ordered=ordered) <= allowed.share
 
     def _contrast(self, path: str, found: File | None) -> str:
         expected = self._files[path]
@@ -130,6 +142,17 @@ class Expectation:
             return ""
         if not found.size:
             return "is empty"
+        if found.is_unreadable and expected.parts:
+            return "is damaged: the library of its format cannot read it"
+        if found.parts and expected.parts:
+            names = (
+                n
+                for n in {**expected.parts, **found.parts}
+                if found.parts.get(n) != expected.parts.get(n)
+            )
+            return f"differs from the baseline's in {next(names, 'its last arrays')}"
+        if found.lacks and expected.lacks:
+            return ""
         pairs = zip(found.start.splitlines(), expected.start.splitlines(), strict=False)
         for number, (seen, wanted) in enumerate(pairs, 1):
             if seen != wanted and (seen + wanted).isprintable() and len(seen + wanted) < 160:
@@ -142,9 +165,11 @@ class Expectation:
         pairs = []
         for path in paths:
             found, expected = files.get(path), self._files.get(path)
-            if not (found and expected) or found.text is None or expected.text is None:
+            if not (found and expected):
                 return ""
-            pairs.append((found.text, expected.text))
+            if found.lacks:
+                return f"With --pip {found.lacks}, it would be compared by its content."
+            pairs.append((found, expected))
         return self._tolerance.suggestion(pairs)
 
 

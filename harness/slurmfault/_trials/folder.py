@@ -38,6 +38,15 @@ class Folder:
         other.sources = self.sources | dict(edited)
         return other
 
+    def texts(self) -> dict[str, str]:
+        """The `sources`, and the small text files that they name, such as an input deck."""
+        words = set(re.findall(r"[\w.+-]+", "\n".join(self.sources.values())))
+        named = {n: e.source for n, e in self._entries.items() if n.rpartition("/")[2] in words}
+        files = {n: path for n, path in named.items() if isinstance(path, Path) and path.is_file()}
+        return {
+            name: _text_of(path, _LARGEST_SOURCE) for name, path in files.items()
+        } | self.sources
+
     def packed(self, texts: Mapping[str, str] | None = None) -> bytes:
         """`texts` take the place of the `sources`."""
         contents = {name: os.fsencode(text) for name, text in (texts or self.sources).items()}

@@ -21,6 +21,7 @@ class ClusterPool:
         self._idle: list[tuple[Instance, object]] = []
         self._busy: set[Instance] = set()
         self._users = 0
+        self._turns: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
 
     def __enter__(self) -> "ClusterPool":
         with self._lock:
@@ -38,9 +39,18 @@ class ClusterPool:
             _stop(cluster)
         self._data.remove()
 
+    def limit(self, most: int) -> None:
+        """From now on, further borrowers wait while that many clusters are busy."""
+        self._turns = threading.Semaphore(most)
+
     @contextlib.contextmanager
     def borrowed(self, site: Site, fit: object = None) -> Iterator[Instance]:
         """A new cluster. With a `fit`, it may also be a reset one that had an equal fit."""
+        with self._turns, self._borrowed(site, fit) as cluster:
+            yield cluster
+
+    @contextlib.contextmanager
+    def _borrowed(self, site: Site, fit: object) -> Iterator[Instance]:
         with self._lock:
             self.require_open()
             cluster, fitted = self._idle.pop() if self._idle else (None, None)

@@ -60,6 +60,10 @@ class Recorder:
         """For a trigger: the event that was made of the call that it is being shown."""
         return self.events[-1] if call is self._latest else None
 
+    def job_of(self, event: FileCall | EffortEvent) -> int | None:
+        """The parts of a heterogeneous job count as one."""
+        return event.job and self._session.tracker.leader_of(event.job)
+
     def attempt_of(self, job: int) -> int:
         return self._attempts.get(job, self._session.tracker.attempts_ended(job))
 
@@ -78,7 +82,7 @@ class Recorder:
             self._add(call, PRINT, lines)
 
     def _add(self, call: FileCall, op: str, size: int) -> None:
-        held, job = call.held, call.job or CLIENT
+        held, job = call.held, self.job_of(call) or CLIENT
         is_wanted = call.job or (self._is_of_a_client and op == "write")
         if not is_wanted or "/__pycache__/" in held.path or len(self.events) >= _MOST_EVENTS:
             return
@@ -105,11 +109,12 @@ class Recorder:
 
     def _measured(self, event: EffortEvent) -> None:
         """A job sleeps only while it does so on all its nodes."""
-        effort, now, hosts = event.effort, self._session.journal.now(), self._asleep[event.job]
+        job = self._session.tracker.leader_of(event.job)
+        effort, now, hosts = event.effort, self._session.journal.now(), self._asleep[job]
         hosts[event.host.name] = now, bool(effort.asleep)
         states = [is_asleep for seen, is_asleep in hosts.values() if now - seen < _GONE_AFTER]
         asleep = effort.asleep / len(states) if all(states) else 0
-        elapsed, attempt = effort.elapsed / len(states), self.attempt_of(event.job)
-        self.spent.append(Spent(now, event.job, attempt, effort.computing, asleep, elapsed))
-        self.effort[event.job] += effort.computing + asleep
-        self._efforts[event.job].append((now, self.effort[event.job]))
+        elapsed, attempt = effort.elapsed / len(states), self.attempt_of(job)
+        self.spent.append(Spent(now, job, attempt, effort.computing, asleep, elapsed))
+        self.effort[job] += effort.computing + asleep
+        self._efforts[job].append((now, self.effort[job]))

@@ -16,6 +16,15 @@ from slurmfault._trials.subject import CleanRunFailed, SubjectT
 from slurmfault._trials.verdicts import Trial, Verdict
 
 WIDTH = 100
+_SECOND_SBATCH = {
+    Verdict.SURVIVED: "carries on",
+    Verdict.RESTARTED: "starts over",
+    Verdict.FAILED: "fails too",
+    Verdict.HUNG: "hangs",
+    Verdict.WRONG_RESULT: "gives a wrong result",
+    Verdict.UNVERIFIED: "completes",
+    Verdict.NOT_TESTED: "runs",
+}
 
 
 class Report(ABC, Generic[SubjectT]):
@@ -30,7 +39,11 @@ class Report(ABC, Generic[SubjectT]):
 
     def worst_first(self) -> list[Trial]:
         order = list(self.subject.FAULTS)
-        return sorted(self.trials, key=lambda t: (t.verdict.rank, order.index(t.fault)))
+        return sorted(self.trials, key=lambda t: (verdicts.severity(t), order.index(t.fault)))
+
+    def summary(self) -> str:
+        """The sentences with which the report opens, if it has any."""
+        return ""
 
     def exit_status(self) -> int:
         return 1 if self.problem else verdicts.exit_status([t.verdict for t in self.trials])
@@ -52,6 +65,7 @@ class Report(ABC, Generic[SubjectT]):
 
     def as_text(self) -> str:
         sections = [
+            wrapped("", self.summary()),
             listed(f"To fit this {self.subject.NOUN}:", self.subject.adaptations, "  "),
             *(wrapped("Note: ", note) for note in self.subject.notes),
             *self._sections(),
@@ -69,14 +83,14 @@ class Report(ABC, Generic[SubjectT]):
             title=self.title,
             columns=("Fault", "Verdict", "Why"),
             cases=[*map(self._trial_as_case, self.worst_first()), clean],
-            notes=self.subject.notes,
+            notes=[*filter(None, [self.summary()]), *self.subject.notes],
             adaptations=self.subject.adaptations,
         )
 
     def _table(self) -> str:
         trials = self.worst_first()
         table = self._rows(
-            [("FAULT", "VERDICT", "WHY"), *((t.fault, t.verdict, t.reason) for t in trials)]
+            [("FAULT", "VERDICT", "WHY"), *((t.fault, t.verdict, explained(t)) for t in trials)]
         )
         counts = Counter(trial.verdict for trial in trials)
         return f"{table}\n\n" + ", ".join(f"{n} {verdict}" for verdict, n in counts.items())
@@ -106,7 +120,7 @@ class Report(ABC, Generic[SubjectT]):
             name: text for name, text in (("Aim", trial.aim), ("Fix", trial.mitigation)) if text
         }
         tone = trial.verdict.grade.value
-        case = Case(trial.fault, str(trial.verdict), trial.reason, details=details, tone=tone)
+        case = Case(trial.fault, str(trial.verdict), explained(trial), details=details, tone=tone)
         return self._with_evidence(case, trial.run) if trial.run else case
 
     @abstractmethod
@@ -118,6 +132,12 @@ class Report(ABC, Generic[SubjectT]):
 
     @abstractmethod
     def _with_evidence(self, case: Case, run: Run) -> Case: ...
+
+
+def explained(trial: Trial) -> str:
+    if not (again := trial.resubmitted):
+        return trial.reason
+    return f"{trial.reason} A second sbatch {_SECOND_SBATCH[again.verdict]}: {again.reason}"
 
 
 def listed(heading: str, items: Iterable[str], mark: str = "  - ") -> str:

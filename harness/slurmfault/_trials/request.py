@@ -28,6 +28,7 @@ class Request:
     folder: Path
     results: Sequence[str] = ()
     progress: str | None = None
+    until: str | None = None
     verify: str | None = None
     tolerance: float = 0
     ignore: Sequence[str] = ()
@@ -81,8 +82,9 @@ class Request:
             raise UsageError(
                 f"tolerance must be a fraction below 1, such as 1e-6, not {self.tolerance!r}."
             )
-        if self.progress is not None:
-            _require_pattern("progress", self.progress)
+        for name in ("progress", "until"):
+            if (pattern := getattr(self, name)) is not None:
+                _require_pattern(name, pattern)
         for pattern in self.ignore:
             _require_pattern("ignore", pattern)
 

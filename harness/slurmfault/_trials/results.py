@@ -1,8 +1,11 @@
 """Read a run's results and its logs in the cluster."""
 
+import inspect
+import io
 import json
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from slurmfault._base.errors import SlurmfaultError
 from slurmfault._cluster import archives
@@ -10,47 +13,11 @@ from slurmfault._hosts.host import AgentError, Host
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._protocol.paths import USER
 from slurmfault._protocol.requests import DropCaches, Read, ReadDaemonLogs, Unpack
+from slurmfault._trials import digest
 from slurmfault._trials.paths import absolute, shown
 from slurmfault._trials.run import File, Run
 from slurmfault._trials.trace import saves_in
 
-# Runs in the cluster. A folder stands for its files, and as in a shell, dot files are passed over.
-_DIGEST = """
-import array, glob, hashlib, json, os, re, sys
-def text_of(content):
-    header = re.match(rb"\\x93NUMPY\\x01...([^\\n]*'<[fc](4|8|16)'.*?\\n)", content[:999], re.S)
-    if header:
-        is_single = header[2] == b"4" or b"'<c8'" in header[1]
-        numbers = array.array("f" if is_single else "d", content[header.end() :])
-        return header[1].decode() + "".join(f"{number!r}\\n" for number in numbers)
-    return None if b"\\0" in content else content.decode()
-found, missing, room = {}, [], 12 << 20
-for pattern in sys.argv[1:]:
-    paths = glob.glob(pattern, recursive=True) + glob.glob(pattern + "/**", recursive=True)
-    paths = list(filter(os.path.isfile, paths))
-    missing.append(not paths)
-    for path in paths:
-        whole, unordered = hashlib.sha256(), 0
-        lines = 0
-        with open(path, "rb") as file:
-            for line in iter(lambda: file.readline(1 << 20), b""):
-                whole.update(line)
-                lines += 1
-                unordered += int.from_bytes(hashlib.md5(line).digest(), "big")
-            size = file.tell()
-            file.seek(0)
-            start = file.read(2000).decode(errors="replace")
-            file.seek(0)
-            try:
-                text = text_of(file.read()) if size <= min(room, 4 << 20) else None
-            except ValueError:
-                text = None
-        cost = len(json.dumps(text))
-        text, room = (text, room - cost) if cost <= room else (None, room)
-        digests = [whole.hexdigest(), hex(unordered)]
-        found[os.path.realpath(path)] = [*digests, start, size, text, lines]
-print(json.dumps([found, missing]))
-"""
 _PACK = """
 import json, tarfile
 with tarfile.open("/tmp/clean-results.tar", "w") as archive:
@@ -66,12 +33,26 @@ def collect(login: Host, globs: Sequence[str]) -> tuple[dict[str, File], list[st
     if not globs:
         return {}, []
     login.call(DropCaches())
-    done = login.run(["/usr/bin/python3", "-IS", "-c", _DIGEST, *map(absolute, globs)], user=USER)
+    found, missing = _digests(login, globs, of_the_site=False)
+    if any(fields.get("lacks") for fields in found.values()):
+        found, missing = _digests(login, globs, of_the_site=True)
+    has_numbers = any(fields.get("numbers") for fields in found.values())
+    numbers = io.BytesIO(login.call(Read(digest.NUMBERS, False)) if has_numbers else b"")
+    files = {
+        path: File(**{**fields, "numbers": numbers.read(8 * fields.get("numbers", 0))})
+        for path, fields in found.items()
+    }
+    return files, [glob for glob, is_missing in zip(globs, missing, strict=True) if is_missing]
+
+
+def _digests(login: Host, globs: Sequence[str], *, of_the_site: bool) -> Any:
+    """The site's own Python has its libraries, and the system's starts sooner."""
+    python = ["python3", "-I"] if of_the_site else ["/usr/bin/python3", "-IS"]
+    argv = [*python, "-c", inspect.getsource(digest), *map(absolute, globs)]
+    done = login.run(argv, user=USER, env={"HDF5_USE_FILE_LOCKING": "FALSE"}, login=of_the_site)
     if done.returncode != 0:
         raise SlurmfaultError(f"Cannot read the results: {done.stderr.strip()[-300:]}")
-    found, missing = json.loads(done.stdout)
-    files = {path: File(*fields) for path, fields in found.items()}
-    return files, [glob for glob, is_missing in zip(globs, missing, strict=True) if is_missing]
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def own_logs(login: Host, run: Run) -> dict[str, str]:

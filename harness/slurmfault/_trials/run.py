@@ -79,8 +79,16 @@ class File(NamedTuple):
     start: str = ""
     size: int = 0
     text: str | None = None
-    """All of it, if it is text or an array of floats, and is not too large."""
+    """All of it, if it is not too large. Of a file of arrays, all but its floats."""
     lines: int = 0
+    numbers: bytes = b""
+    """Those floats, as doubles."""
+    parts: Mapping[str, str] = {}
+    """The digest of each array and attribute."""
+    lacks: str = ""
+    """The package without which only its bytes are known, and not its content."""
+    is_unreadable: bool = False
+    """By its format's library."""
 
     @property
     def length(self) -> tuple[int, str]:
@@ -93,6 +101,15 @@ class Strike(NamedTuple):
 
     seconds: float
     job: int
+
+
+class Stop(NamedTuple):
+    """Where `--until` ended a run."""
+
+    works: frozenset[tuple[Chain, str]]
+    """Of the jobs that printed the line."""
+    position: Mapping[str, int | None]
+    """Equal in two runs whose results can be compared. None is for what cannot be told."""
 
 
 @dataclass(kw_only=True)
@@ -112,6 +129,13 @@ class Run:
     """The options of each call of sbatch."""
     hang: str = ""
     """What was still unfinished at the deadline."""
+    cannot_start: bool = False
+    """Whether that was a job that this site would never run."""
+    stop: Stop | None = None
+    resubmission: "Run | None" = None
+    """After a failure: this run, with what followed when its command was given again."""
+    first_submission: int = 0
+    """Of such a run: the jobs before that one belong to the failure."""
     miss: str = ""
     """Why the fault did not fire."""
     unfired: Sequence[str] = ()
@@ -131,6 +155,10 @@ class Run:
         return [event for event in self.events if event.job == job.number]
 
     @property
+    def own_jobs(self) -> list[JobRun]:
+        return [job for job in self.jobs if job.key.submission >= self.first_submission]
+
+    @property
     def has_several_jobs(self) -> bool:
         """Besides those that carry on another's work."""
         return len({job.work for job in self.jobs}) > 1
@@ -147,7 +175,7 @@ class Run:
         last_completed = {job.work: job.key for job in self.jobs if job.state == "COMPLETED"}
         return [
             job
-            for job in self.jobs
+            for job in self.own_jobs
             if job.state != "COMPLETED" and last_completed.get(job.work, job.key) <= job.key
         ]
 
@@ -155,7 +183,7 @@ class Run:
         """All that was printed, under names for people."""
         logs = {
             f"job {job.id}, attempt {number}": output
-            for job in self.jobs
+            for job in self.own_jobs
             for number, output in enumerate(job.outputs, 1)
         }
         logs |= self.own_logs

@@ -67,8 +67,16 @@ class Trial:
     findings: tuple[Finding, ...] = field(default=(), repr=False)
     aim: str = ""
     """Where the fault struck."""
+    resubmitted: "Trial | None" = None
+    """After a job has `failed`: how it fared when it was submitted again."""
     run: Run | None = field(default=None, repr=False, compare=False)
     """For reports. It is no part of the public API."""
+
+
+def severity(trial: Trial) -> tuple[object, ...]:
+    """Sorts the worst first: a failure that submitting the job again does not mend."""
+    again = trial.resubmitted.verdict if trial.resubmitted else trial.verdict
+    return not (trial.resubmitted and again.is_bad), trial.verdict.rank, again.rank
 
 
 def exit_status(verdicts: Collection[Verdict]) -> int:

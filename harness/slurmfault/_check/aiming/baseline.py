@@ -7,7 +7,7 @@ from typing import NamedTuple
 from slurmfault._check.aiming.moments import Place
 from slurmfault._check.aiming.profile import Profile, Round
 from slurmfault._check.aiming.trial_faults import AtMoment
-from slurmfault._check.runner import Arm
+from slurmfault._check.context import Arm
 from slurmfault._check.work.sides import Use
 from slurmfault._timeline.fault import Fault
 from slurmfault._trials.paths import shown
@@ -35,8 +35,8 @@ class Checkpoint(NamedTuple):
     rounds: Sequence[Round]
     remark: str = ""
     """Why it may not be the file that the job resumes from."""
-    is_another: bool = False
-    """Whether that is known to be another file, which no fault can strike."""
+    mapped: Sequence[Round] = ()
+    """Those of that file, if the job writes it through a mapping, where no write can be failed."""
 
     def at(self, profile: Profile, place: Place | None) -> Round:
         """The last round up to that place, or without one, a round in the middle."""
@@ -75,7 +75,7 @@ class Baseline:
                     f"The checkpoint itself, {name_of(used[0])}, was never struck: the job writes "
                     "it through a mapping, where no fault can be aimed."
                 )
-                return Checkpoint(min(written.values(), key=_unlikeliness), remark, True)
+                return Checkpoint(min(written.values(), key=_unlikeliness), remark, used[0])
         if not written:
             raise Untestable("The job writes no file on the shared filesystem but its log.")
         chosen = min(written.values(), key=_unlikeliness)

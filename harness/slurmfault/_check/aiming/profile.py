@@ -66,13 +66,15 @@ class Profile:
         self.saves = saves_in(events)
         self.other_saves = saves_in(again)
         self.marks = [event for event in events if event.is_work]
+        self.other_marks = [event for event in again if event.is_work]
         self._gaps = _gaps(events)
         self._haste = 1.0
         """0 while counts find a place. Else the share of the clean run's effort that does."""
         if len(other := _gaps(again)) == len(self._gaps):
             self._gaps, self._haste = list(map(min, self._gaps, other)), 0
         self._index = {id(mark): index for index, mark in enumerate(self.marks)}
-        results = [save for save in self.saves if save.path in second.results]
+        # A run that is cut short has no last save after which its work is done.
+        results = [s for s in self.saves if s.path in second.results and not second.stop]
         self.last_save = max(results or self.saves, key=self._end_of, default=None)
         self._end = self._end_of(self.last_save) if results and self.last_save else len(self.marks)
         self._stops = self._find_stops()
@@ -137,8 +139,7 @@ class Profile:
         if ahead := [each for each in saved if place < each <= last]:
             late = max(late, ahead[0])
         if behind := [each for each in saved if each <= place]:
-            stops = [stop for stop in self._stops if stop + 1 < behind[-1].done]
-            early = Place(stops[-1] + 1) if stops else Place(0, self._gaps[0] / 2)
+            early = self.place_before(behind[-1])
         has_early = max(Place(0, 0.01), warm_up) <= early < place and here - begin > _BACK * work
         is_far = self._effort_at(late) - here >= _FAR_ENOUGH * work > 0
         found = [late] if ahead or (is_far and not (behind and has_early)) else []
@@ -180,6 +181,10 @@ class Profile:
             return replace(moment, effort=previous * self._haste)
         overdue = mark.effort + _LONG_STRETCH * self.marks[-1].effort + _SHORTEST_SILENCE
         return replace(moment, counts=least | self._counts(first, done), effort=overdue)
+
+    def place_before(self, place: Place) -> Place:
+        stops = [stop for stop in self._stops if stop + 1 < place.done]
+        return Place(stops[-1] + 1) if stops else Place(0, self._gaps[0] / 2)
 
     def place_after(self, chosen: Round) -> Place:
         stretch = self._stretch_of(chosen.events[-1])

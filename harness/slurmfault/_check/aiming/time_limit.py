@@ -1,13 +1,14 @@
 """The time-limit trial, which must not let a short test run finish where a real one could not."""
 
+import math
 import re
 
 from slurmfault import faults
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable, mid_run
 from slurmfault._check.aiming.moments import Place
 from slurmfault._check.aiming.trial_faults import AtMoment, RelayedWarning, TimeIsUp, TimeRunsLow
+from slurmfault._check.context import TrialContext
 from slurmfault._check.fixing import requeueing
-from slurmfault._check.runner import TrialContext
 from slurmfault._script import sbatch
 from slurmfault._timeline.fault import Fault
 from slurmfault._trials.run import Run
@@ -41,9 +42,22 @@ def unlimited(baseline: Baseline) -> str:
     return ""
 
 
+def _notice(baseline: Baseline) -> float:
+    """Time enough to finish a step, and then to save."""
+    return _SHORTEST_NOTICE + 2 * baseline.profile.longest_step()
+
+
+def public_fault(baseline: Baseline) -> Fault | None:
+    """One that a test can name. None for a job that watches the clock, and asks for no warning."""
+    options = (option for words in baseline.run.submitted for option in sbatch.parse(words)[0])
+    is_warned = any(option.name == "signal" for option in options)
+    if is_warned or not isinstance(fault_for(baseline), TimeRunsLow):
+        return faults.TimeLimit(time_to_act=math.ceil(_notice(baseline)))
+    return None
+
+
 def fault_for(baseline: Baseline, more_seconds: float = 0) -> Fault:
-    # Time enough to finish a step, and then to save.
-    notice = _SHORTEST_NOTICE + 2 * baseline.profile.longest_step() + more_seconds
+    notice = _notice(baseline) + more_seconds
     if re.search(rf"\b{requeueing.ENTRY}\b", baseline.source):
         return RelayedWarning(notice)
     if _RUNS_ITSELF_AGAIN.search(baseline.source):  # so it may be watching the clock

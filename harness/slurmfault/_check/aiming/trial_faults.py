@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from slurmfault import faults, when
 from slurmfault._base.deadline import Deadline
 from slurmfault._check.aiming.moments import Moment, WriteAim
-from slurmfault._check.runner import TrialContext
+from slurmfault._check.context import TrialContext
 from slurmfault._protocol.requests import DropCaches, ResumeBatchShell
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.events import EffortEvent, FileCall
@@ -45,12 +45,13 @@ class AtMoment:
 
         def has_come(seen: FileCall | EffortEvent) -> bool:
             event = recorder.event_of(seen) if isinstance(seen, FileCall) else None
-            if not seen.job or (isinstance(seen, FileCall) and not event):
+            job = recorder.job_of(seen)
+            if not job or (isinstance(seen, FileCall) and not event):
                 return False
-            is_its_turn = self.attempt in (None, recorder.attempt_of(seen.job))
-            if not is_its_turn or trial.key_of(seen.job) != self.moment.key:
+            is_its_turn = self.attempt in (None, recorder.attempt_of(job))
+            if not is_its_turn or trial.key_of(job) != self.moment.key:
                 return False
-            effort = event.effort if event else recorder.effort[seen.job]
+            effort = event.effort if event else recorder.effort[job]
             began[:] = began or [effort]
             return counter(event, effort - began[0])
 
@@ -58,7 +59,7 @@ class AtMoment:
             if isinstance(seen, FileCall) and not (
                 self.moment.is_before or self.moment.place.delay
             ):
-                _let_finish(seen)
+                let_finish(seen)
 
         trigger = TriggerOn(
             description=self.moment.description,
@@ -84,7 +85,7 @@ def inject_in_write(fault: Fault, aim: WriteAim, after_bytes: int, trial: TrialC
     inject(trial, fault, replace(trigger, description=f"a write to {aim.glob}"))
 
 
-def _let_finish(call: FileCall) -> None:
+def let_finish(call: FileCall) -> None:
     """Carry out the held operation. The job is paused, so it gets no further."""
     if call.held.op == "write" and not (call.held.is_done or call.was_only_noted):
         call.store_prefix(call.held.size)

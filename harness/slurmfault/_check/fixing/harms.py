@@ -11,9 +11,9 @@ from slurmfault._check.aiming import time_limit
 from slurmfault._check.aiming.moments import Moment
 from slurmfault._check.aiming.trial_faults import AtMoment, Cancel, inject
 from slurmfault._check.checker import Checker
+from slurmfault._check.context import TrialContext
 from slurmfault._check.fixing import requeueing
 from slurmfault._check.kinds import TIME_LIMIT
-from slurmfault._check.runner import TrialContext
 from slurmfault._protocol.paths import WORK
 from slurmfault._script import editing, sbatch, shell
 from slurmfault._timeline.fault import Fault

@@ -8,7 +8,7 @@ from slurmfault._check.aiming.moments import Place
 from slurmfault._check.aiming.profile import Profile
 from slurmfault._check.work import kept, sides
 from slurmfault._check.work.gauge import Gauge, Reading
-from slurmfault._check.work.kept import Experiment, Kept
+from slurmfault._check.work.kept import Experiment, Kept, Proof
 from slurmfault._check.work.sides import Sides
 from slurmfault._trials.run import Run, Strike
 from slurmfault._trials.trace import saves_in
@@ -65,8 +65,19 @@ class Laboratory:
         )
         return done >= wanted and not any(event.op == "write" for event in around.after.events)
 
-    def measure(self, trial: Struck, repeat: Repeat, *, kills: bool) -> Kept:
-        """A trial without a place, as under a schedule, is compared with two runs of `repeat`."""
+    def measure(
+        self,
+        trial: Struck,
+        repeat: Repeat,
+        *,
+        kills: bool,
+        proof: Proof | None = None,
+        against: Place | None = None,
+    ) -> Kept:
+        """A trial without a place, as under a schedule, is compared with two runs of `repeat`.
+
+        `against` is the one other place to compare with, which lies before any checkpoint.
+        """
         around = self.sides_of(trial.run, trial.strike)
         target = next(job for job in trial.run.jobs if job.number == trial.strike.job)
         assert around
@@ -77,22 +88,27 @@ class Laboratory:
             trial=gauge.read(around, trial.strike.seconds),
             ran_again=around.ran_again,
             kills=kills,
+            proof=proof,
             start_up=self._profile.start_up / (gauge.clean[-1].effort.after or 1),
         )
         if decided := kept.decide(facts):
-            return decided
+            return decided._replace(proof=proof)
         if not trial.place:
             middle = self._profile.middle()
             if not (stand_in := middle and repeat(middle.place)):
                 return Kept(None, f"{_NO_OTHER_MOMENT} {_REMEDY}")
             trial = stand_in
-        return self._compare(facts, gauge, trial, repeat)
+        return self._compare(facts, gauge, trial, repeat, against)
 
-    def _compare(self, facts: Experiment, gauge: Gauge, trial: Struck, repeat: Repeat) -> Kept:
+    def _compare(
+        self, facts: Experiment, gauge: Gauge, trial: Struck, repeat: Repeat, against: Place | None
+    ) -> Kept:
         around, place = self.sides_of(trial.run, trial.strike), trial.place
         assert around
         assert place
-        others, checkpoints = self._profile.others(place, around.use())
+        others, checkpoints = (
+            ([against], ()) if against else self._profile.others(place, around.use())
+        )
 
         def read(struck: Struck | None) -> _Measured | None:
             around = struck and self.sides_of(struck.run, struck.strike)
@@ -117,5 +133,6 @@ class Laboratory:
                 continue
             facts = replace(facts, pairs=[*facts.pairs, (early.reading, late.reading)])
             if decided := kept.decide(facts):
-                return decided
+                proof = Proof((early if early.saving else late).reading, facts.fewer)
+                return decided._replace(proof=proof if decided.share else None)
         return Kept(None, f"{_UNCLEAR if others else _NO_OTHER_MOMENT} {_REMEDY}")

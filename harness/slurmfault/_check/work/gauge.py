@@ -12,7 +12,7 @@ from slurmfault._check.work.sides import Side, Sides
 from slurmfault._trials.paths import shown
 from slurmfault._trials.trace import PRINT, Event, by_family, common_glob, family, saves_in
 
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _FEWEST_LINES = 3
 _MOST_KINDS_OF_LINES = 10
 _PROGRESS = "--progress"
@@ -99,7 +99,7 @@ class Gauge:
 
     def _counts(self, side: Side) -> Counter[str]:
         lines = self._lines(side)
-        counts = Counter(map(_template, lines))
+        counts = Counter(map(template_of, lines))
         counts[_PROGRESS] = len(self._steps(lines))
         for save in saves_in(side.events, mapped=True):
             counts[save.family] += sum(event.op in ("write", "fsync") for event in save.events)
@@ -111,9 +111,9 @@ class Gauge:
         found = {}
         if len(steps := self._steps(lines)) > 1:
             found[_PROGRESS] = Count(len(steps), "steps", steps, True)
-        for template, count in Counter(map(_template, lines)).most_common(_MOST_KINDS_OF_LINES):
+        for template, count in Counter(map(template_of, lines)).most_common(_MOST_KINDS_OF_LINES):
             if count >= _FEWEST_LINES and template:
-                alike = ([s for s in each if _template(s) == template] for each in (first, lines))
+                alike = ([s for s in each if template_of(s) == template] for each in (first, lines))
                 one, other = alike
                 noun = f"lines like {textwrap.shorten(other[0], 60, placeholder=' ...')!r}"
                 found[template] = Count(count, noun, _step_numbers(one, other), True)
@@ -125,8 +125,8 @@ class Gauge:
         return found
 
 
-def _template(line: str) -> str:
-    return " ".join(_NUMBER.sub("#", line).split())
+def template_of(line: str) -> str:
+    return " ".join(NUMBER.sub("#", line).split())
 
 
 def _wording(line: str) -> frozenset[str]:
@@ -135,7 +135,7 @@ def _wording(line: str) -> frozenset[str]:
 
 def _step_numbers(first: Sequence[str], second: Sequence[str]) -> Sequence[str]:
     """The first column of whole numbers that rises, and is the same in both runs as no date is."""
-    columns = (zip(*map(_NUMBER.findall, lines), strict=False) for lines in (first, second))
+    columns = (zip(*map(NUMBER.findall, lines), strict=False) for lines in (first, second))
     for one, other in zip(*columns, strict=False):
         is_whole = one == other and all(n.isdecimal() and len(n) < 19 for n in one)
         if is_whole and all(int(a) < int(b) for a, b in itertools.pairwise(one)):

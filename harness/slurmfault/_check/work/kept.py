@@ -19,6 +19,14 @@ from slurmfault._trials.verdicts import Judge
 _RETRIES = 0.15
 
 
+class Proof(NamedTuple):
+    """A run of which an experiment has shown that it went on from saved work."""
+
+    reading: Reading
+    counts: Sequence[str]
+    """Those that showed it."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
     counts: Mapping[str, Count]
@@ -31,6 +39,8 @@ class Experiment:
     """The share of a run that is no step of the work."""
     pairs: Sequence[Pair] = ()
     """The same fault, early and late."""
+    proof: Proof | None = None
+    """Of another fault."""
 
     @cached_property
     def clocks(self) -> list[Clock]:
@@ -55,6 +65,8 @@ class Experiment:
         def is_fewer(early: Amount, late: Amount) -> bool:
             return early.after - late.after >= max(1, (late.before - early.before) / 3)
 
+        if self.proof and not self.pairs:
+            return [name for name in self.proof.counts if name in self.counts]
         return [n for n in self.counts if all(is_fewer(*pair) for pair in self.amounts(n))]
 
     @cached_property
@@ -74,6 +86,7 @@ class Kept(NamedTuple):
     share: float | None
     """None where the evidence cannot tell, and 0 for a job that starts over."""
     evidence: str
+    proof: Proof | None = None
 
 
 #: What the trial shows by itself, and what it shows beside the same fault at another moment.
@@ -85,7 +98,7 @@ def decide(facts: Experiment) -> Kept | None:
     for is_kept, evidence in (PAIRED if facts.pairs else ALONE).matches(facts):
         if not is_kept:
             return Kept(0.0, evidence)
-        return _figure(facts, evidence) if facts.pairs else Kept(1.0, evidence)
+        return _figure(facts, evidence) if facts.pairs or facts.ran_again else Kept(1.0, evidence)
     return None
 
 
@@ -100,6 +113,20 @@ def it_did_nothing_twice(facts: Experiment) -> str | None:
     is_counted = any(amount.before for amount in facts.trial.counts.values())
     is_timed = all(each.saved >= each.span * 2 / 3 for each in facts.alone)
     return "It carried on." if is_counted or is_timed else None
+
+
+@ALONE.rule(True)
+def no_more_is_left_than_where_work_was_kept(facts: Experiment) -> str | None:
+    """Time must not deny what counts show. Without counts, it must bear this out by itself."""
+    if not (facts.ran_again and (proof := facts.proof)):
+        return None
+    if any(facts.trial.counts[n].after > proof.reading.counts[n].after for n in facts.fewer):
+        return None
+    for clock, own in zip(facts.clocks, facts.alone, strict=True):
+        lag = clock.far([proof.reading]).saved - own.saved
+        if lag > 2 * own.noise or not (facts.fewer or (own.is_less and lag <= own.noise / 2)):
+            return None
+    return "It had no more left to do than after a fault at which it keeps its work."
 
 
 @ALONE.rule(False)

@@ -1,0 +1,1 @@
+"""Check a job of days on its first minutes."""
