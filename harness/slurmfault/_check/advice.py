@@ -20,6 +20,7 @@ _AGAINST_BAD_RESTARTS = (
 )
 _AGAINST_HANGS = "Give every wait a time-out. A job that is killed leaves its lock files behind."
 _MAKES_OR_REMOVES = ("mkdir", "symlink", "unlink", "rmdir", "rename")
+_OF_SLURM = re.compile(r"(\[[\d:.T-]+\] )?(srun|slurmstepd|error: \*\*\*)")
 _LIGHTNING = r"import .*lightning|from \S*lightning"
 #: How a framework shows in the source, the setting with which it resumes, and the advice.
 _RESUMING = (
@@ -119,8 +120,9 @@ def obstacles(run: Run, baseline: Baseline) -> list[str]:
     written = {event.target or event.path for event in earlier if event.is_work}
     read = [e.path for e in run.events if e.job in own and e.reads and e.path in written]
     if read and not left:
-        sentences.append(f"The last that it opened of the earlier run was {shown(read[-1])}.")
+        sentences.append(f"It had just read {shown(read[-1])}.")
     output = run.unfinished[0].outputs[-1] if run.unfinished else ""
-    if line := output.strip().rpartition("\n")[2].strip()[:160]:
-        sentences.append(f"Its last line is {line!r}.")
+    lines = (line.strip() for line in reversed(output.splitlines()))
+    if line := next((line for line in lines if line and not _OF_SLURM.match(line)), ""):
+        sentences.append(f"Its last line is {line[:160]!r}.")
     return sentences

@@ -192,9 +192,7 @@ class Checker(Subject):
             if second is not first:
                 problem = f"It is flaky: it passed once, and then not again. {problem}"
             end = last_lines(telling_log(second), 15)
-            raise CleanRunFailed(
-                f"The job fails without any fault. {problem}{end}", problem, second
-            )
+            raise CleanRunFailed(f"{opening(second)} {problem}{end}", problem, second)
         return first, second
 
     def _probe(self, seconds: float, until: str, jumps: Jumps | None) -> Run:
@@ -227,8 +225,7 @@ class Checker(Subject):
             return (
                 "Ask for less, as with `-- sbatch --time=10 SCRIPT`, or check it on another site."
             )
-        is_running = any(job.state == "RUNNING" for job in run.jobs)
-        if not is_running or not any(event.is_work for event in run.events):
+        if not any(job.state == "RUNNING" for job in run.jobs):
             return "Shorten the job (--env), or allow it longer (--timeout)."
         unseen = "No line matched --until by then. " if self.request.until else ""
         texts = self.folder.texts()
@@ -261,6 +258,13 @@ def trials_at_once(busy_share: float) -> int:
     """One for each core, or as many as fit if the job mostly waits."""
     fitting = int(1 / max(busy_share, 1 / _MOST_AT_ONCE))
     return min(max(os.cpu_count() or 1, fitting), _MOST_AT_ONCE)
+
+
+def opening(run: Run) -> str:
+    """Of what is said about a clean run that did not pass."""
+    return (
+        "A run without any fault did not end." if run.hang else "The job fails without any fault."
+    )
 
 
 def telling_log(run: Run) -> str:

@@ -154,7 +154,8 @@ def _works_on(run: Run, clean: Run) -> bool:
     usual = {save.family for save in saves_in(clean.events) if not is_named_like_a_log(save)}
     since = run.events[0].seconds + run.seconds * 3 / 4 if run.events else 0
     own = (save for save in saves_in(run.events) if save.events[-1].seconds > since)
-    return not run.first_submission and any(save.family in usual for save in own)
+    is_running = not run.first_submission and any(job.state == "RUNNING" for job in run.jobs)
+    return is_running and any(save.family in usual for save in own)
 
 
 def _stands_elsewhere(run: Run, clean: Run) -> bool:

@@ -9,7 +9,7 @@ from slurmfault._check.aiming import time_limit
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable, mid_run
 from slurmfault._check.aiming.moments import Place
 from slurmfault._check.aiming.profile import Round
-from slurmfault._check.aiming.trial_faults import FullDisk, WriteError, inject_in_write
+from slurmfault._check.aiming.trial_faults import FullDisk, PowerCut, WriteError, inject_in_write
 from slurmfault._check.context import TrialContext
 from slurmfault._cluster import capabilities
 from slurmfault._fitting import sbatch_wrapper
@@ -157,7 +157,7 @@ KINDS = {
         explored=faults.NodeLoss(),
     ),
     "kill-mid-write": Kind(
-        partial(mid_run, fault=faults.NodeLoss()),
+        partial(mid_run, fault=PowerCut()),
         _AGAINST_A_LOST_NODE,
         "atomic_save",
         kills=True,

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from slurmfault._check.checker import Checker, telling_log
+from slurmfault._check.checker import Checker, opening, telling_log
 from slurmfault._check.explore import CONFIRMATIONS, Exploration
 from slurmfault._check.fixing.search import Fix
 from slurmfault._check.judge import findings_of
@@ -91,7 +91,7 @@ class CheckReport(Report[Checker]):
     def _sections(self) -> list[str]:
         if problem := self.problem:
             return [
-                wrapped("", f"The job fails without any fault. {problem.reason}"),
+                wrapped("", f"{opening(problem.run)} {problem.reason}"),
                 f"The end of its output:{last_lines(telling_log(problem.run), 15)}",
                 render_findings(self._diagnosis(problem.run)),
                 listed("To make it run here:", self._remedies()),

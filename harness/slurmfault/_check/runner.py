@@ -13,7 +13,7 @@ from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import DeadlineExceeded
 from slurmfault._check import submission
 from slurmfault._check.context import Arm, TrialContext
-from slurmfault._check.long_jobs import clock, stopping
+from slurmfault._check.long_jobs import stopping
 from slurmfault._check.long_jobs.clock import Jumps
 from slurmfault._check.long_jobs.stopping import Stopper
 from slurmfault._cluster import archives
@@ -74,6 +74,7 @@ class Runner:
 
         A run that `has_failed` is submitted again, once its faults are over.
         """
+        fit = self.jumps.suited(fit) if self.jumps else fit
         with self._clusters.borrowed(fit.site, fit) as cluster:
             run = Run(setup_problems=self._install_job_files(cluster, fit))
             env = {**fit.stand_ins.variables, **self._request.env}
@@ -85,7 +86,6 @@ class Runner:
             stopper = Stopper(trial, self.until) if self.until else None
             if self.jumps:
                 self.jumps.arm(trial)
-                seconds += 2 * self.jumps.times * clock.SETTLING
             if arm:
                 arm(trial)
 

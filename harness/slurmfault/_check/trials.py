@@ -82,8 +82,7 @@ class Trials:
         """Without `measures`, a run without trouble is unverified, and none is submitted again."""
 
         def arm(trial: TrialContext) -> None:
-            inject = partial(trial.cluster.inject, required=False)
-            trial.injections += schedules.inject_in_turn(steps, inject)
+            schedules.inject_in_turn(steps, trial.inject)
 
         run = self.run(arm, len(steps), measures)
         facts = self.observe(run)

@@ -22,7 +22,7 @@ _SECOND_SBATCH = {
     Verdict.FAILED: "fails too",
     Verdict.HUNG: "hangs",
     Verdict.WRONG_RESULT: "gives a wrong result",
-    Verdict.UNVERIFIED: "completes",
+    Verdict.UNVERIFIED: "is unverified",
     Verdict.NOT_TESTED: "runs",
 }
 

@@ -52,21 +52,24 @@ class NodeLoss(_OnNode):
 
     def apply(self, context: FaultContext) -> None:
         node = self._host(context)
-        host, seconds = context.hosts[node], Deadline().seconds
-
-        def boot() -> None:
-            for daemon in context.session.description.host(node).daemons:
-                if context.session.claims["outage", daemon.name, node]:
-                    continue
-                options = ["-b"] if daemon.name == "slurmd" else []  # tells Slurm of the reboot
-                host.call(StartDaemon(replace(daemon, argv=[*daemon.argv, *options]), seconds))
-
         # Claimed before the cut, so that it is undone after it: slurmd registers as it starts.
-        context.claim(("loss", node), lambda: None, boot)
+        boot_on_heal(context, node)
         _cut(context, node, breaks_streams=True)
         if node != LOGIN and context.session.shortcuts.cover_node_loss and not context.has_until:
             _prepare_shortcut(context, node)
-        host.call(Crash(seconds))
+        context.hosts[node].call(Crash(Deadline().seconds))
+
+
+def boot_on_heal(context: FaultContext, node: str, *, tells_slurm: bool = True) -> None:
+    def boot() -> None:
+        for daemon in context.session.description.host(node).daemons:
+            if context.session.claims["outage", daemon.name, node]:
+                continue
+            options = ["-b"] if tells_slurm and daemon.name == "slurmd" else []
+            rebooted = replace(daemon, argv=[*daemon.argv, *options])
+            context.hosts[node].call(StartDaemon(rebooted, Deadline().seconds))
+
+    context.claim(("loss", node), lambda: None, boot)
 
 
 def _prepare_shortcut(context: FaultContext, node: str) -> None:

@@ -2,19 +2,21 @@
 
 import itertools
 from dataclasses import dataclass, replace
+from functools import partial
 
 from slurmfault import faults, when
 from slurmfault._base.deadline import Deadline
 from slurmfault._check.aiming.moments import Moment, WriteAim
 from slurmfault._check.context import TrialContext
-from slurmfault._protocol.requests import DropCaches, ResumeBatchShell
+from slurmfault._protocol.requests import Crash, DropCaches, ResumeBatchShell
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.events import EffortEvent, FileCall
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.interception import Interception
-from slurmfault._timeline.trigger import Trigger, TriggerOn
+from slurmfault._timeline.trigger import TriggerOn
 from slurmfault._timeline.watches import FileWatch, NotedWatch
 from slurmfault.faults._errnos import ERRNOS
+from slurmfault.faults._nodes import boot_on_heal
 from slurmfault.faults._scheduler import (
     SURE_SIGNAL,
     last_moment,
@@ -25,10 +27,6 @@ from slurmfault.faults._scheduler import (
 
 _RELAYED_WITHIN = 5
 _EACH_NODE_WAITS = 0.2
-
-
-def inject(trial: TrialContext, fault: Fault, trigger: Trigger) -> None:
-    trial.injections.append(trial.cluster.inject(fault, trigger, required=False))
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ class AtMoment:
             prepare=prepare,
             needs_job_ids=True,
         )
-        inject(trial, self.fault, trigger)
+        trial.inject(self.fault, trigger)
 
 
 def inject_in_write(fault: Fault, aim: WriteAim, after_bytes: int, trial: TrialContext) -> None:
@@ -82,7 +80,7 @@ def inject_in_write(fault: Fault, aim: WriteAim, after_bytes: int, trial: TrialC
         return next(writes) >= aim.earlier and event.effort >= aim.not_before and counter(call)
 
     trigger = replace(writing, new_counter=lambda: has_come, needs_job_ids=True)
-    inject(trial, fault, replace(trigger, description=f"a write to {aim.glob}"))
+    trial.inject(fault, replace(trigger, description=f"a write to {aim.glob}"))
 
 
 def let_finish(call: FileCall) -> None:
@@ -168,6 +166,23 @@ class TimeIsUp(Fault):
         # The warning may still be pending, so the signal's arrival is no sign of the end.
         for _ in context.watch_attempt(Deadline()):
             pass
+
+
+@dataclass(frozen=True, repr=False)
+class PowerCut(Fault):
+    """As `NodeLoss`, but Slurm is told at once. That takes less time, and spoils no cluster."""
+
+    def apply(self, context: FaultContext) -> None:
+        node, control = context.choose_node(None), context.control
+        update = ("scontrol", "update", f"NodeName={node}")
+
+        context.session.may_fail_nodes = True
+        context.on_heal(partial(control.run, *update, "State=RESUME"))
+        boot_on_heal(context, node, tells_slurm=False)
+        # An answer that slurmctld notes late would bring a node back that is only down.
+        control.drain(node)
+        context.hosts[node].call(Crash(Deadline().seconds))
+        control.run(*update, "State=DOWN", "Reason=Not responding")
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,11 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from slurmfault import faults
 from slurmfault._check.aiming.baseline import Baseline, Plan, name_of
 from slurmfault._check.aiming.moments import Place
 from slurmfault._check.aiming.profile import Round
-from slurmfault._check.aiming.trial_faults import inject, let_finish
+from slurmfault._check.aiming.trial_faults import PowerCut, let_finish
 from slurmfault._check.context import TrialContext
 from slurmfault._check.crashes import states
 from slurmfault._check.crashes.flaws import Flaw, Window
@@ -109,7 +108,7 @@ class _InState:
             prepare=prepare,
             needs_job_ids=True,
         )
-        inject(trial, faults.NodeLoss(), trigger)
+        trial.inject(PowerCut(), trigger)
 
 
 def crashes_of(baseline: Baseline) -> Crashes:

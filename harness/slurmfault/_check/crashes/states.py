@@ -106,8 +106,11 @@ def states_of(
     found: dict[object, State] = {}
     for state in _all_states(events, waiting):
         done = state.held + state.is_after
-        kinds = ((kind_of(path), condition) for path, condition in state.files.items())
-        key = frozenset((kind, each, last_change.get(kind, -1) < done) for kind, each in kinds)
+        unsent = set(map(kind_of, state.lost))
+        key = frozenset(
+            (kind, condition, kind not in unsent and last_change.get(kind, -1) < done)
+            for kind, condition in zip(map(kind_of, state.files), state.files.values(), strict=True)
+        )
         found.setdefault(key, state)
     return list(found.values())
 

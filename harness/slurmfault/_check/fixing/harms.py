@@ -9,7 +9,7 @@ from typing import NamedTuple
 from slurmfault import faults, when
 from slurmfault._check.aiming import time_limit
 from slurmfault._check.aiming.moments import Moment
-from slurmfault._check.aiming.trial_faults import AtMoment, Cancel, inject
+from slurmfault._check.aiming.trial_faults import AtMoment, Cancel
 from slurmfault._check.checker import Checker
 from slurmfault._check.context import TrialContext
 from slurmfault._check.fixing import requeueing
@@ -110,7 +110,7 @@ def tried(name: str, patched: Subject, original: Subject) -> Harm:
 def _scancel(subject: Subject) -> Harm:
     run = _mid_run(subject.check, Cancel())
     run = run or subject.waiting(f"{_FIRST_JOB_ONLY}\n{_FIRST_ATTEMPT_ONLY}").run(
-        lambda trial: inject(trial, Cancel(), _waits())
+        lambda trial: trial.inject(Cancel(), _waits())
     )
     if run.miss or not (job := run.target_job):
         return Harm(Outcome.NOT_TESTED, run.miss)
@@ -126,7 +126,7 @@ def _hang(subject: Subject) -> Harm:
 
     def arm(trial: TrialContext) -> None:
         for attempt in range(1, _MOST_ATTEMPTS):
-            inject(trial, faults.TimeLimit(), _waits(attempt))
+            trial.inject(faults.TimeLimit(), _waits(attempt))
 
     run = subject.waiting(_FIRST_JOB_ONLY).run(arm, faults=2)
     attempts = sum(event.op == "open" and event.path == _MARK for event in run.events)
@@ -169,7 +169,7 @@ def _last_task(subject: Subject) -> Harm:
     elif all(option.name != "array" for option in sbatch.options_of(text)):
         text = editing.with_option(text, "--array=0-1")
     run = run or subject.waiting(f"{_LAST_TASK_ONLY}\n{_FIRST_ATTEMPT_ONLY}", text).run(
-        lambda trial: inject(trial, faults.TimeLimit(), _waits())
+        lambda trial: trial.inject(faults.TimeLimit(), _waits())
     )
     if run.miss or run.hang or not (job := run.target_job):
         return Harm(Outcome.NOT_TESTED, run.miss or run.hang)

@@ -1,20 +1,20 @@
 """Move the cluster's clock at some of a job's steps, so that it saves as if hours had passed."""
 
-import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from slurmfault._base.deadline import Deadline
+from slurmfault import faults
+from slurmfault._check.aiming.trial_faults import PowerCut
 from slurmfault._check.context import TrialContext
 from slurmfault._check.long_jobs.stopping import AtLine
 from slurmfault._check.work.gauge import NUMBER
+from slurmfault._fitting.site_inference import FittedSite
 from slurmfault._protocol.requests import MoveClock
+from slurmfault._site.keys import Settings
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.events import FileCall
 from slurmfault._timeline.pause import Pause
-
-#: After a jump every node looks long silent. Slurm gives up on them if the next comes too soon.
-SETTLING = 5
 
 
 class Jumps(NamedTuple):
@@ -23,28 +23,30 @@ class Jumps(NamedTuple):
     minutes: int
     times: int
 
+    def suited(self, fit: FittedSite) -> FittedSite:
+        """After a jump every node looks long silent, so Slurm must not go by that."""
+        config = dict(Settings(fit.site.config.items()) | {"SlurmdTimeout": "0"})
+        return replace(fit, site=replace(fit.site, config=config))
+
     def arm(self, trial: TrialContext) -> None:
-        done, lock = set[tuple[object, ...]](), threading.Lock()
+        done = set[tuple[object, ...]]()
 
         def jump(context: FaultContext, call: FileCall, lines: Sequence[str]) -> None:
             assert call.job
             line = (trial.recorder.attempt_of(call.job), call.job, *NUMBER.findall(lines[0]))
-            if line in done:  # it is in two logs
-                return
-            done.add(line)
-            with Pause(context.hosts) as pause:
-                pause.add(call.job)
-                call.answer()
-                with lock:
+            if line not in done:  # it may be in two logs
+                done.add(line)
+                with Pause(context.hosts) as pause:
+                    pause.add(call.job)
+                    call.answer()
                     self._move(context, call.job)
 
+        trial.substitutes[faults.NodeLoss()] = PowerCut()
         trial.timeline.inject(AtLine(self.pattern, jump), required=False)
 
     def _move(self, context: FaultContext, job: int) -> None:
         """The jobs' limits grow by as much, so that they come no nearer."""
-        session, tracker, settling = context.session, context.tracker, Deadline(SETTLING).seconds
-        moves = [e.seconds for e in session.journal.entries() if "the clock moves" in e.text]
-        session.closed.wait(max(moves, default=-settling) + settling - session.journal.now())
+        session, tracker = context.session, context.tracker
         session.spoil("a clock that cannot move back")
         tracker.refresh()
         for record in (record for name in tracker.job_ids() for record in tracker.records(name)):
@@ -53,4 +55,3 @@ class Jumps(NamedTuple):
                 session.control.run("scontrol", "update", *more)
         session.hosts.controller.call(MoveClock(0, 60 * self.minutes))
         session.journal.note("shortcut", f"the clock moves on {self.minutes} minutes", job=job)
-        session.closed.wait(settling)

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from slurmfault._check.aiming.profile import main_job
@@ -35,6 +35,8 @@ class Steps(NamedTuple):
     """Since the job's start."""
     sample: str
     column: int
+    label: str = ""
+    """The words before that number, if no other kind of line has a number after them."""
 
     def pattern(self, *numbers: int) -> str:
         """For the lines of those steps. It has no space, so a report never breaks it."""
@@ -42,6 +44,8 @@ class Steps(NamedTuple):
         wanted = "|".join(map(str, numbers))
         zeros = "0*" if re.match(r"0\d", NUMBER.findall(self.sample)[self.column]) else ""
         own = zeros + (f"({wanted})" if numbers[1:] else wanted)
+        if self.label:
+            return rf"\b{_escaped(self.label)}{own}\b"
         before, after = (
             r"\S+".join(map(_escaped, words[: self.column + 1])),
             words[self.column + 1 :],
@@ -70,7 +74,6 @@ def course_of(run: Run) -> Course:
     began, output = events[0].seconds, main_job(run).outputs[-1]
     logs = [_printed(events, output), *_own_logs(events)]
     found = [steps for lines in logs for steps in _steps_in(lines, began)]
-    # A line that names its step reads better than a row of numbers, or than the log's copy.
     steps = max(found, key=lambda each: len(each.numbers), default=None)
     times = [seconds - began for seconds in _checkpoints(events)]
     if steps:  # the files of one step are one checkpoint
@@ -118,9 +121,16 @@ def _steps_in(lines: Sequence[_Line], began: float) -> list[Steps]:
                 and min(strides) > 0
                 and not is_a_time
             ):
-                found.append(Steps(numbers, times, group[0].text, column))
+                label = _label(NUMBER.split(group[0].text)[column], alike)
+                found.append(Steps(numbers, times, group[0].text, column, label))
                 break
     return found
+
+
+def _label(before: str, templates: Iterable[str]) -> str:
+    found = re.search(r"\b[A-Za-z]{2,}\W*$", before)
+    is_its_own = found and sum(template_of(f"{found[0]}0") in each for each in templates) == 1
+    return found[0] if found and is_its_own else ""
 
 
 def _checkpoints(events: Sequence[Event]) -> list[float]:
