@@ -93,9 +93,9 @@ class Files:
         if appending:
             offset = self._end(handle.node)
         growth = max(0, offset + size - handle.node.size)
-        call = host.holds.watched(
-            request, "write", handle.node, handle=number, offset=offset, size=size, growth=growth
-        )
+        call, details = None, {"handle": number, "offset": offset, "size": size, "growth": growth}
+        if not self._only_counts_lines(handle.node):
+            call = host.holds.watched(request, "write", handle.node, **details)
         if (
             call
             and host.holds.watches.quotes
@@ -274,6 +274,11 @@ class Files:
             handle.record = handle.record or node.log.record_for(request.pid)
             handle.record.append(data)
         handle.written = True
+        if self._only_counts_lines(node):
+            host.holds.notes.identify(request.pid)
+            host.channel.reply(request, reply)
+            host.holds.note_lines(request, node, handle.number, bytes(data).count(b"\n"))
+            return None
         call = self._watched_text(request, handle, offset, data)
         if call is None:
             # The caller can be getting its next write ready while this one is copied.
@@ -284,6 +289,11 @@ class Files:
             return None
         host.writeback.flush(node)
         return host.holds.gate(call, lambda: reply, phase="after")
+
+    def _only_counts_lines(self, node: Node) -> bool:
+        """A job may print without pause, so it gets its reply before the line is noted."""
+        holds = self._host.holds
+        return node.log is not None and holds.watches.only_count_lines and not holds.is_due()
 
     def _watched_text(
         self, request: wire.Request, handle: Handle, offset: int, data: wire.Data

@@ -130,12 +130,20 @@ class Holds:
 
     def lets_pass(self, call: Call, phase: str = "before") -> bool:
         """Note a call that need not be held."""
-        passes = self.watches.passes
-        is_due = passes is not None and self.notes.count >= passes and call.op != COMMIT
-        if call.is_held or is_due:
+        if call.is_held or (self.is_due() and call.op != COMMIT):
             return False
-        self.notes.add(call, phase == "after")
+        what = call.op, call.path, phase == "after", bool(call.log), call.details
+        self.notes.add(call.request.pid, what)
         return True
+
+    def is_due(self) -> bool:
+        """Tell whether the calls that would be noted are to be held by now."""
+        return self.watches.passes is not None and self.notes.count >= self.watches.passes
+
+    def note_lines(self, request: wire.Request, log: Node, handle: int, count: int) -> None:
+        if count:
+            details = {"handle": handle, "found": "\n" * count}
+            self.notes.add(request.pid, ("write", self._inodes.path(log), True, True, details))
 
     def note_freed(self, subject: Node | Place, size: int) -> None:
         if size and FREE in self.watches.ops:

@@ -8,10 +8,10 @@ from typing import Any
 
 from agent import processes
 
+from . import callers
 from .timers import Timers
-from .watches import Call
 
-_BATCH_SECONDS = 0.01
+_BATCH_SECONDS = 0.02
 
 
 class Notes:
@@ -22,15 +22,18 @@ class Notes:
         self._batch: list[tuple[object, ...]] = []
         self._callers: dict[int, tuple[int | None, str] | None] = {}  # by thread, for one batch
 
-    def add(self, call: Call, is_done: bool) -> None:
-        thread = call.request.pid
-        if thread not in self._callers:  # now, since it may be gone when the batch is sent
+    def identify(self, thread: int) -> tuple[int | None, str] | None:
+        """Return its job and its program. Ask while it waits, since it may be gone soon after."""
+        if thread not in self._callers:
             is_seen = not processes.has_unwatched_group(thread)
-            self._callers[thread] = (processes.job_of(thread), call.command) if is_seen else None
+            found = (processes.job_of(thread), callers.command(thread)) if is_seen else None
+            self._callers[thread] = found
             self._timers.ensure(_BATCH_SECONDS, self.send)
-        if caller := self._callers[thread]:
+        return self._callers[thread]
+
+    def add(self, thread: int, what: tuple[object, ...]) -> None:
+        if caller := self.identify(thread):
             self.count += 1
-            what = call.op, call.path, is_done, bool(call.log), call.details
             self._batch.append((time.monotonic(), *caller, *what))
 
     def send(self) -> None:

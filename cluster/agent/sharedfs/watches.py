@@ -71,7 +71,7 @@ class Watch:
         self._is_anywhere = "path" not in settings
         self._callers = settings.get("callers")
         self._writing = settings.get("writing")
-        self._log = settings.get("log")
+        self.log = settings.get("log")
         self.quotes = bool(settings.get("quotes"))
         self.notes = bool(settings.get("notes"))
         self.text = os.fsencode(settings.get("contains", ""))
@@ -79,6 +79,7 @@ class Watch:
             self.ops &= {"open"}
         if self.text or self.line:
             self.ops &= {"write"}
+        self.counts_lines = self.notes and self.text == b"\n" and self._is_anywhere
         # Asking /proc about each miss would slow down every create, so watches for writers do not.
         self.sees_misses = bool(self.ops & {"stat", "open"}) and not self._writing
 
@@ -89,7 +90,7 @@ class Watch:
         target = call.details.get("target")
         return (
             call.op in self.ops
-            and self._log in (None, call.log is not None)
+            and self.log in (None, call.log is not None)
             and self._writing in (None, call.details.get("writing"))
             and (self.covers(call.path) or (target is not None and self.covers(target)))
             and (self._callers is None or call.command in self._callers)
@@ -109,6 +110,8 @@ class Watches:
         self._before = [watch for watch in watches if not (watch.text or watch.line)]
         self.for_text = [watch for watch in watches if watch.text or watch.line]
         self.quotes = any(watch.quotes for watch in watches)
+        for_logs = [each for each in watches if "write" in each.ops and each.log is not False]
+        self.only_count_lines = [each.counts_lines for each in for_logs] == [True]  # of logs
         self.ops = frozenset(op for watch in self._before for op in watch.ops)
         self.past_caches = [watch for watch in self._before if watch.ops & {"stat", "read"}]
 

@@ -5,7 +5,8 @@ import itertools
 import math
 import queue
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -55,6 +56,11 @@ class _Marker(Event):
 
     def __init__(self) -> None:
         self.is_reached = threading.Event()
+
+
+@dataclass
+class _Batch(Event):
+    calls: Sequence[FileCall]
 
 
 class Timeline:
@@ -213,9 +219,10 @@ class Timeline:
         if isinstance(message, Completions):
             self.session.tracker.completions(message.data)
         elif isinstance(message, HeldFileCall):
-            self._put_calls(host, message.at, [message])
+            self._events.put(FileCall(host, message, message.at + self._offset(message.at)))
         elif isinstance(message, NotedCalls):
-            self._put_calls(host, message.sent, message.calls())
+            offset = self._offset(message.sent)
+            self._events.put(_Batch([FileCall(host, c, c.at + offset) for c in message.calls()]))
         elif isinstance(message, HeldCommand):
             self._events.put(CommandCall(host, message))
         elif isinstance(message, Effort):
@@ -233,16 +240,17 @@ class Timeline:
             self.session.errors.append(error)
             self.session.tracker.wake()
 
-    def _put_calls(self, host: Host, sent: float, calls: Iterable[HeldFileCall]) -> None:
-        offset = self._clock_offset = min(self._clock_offset, self.session.journal.now() - sent)
-        for call in calls:
-            self._events.put(FileCall(host, call, call.at + offset))
+    def _offset(self, sent: float) -> float:
+        self._clock_offset = min(self._clock_offset, self.session.journal.now() - sent)
+        return self._clock_offset
 
     def _dispatch(self) -> None:
         while event := self._events.get():
             try:
                 if isinstance(event, _Marker):
                     event.is_reached.set()
+                elif isinstance(event, _Batch):
+                    self._consider_noted(event.calls)
                 elif isinstance(event, Call) and (ready := self._obstacle(event)):
                     self.session.in_background(partial(self._post_once, ready, event))
                 else:
@@ -273,6 +281,18 @@ class Timeline:
     def _post_once(self, ready: threading.Event, call: Call) -> None:
         ready.wait()
         self._events.put(call)
+
+    def _consider_noted(self, calls: Sequence[FileCall]) -> None:
+        """No fault can take such a call, and few triggers count it."""
+        if any(isinstance(watch, NotedWatch) for watch in self._watches()):
+            for call in calls:
+                self._consider(call)
+            return
+        noting = [each for each in self._observers if getattr(each[0], "notes", False)]
+        for call in calls:
+            for watch, observer in noting:
+                if watch.select(call):
+                    observer(call)
 
     def _consider(self, event: Event) -> None:
         events = [event]

@@ -1,5 +1,6 @@
 """The patterns that select events. Hosts hold the calls that a watch selects."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,6 +45,7 @@ FREE = "free"
 COMMIT = "commit"
 
 
+@functools.lru_cache(1000)
 def glob_pattern(glob: str) -> str:
     """A regular expression for absolute paths. A relative glob matches at any depth."""
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
@@ -102,9 +104,10 @@ class FileWatch(Watch[FileCall]):
             return None
         if (event.was_only_noted and not self.notes) or (self.line and not held.lines):
             return None
-        paths = filter(None, (held.path, held.target))
-        is_covered = self.glob is None or any(glob_matches(self.glob, path) for path in paths)
-        return event if is_covered and self.log in (None, event.is_log) else None
+        if self.log not in (None, event.is_log):
+            return None
+        paths = (held.path, held.target or held.path)
+        return event if not self.glob or any(glob_matches(self.glob, p) for p in paths) else None
 
     def pattern(self) -> FilePattern:
         return FilePattern(

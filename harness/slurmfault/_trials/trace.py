@@ -21,8 +21,7 @@ _SHORTEST_PAUSE = 0.04
 _VARYING = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d+")
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(NamedTuple):
     seconds: float
     job: int
     attempt: int
