@@ -1,6 +1,6 @@
-"""Time this checkout against the first release: python benchmarks/release.py
+"""Time this checkout against earlier releases: python benchmarks/release.py
 
-That commit is unpacked in the cache, where it gets an environment and an image of its own.
+Each is unpacked in the cache, where it gets an environment and an image of its own.
 """
 
 import os
@@ -13,8 +13,7 @@ from pathlib import Path
 
 from slurmfault._base import settings
 
-RELEASE = "4e68763"
-RESULT = "/scratch/user/run1/answer.txt"
+FIRST, LAST = "4e68763", "1f8620e"
 CHECKOUT = Path(__file__).parents[1]
 # Slurm acts on the full second, and on every other one, so the job's age at the fault matters.
 AGES = (0, 2.5, 3.2, 4.9, 5.6)
@@ -31,13 +30,30 @@ with Cluster(Site()) as cluster:
     job.wait_for(output="attempt 1")
     print(time.perf_counter() - began)
 """
+TRAINING = """
+import json, os, time
+
+def save(name, value):
+    with open(f"{name}.tmp", "w") as file:
+        json.dump(value, file)
+    os.replace(f"{name}.tmp", name)
+
+done, total = json.load(open("state.json")) if os.path.exists("state.json") else (0, 0)
+for step in range(done + 1, 21):
+    time.sleep(0.5)
+    total += step
+    print("step", step, flush=True)
+    if step % 4 == 0:
+        save("state.json", [step, total])
+save("answer.json", total)
+"""
 
 
-def release():
-    folder = settings.cache_directory() / f"release-{RELEASE}"
+def release(commit):
+    folder = settings.cache_directory() / f"release-{commit}"
     if not (folder / "Makefile").exists():
         folder.mkdir(exist_ok=True)
-        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=CHECKOUT)
+        archive = subprocess.check_output(["git", "archive", commit], cwd=CHECKOUT)
         subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
     return folder
 
@@ -66,24 +82,30 @@ def next_attempt(checkout, fault):
     return statistics.median(seconds)
 
 
-def check(checkout, job):
-    command = [checkout / ".venv/bin/slurmfault", "check", "train.sbatch", "--env", "EPOCHS=12"]
+def check(checkout):
+    """Of a job of 10 s that resumes, and does not requeue itself or try a save again."""
+    command = [checkout / ".venv/bin/slurmfault", "check", "job.sh", "--result", "answer.json"]
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["cp", "-rT", job, folder], check=True)
-        command += ["--result", RESULT, "--progress", r"epoch (\d+)"]
-        return timed(command, folder, status=1)  # it survives neither disk-full nor oom
+        Path(folder, "train.py").write_text(TRAINING)
+        Path(folder, "job.sh").write_text("#!/bin/bash\n#SBATCH --time=4:00:00\npython3 train.py\n")
+        return timed(command, folder, status=1)
+
+
+def checks():
+    timed(["make", "image"], release(LAST))
+    old, new = check(release(LAST)), check(CHECKOUT)
+    print(f"A default check, against {LAST}: {new:.0f} s / {old:.0f} s = {new / old:.2f}x (1.5x)")
 
 
 def main():
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # which only one side's Makefile unsets
-    both = (release(), CHECKOUT)
+    both = (release(FIRST), CHECKOUT)
     for checkout in both:
         timed(["make", "image"], checkout)
     for what, fault, target in (("Preemption", "Preempt", 2.5), ("Node loss", "NodeLoss", 4)):
         seconds = [next_attempt(checkout, fault) for checkout in both]
         report(f"{what} to the next attempt", *seconds, f"at least {target}x")
-    job = both[0] / "tests/check/jobs/careful"
-    report("check, all ten faults", *(check(checkout, job) for checkout in both), "at least 2x")
+    checks()
     scenarios = (timed(["make", "scenarios"], checkout) for checkout in both)
     report("make scenarios", *scenarios, "at least 2x")
 

@@ -3,7 +3,7 @@
 import json
 import random
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 PROGRAM = Path(__file__).with_name("programs") / "job.py"
@@ -20,6 +20,14 @@ HABITS = {
     "doubles": "wrong-result",
 }
 STORES = ("replaced", "numbered", "ledger", "sqlite", "flushed", "mapped", "parts")
+#: Each shows in only one state of a save, and earns a job that resumes this verdict.
+FLAWS = {
+    "two-files": "wrong-result",
+    "removes-first": "restarted",
+    "in-place": "failed",
+    "trusts-result": "wrong-result",
+    "cleans-up-first": "restarted",  # it removes its checkpoint, and then writes its result
+}
 PRINTS = ("steps", "buffered", "dates", "nothing", "own-log")
 
 
@@ -42,6 +50,9 @@ class Job:
     is_array: bool = False
     under_srun: bool = False
     fault: str = "preempt"
+    flaw: str = ""
+    no_requeue: bool = False
+    """So it fails, and its habit shows when it is submitted again."""
 
     @property
     def right_answer(self):
@@ -54,6 +65,8 @@ class Job:
         lines = ["#!/bin/bash", "#SBATCH --time=4:00:00"]
         if self.is_array:
             lines.append("#SBATCH --array=1-2")
+        if self.no_requeue:
+            lines.append("#SBATCH --no-requeue")
         lines.append("srun python3 job.py" if self.under_srun else "python3 job.py")
         (folder / "job.sbatch").write_text("\n".join(lines) + "\n")
 
@@ -62,6 +75,8 @@ class Job:
 
         The loss of a node ends the other tasks there too, so any of them may go wrong.
         """
+        if self.flaw:
+            return FLAWS[self.flaw], None
         attempts = {}
         for task, what, *value in notes:
             if what == "start":
@@ -87,7 +102,7 @@ def draw(seed):
     habit = chance.choice(["resumes"] * 5 + ["skips-warm-up", *HABITS])
     steps = chance.choice([10, 12, 16, 24])
     has_warm_up = habit == "skips-warm-up" or chance.random() < 0.15
-    return Job(
+    job = Job(
         habit=habit,
         store=chance.choice(STORES),
         prints=chance.choice([*PRINTS, "nothing"]),
@@ -103,3 +118,9 @@ def draw(seed):
         under_srun=chance.random() < 0.15,
         fault=chance.choice(["preempt"] * 6 + ["node-loss", "kill-mid-write"]),
     )
+    if job.is_array:
+        return job
+    if job.fault != "kill-mid-write":
+        return replace(job, no_requeue=chance.random() < 0.15)
+    flaw = chance.choice(["", "", *FLAWS]) if habit == "resumes" else ""
+    return replace(job, flaw=flaw, store="replaced") if flaw else job

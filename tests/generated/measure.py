@@ -58,7 +58,7 @@ class NotingPool(ClusterPool):
 class NotingChecker(Checker):
     def run(self, *arguments):
         run = super().run(*arguments)
-        run.notes = self.clusters.latest.notes
+        run.notes = (run.resubmission or run).notes = self.clusters.latest.notes
         return run
 
 
@@ -75,6 +75,10 @@ def outcome_of_job(job, pool=None):
         )
         with NotingChecker(request, None, clusters=pool or new_pool()) as check:
             trial = check.trial(job.fault)
+    if job.no_requeue and trial.verdict.grade is not Grade.UNKNOWN:
+        if trial.verdict != "failed":
+            return Outcome(job, "failed", trial)
+        trial = trial.resubmitted
     if not (trial.run and trial.run.target_job):
         return Outcome(job, jobs.HABITS[job.habit], trial)
     truth, kept = job.truth(trial.run.notes, trial.run.target_job.key.task or "0")

@@ -130,7 +130,12 @@ class Trials:
             return tried
         try:
             struck = Struck(tried.run, strike, tried.plan.place)
-            return self.measured(tried, struck, kind, partial(self.repeated, kind))
+            sides = self.laboratory.sides_of(tried.run, strike)
+            # A proof that is there anyway saves a run.
+            proof = (
+                self.proof() if self._reference.has_begun and sides and sides.ran_again else None
+            )
+            return self.measured(tried, struck, kind, partial(self.repeated, kind), proof)
         except WentWrong as finding:
             return finding.tried
 

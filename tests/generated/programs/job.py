@@ -17,7 +17,7 @@ from pathlib import Path
 TRUTH = "/srv/cluster/truth/notes"
 JOB = json.loads(Path("job.json").read_text())
 TASK = os.environ.get("SLURM_ARRAY_TASK_ID", "0")
-STEPS, WARM_UP = JOB["steps"], JOB["warm_up"]
+STEPS, WARM_UP, FLAW = JOB["steps"], JOB["warm_up"], JOB["flaw"]
 ROUNDS_A_SECOND = 40_000_000
 
 
@@ -29,16 +29,27 @@ def replace(name, text):
 class Replaced:
     """A store gives the values of the finished steps. `save` gets all, and how many are old."""
 
-    name = f"model{TASK}.json"
+    name, count = f"model{TASK}.json", f"epoch{TASK}.txt"
 
     def load(self):
-        return json.loads(Path(self.name).read_text()) if os.path.exists(self.name) else []
+        values = json.loads(Path(self.name).read_text()) if os.path.exists(self.name) else []
+        if os.path.exists(self.count):  # steps that it does not count are added once more
+            counted = int(Path(self.count).read_text())
+            values[counted - 1 :] = [sum(values[counted - 1 :])]
+        return values
 
     def clear(self):
         pass
 
     def save(self, values, old):
-        replace(self.name, json.dumps(values))
+        if FLAW == "removes-first":
+            Path(self.name).unlink(missing_ok=True)
+        if FLAW == "in-place":
+            Path(self.name).write_text(json.dumps(values))
+        else:
+            replace(self.name, json.dumps(values))
+        if FLAW == "two-files":
+            replace(self.count, str(len(values)))
 
 
 class Numbered(Replaced):
@@ -183,6 +194,8 @@ def warm_up():
 def main():
     habit = JOB["habit"]
     note("start")
+    if FLAW == "trusts-result" and os.path.exists(f"answer{TASK}.txt"):
+        return
     if JOB["prints"] == "own-log":
         sys.stdout = open(f"run{TASK}.log", "w")  # noqa: SIM115
     spend(JOB["starts"], 1.5)
@@ -219,7 +232,12 @@ def main():
             store.save(values, saved)
             saved, saved_at = len(values), time.monotonic()
     answer = max(values) if habit == "whole-budget-best" else sum(values)
-    replace(f"answer{TASK}.txt", f"{answer}\n")
+    if FLAW == "cleans-up-first":
+        os.unlink(store.name)
+    if FLAW == "trusts-result":
+        Path(f"answer{TASK}.txt").write_text(f"{answer}\n")
+    else:
+        replace(f"answer{TASK}.txt", f"{answer}\n")
     note("end", answer)
 
 

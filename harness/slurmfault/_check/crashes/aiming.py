@@ -117,7 +117,9 @@ def crashes_of(baseline: Baseline) -> Crashes:
     rounds = checkpoint.mapped or checkpoint.rounds
     recording = _Recording(baseline, rounds)
     regular, of_results = list(recording.of_a_checkpoint()), list(recording.of_the_results())
-    is_a_result = rounds[0].save.path in baseline.run.results or rounds[0].save is profile.last_save
+    is_a_result = rounds[0].save.path in baseline.run.results or rounds[0].save.family == (
+        profile.last_save and profile.last_save.family
+    )
     only = [] if regular or (of_results and is_a_result) else [*recording.of_one_save(rounds[:1])]
     found = [*regular, *only, *of_results]
     chosen = sorted({len(found) * n // MOST_STATES for n in range(MOST_STATES)}) if found else []
@@ -178,23 +180,29 @@ class _Recording:
         index = min(max(earlier, 1), len(rounds) - 1)
         last, chosen = rounds[index - 1 : index + 1]
         begin, end = map(self._end_of_stretch, (last, chosen))
+        begin = max(begin, end - _MOST_OPERATIONS)
         anchor = self._index[id(last.events[-1])]
         for state, crash in self._between(begin, end, anchor, profile.place_after(last)):
             if not state.is_after:  # that is the first state again, one save later
                 yield crash
 
     def of_the_results(self) -> Iterator[Crash]:
-        """Those that are saved once, or at the very end."""
+        """Those that are saved once, or only at the very end, and else the last save of any."""
         profile, run, last = self._profile, self._baseline.run, self._profile.last_save
         if run.stop or not last:
             return
         end, found = profile.place_after(Round(last, last.events)), dict[Place, list[Round]]()
         for rounds in profile.rounds.values():
-            for each in rounds:
-                is_result = each.save.path in run.results or (each.save is last and not run.results)
-                place = profile.place_after(each)
-                if is_result and (place == end or not rounds[1:]):
+            place = profile.place_after(rounds[0])
+            if place == end or not rounds[1:]:
+                for each in (each for each in rounds if each.save.path in run.results):
                     found.setdefault(place, []).append(each)
+        found.setdefault(
+            end,
+            [each for each in profile.rounds[last.family] if each.save.events[0] is last.events[0]][
+                -1:
+            ],
+        )
         for place in sorted(found):
             yield from self.of_one_save(found[place], place if place == end else None)
 
@@ -207,6 +215,7 @@ class _Recording:
         begin = min(self._index[id(mark)] for mark in marks if id(mark) in self._index)
         handle = self._events[min(own)].handle
         opened = next(i for i in range(begin, min(own) + 1) if self._events[i].handle == handle)
+        begin = max(begin, max(own) - _MOST_OPERATIONS)
         for state, crash in self._between(begin, max(own) + 1, None, place):
             if begin + state.held + state.is_after > opened or state.prefix:
                 yield crash
@@ -224,8 +233,7 @@ class _Recording:
         self, begin: int, end: int, anchor: int | None, place: Place | None
     ) -> Iterator[tuple[State, Crash]]:
         """A trial finds its operation by counting from the `anchor`, or else from the start."""
-        names, past = self._names, self._events[:begin]
-        events = self._events[begin : min(end, begin + _MOST_OPERATIONS)]
+        names, past, events = self._names, self._events[:begin], self._events[begin:end]
         last_use = {event.path: event.op for event in past if event.op != "open"}
         waiting = [path for path, op in last_use.items() if op == "write"]
 
