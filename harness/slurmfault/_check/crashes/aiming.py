@@ -89,13 +89,16 @@ class _InState:
             seen_so_far += self.names.act_of(event) == self.acts[stage][0]
             if seen_so_far == self.acts[stage][1]:
                 stage, seen_so_far = stage + 1, 0
+                # In a run of its real length, the kernel would have sent what is that old.
+                if stage < len(self.acts):
+                    seen.host.ask(StoreWaiting())
             return stage == len(self.acts)
 
         def prepare(call: FileCall | EffortEvent) -> None:
             assert isinstance(call, FileCall)
             if state.is_after:
                 let_finish(call)
-            if state.stores_waiting:
+            if not state.lost:
                 call.host.call(StoreWaiting())
             if state.prefix:
                 call.store_prefix(state.prefix)
@@ -183,7 +186,7 @@ class _Recording:
         begin = max(begin, end - _MOST_OPERATIONS)
         anchor = self._index[id(last.events[-1])]
         for state, crash in self._between(begin, end, anchor, profile.place_after(last)):
-            if not state.is_after:  # that is the first state again, one save later
+            if state.lost or not state.is_after:  # or it is the first again, one save later
                 yield crash
 
     def of_the_results(self) -> Iterator[Crash]:
@@ -234,15 +237,13 @@ class _Recording:
     ) -> Iterator[tuple[State, Crash]]:
         """A trial finds its operation by counting from the `anchor`, or else from the start."""
         names, past, events = self._names, self._events[:begin], self._events[begin:end]
-        last_use = {event.path: event.op for event in past if event.op != "open"}
-        waiting = [path for path, op in last_use.items() if op == "write"]
 
         def counted(first: int, index: int) -> tuple[tuple[str, str], int]:
             act = names.act_of(self._events[index])
             return act, sum(names.act_of(e) == act for e in self._events[first : index + 1])
 
         window, start = Window(past, events), [] if anchor is None else [counted(0, anchor)]
-        for state in states.states_of(events, waiting, names.kind_of):
+        for state in states.states_of(events, names.kind_of):
             acts = [*start, counted(0 if anchor is None else anchor + 1, begin + state.held)]
             arm = _InState(self._profile.job.key, names, acts, state)
             yield state, Crash(Plan(window.described(state), arm, place), window.flaw(state))

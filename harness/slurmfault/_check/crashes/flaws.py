@@ -38,6 +38,7 @@ class Window:
         self._overwritten = {
             e.path for e in events if e.op == "write" and e.offset < ends.get(e.path, 0)
         }
+        self._old = {event.target or event.path for event in past}
         self._made = {event.path for event in events if event.empties}
 
     def described(self, state: State) -> str:
@@ -46,7 +47,10 @@ class Window:
         parts = [f"{shown(path)} {_WORDS[each.word]}" for path, each in state.files.items()]
         more = [f"{len(parts) - _MOST_NAMED} more have changed"] if parts[_MOST_NAMED:] else []
         more += [f"{shown(path)} lacks what was not synced" for path in self._lost(state)[:2]]
-        more += [f"{shown(path)} is as it was" for path in self._to_come(state)[:2] if parts]
+        for path in self._to_come(state)[:2] if parts else ():
+            more.append(
+                f"{shown(path)} is {'as it was' if path in self._old else 'not written yet'}"
+            )
         files = ", ".join([*parts[-_MOST_NAMED:], *more]) or "no save is under way"
         if state.prefix:
             write = events[state.held]

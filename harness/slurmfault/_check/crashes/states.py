@@ -34,17 +34,16 @@ class State(NamedTuple):
     """The index of the operation at which the node is lost."""
     is_after: bool = False
     """Whether that operation is carried out."""
-    stores_waiting: bool = False
     prefix: int = 0
     """The bytes of that operation that are stored, if it is a write."""
     lost: Sequence[str] = ()
-    """The files whose latest data never reaches the server."""
+    """The files whose latest data never reaches the server. Without any, all that waits is stored."""
 
 
 class _Disk:
-    def __init__(self, waiting: Sequence[str], written: Collection[str]) -> None:
+    def __init__(self, written: Collection[str]) -> None:
         self.stored: dict[str, Condition] = {}
-        self.waiting = dict.fromkeys(waiting, Condition(WHOLE, (0,)))
+        self.waiting: dict[str, Condition] = {}
         self._commits: dict[object, int] = defaultdict(int)
         self._written = written
         self._made: set[str] = set()
@@ -93,18 +92,16 @@ class _Disk:
             del self.stored[path]
 
 
-def states_of(
-    events: Sequence[Event], waiting: Sequence[str], kind_of: Callable[[str], str]
-) -> list[State]:
-    """In order, from the state before the first operation to the one after the last.
+def states_of(events: Sequence[Event], kind_of: Callable[[str], str]) -> list[State]:
+    """In order, from the state before the first operation to those after the last.
 
-    `waiting` are the files with unsent data at the start. Two states are the same if they differ
-    only in how many files of one kind are in a condition, or in how much of a file is written.
+    Two states are the same if they differ only in how many files of one kind are in a condition,
+    or in how much of a file is written.
     """
     last_change = {kind_of(e.path): i for i, e in enumerate(events) if e.op in ("write", "open")}
     last_change |= {kind_of(e.target): i for i, e in enumerate(events) if e.target}
     found: dict[object, State] = {}
-    for state in _all_states(events, waiting):
+    for state in _all_states(events):
         done = state.held + state.is_after
         unsent = set(map(kind_of, state.lost))
         key = frozenset(
@@ -115,24 +112,25 @@ def states_of(
     return list(found.values())
 
 
-def _all_states(events: Sequence[Event], waiting: Sequence[str]) -> Iterator[State]:
-    disk, progress = _Disk(waiting, {e.path for e in events if e.op == "write"}), _progress(events)
+def _all_states(events: Sequence[Event]) -> Iterator[State]:
+    disk, progress = _Disk({e.path for e in events if e.op == "write"}), _progress(events)
     last_use = {event.path: event.op for event in events}
     for index, event in enumerate(events):
         if event.op != COMMIT:
             yield State(dict(disk.stored), index, lost=[*disk.waiting])
             if disk.waiting:
-                yield State(disk.stored | disk.waiting, index, stores_waiting=True)
+                yield State(disk.stored | disk.waiting, index)
         end = (event.offset + event.size // 2) // PAGE * PAGE
         end += PAGE * (end <= event.offset)
         if event.op == "write" and end < event.offset + event.size:
             torn = {event.path: Condition(PART, (0, 1))}
             files = disk.stored | disk.waiting | torn
-            yield State(files, index, stores_waiting=True, prefix=end - event.offset)
+            yield State(files, index, prefix=end - event.offset)
         is_a_draft = last_use[event.path] in ("rename", "unlink")
         disk.apply(event, progress.get(index, Condition(WHOLE)), is_a_draft)
     for index in [i for i, event in enumerate(events) if event.op != COMMIT][-1:]:
-        yield State(disk.stored | disk.waiting, index, is_after=True, stores_waiting=True)
+        yield State(disk.stored, index, is_after=True, lost=[*disk.waiting])
+        yield State(disk.stored | disk.waiting, index, is_after=True)
 
 
 def _progress(events: Sequence[Event]) -> dict[int, Condition]:

@@ -110,12 +110,12 @@ def _summed_up(
         reason = f"No run came to this state of a save: {worst.aim}."
         return replace(worst, verdict=Verdict.UNVERIFIED, reason=reason)
     if worst.verdict.is_bad or worst is not judged[0]:
-        share = f" {broken} of {count} states of its saves break it." if broken else ""
+        share = f" It breaks in {broken} of {count} states of its saves." if broken else ""
         return replace(worst, reason=f"{worst.reason}{share} The state: {worst.aim}.")
     if worst.verdict is not Verdict.SURVIVED:
         return worst
     of_all = f" of {crashes.total}" if crashes.total > count else ""
     reason = (
-        f"{worst.reason} None of {count}{of_all} states of its saves breaks it. {crashes.remark}"
+        f"{worst.reason} It breaks in none of {count}{of_all} states of its saves. {crashes.remark}"
     )
     return replace(worst, reason=reason.strip(), aim=f"{count}{of_all} states of {crashes.saves}")
