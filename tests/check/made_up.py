@@ -10,11 +10,12 @@ RIGHT = {"/answer": File("a", "a", "21\n", 3)}
 WRONG = {"/answer": File("b", "b", "25\n", 3)}
 
 
-def run_of(*acts, state="COMPLETED", results=RIGHT, program="", **fields):
+def run_of(*acts, state="COMPLETED", results=RIGHT, program="", size=10, **fields):
     """A number is a pause. "save X", "replace X", "load X", "fault" and "again" are as they say.
 
     "flush N" writes to a file that stays open, and "sync" only syncs one. "back-up X" reads the
-    old X just before it replaces it. Anything else is printed.
+    old X just before it replaces it. "append X" never syncs, and "unlink X", "mkdir X"
+    and "rmdir X" are those calls. Anything else is printed.
     """
     events, spent, outputs, now, fault = [], [], [""], 0.0, None
 
@@ -33,7 +34,8 @@ def run_of(*acts, state="COMPLETED", results=RIGHT, program="", **fields):
         elif verb in ("save", "replace", "back-up"):
             written = f"/{name}" if verb == "save" else f"/{name}.tmp{number}"
             for op in ("open", "write", "close"):
-                add(op, written, handle=("c1", number), size=10 * (op == "write"))
+                details = {"size": size * (op == "write"), "empties": op == "open"}
+                add(op, written, handle=("c1", number), **details)
             if verb == "back-up":
                 add(LOAD, f"/{name}", reads=True)
             if verb != "save":
@@ -47,6 +49,13 @@ def run_of(*acts, state="COMPLETED", results=RIGHT, program="", **fields):
             else:  # a header, and then the block of that number
                 add("write", "/h5", handle=handle, size=8)
                 add("write", "/h5", handle=handle, size=100, offset=100 * int(name))
+        elif verb == "append":
+            offset = sum(event.size for event in events if event.path == f"/{name}")
+            if not offset:
+                add("open", f"/{name}", handle=("c1", name), empties=True)
+            add("write", f"/{name}", handle=("c1", name), size=size, offset=offset)
+        elif verb in ("unlink", "mkdir", "rmdir"):
+            add(verb, f"/{name}")
         elif verb == "load":
             add(LOAD, f"/{name}", reads=True)
         elif verb == "fault":

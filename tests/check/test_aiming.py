@@ -2,12 +2,11 @@
 
 import pytest
 
-from slurmfault._check.aiming.baseline import Untestable
 from slurmfault._check.aiming.moments import Place
 from slurmfault._check.aiming.profile import Profile
 from slurmfault._check.aiming.time_limit import has_own_timer
 from slurmfault._check.kinds import KINDS
-from slurmfault._check.runner import _RenewedDeadline
+from slurmfault._check.submission import _RenewedDeadline
 from slurmfault._check.work.sides import Use
 from slurmfault._trials.run import Chain, chains
 from slurmfault._trials.trace import PRINT, Event, common_glob, saves_in
@@ -119,14 +118,14 @@ def test_a_trial_has_not_hung_while_the_clean_runs_tasks_keep_ending(ended, has_
     assert deadline.passed == has_hung
 
 
-def torn(baseline):
-    return KINDS["kill-mid-write"].plan(baseline, None)
+def write_error(baseline):
+    return KINDS["io-error"].plan(baseline, None)
 
 
 def test_a_file_that_stays_open_is_struck_in_a_middle_flush():
     flushes = [act for n in range(1, 9) for act in (0.1, f"flush {n}")]
 
-    assert torn(baseline_of(*flushes)).aim == "54 of 108 bytes into /h5 (flush 5 of 8)"
+    assert write_error(baseline_of(*flushes)).aim == "EIO in /h5 (flush 5 of 8) and in /answer"
 
 
 WITH_A_SIDE_FILE = steps(1, 6, "save best", "replace progress")
@@ -135,15 +134,15 @@ WITH_A_SIDE_FILE = steps(1, 6, "save best", "replace progress")
 def test_a_write_fault_strikes_what_a_restart_reads_and_not_what_looks_like_it():
     restart = [*steps(1, 3, "save best", "replace progress"), "fault", "again", "load progress"]
 
-    plan = torn(baseline_of(*WITH_A_SIDE_FILE, restart=restart))
+    plan = write_error(baseline_of(*WITH_A_SIDE_FILE, restart=restart))
 
-    assert (plan.aim, plan.remark) == ("5 of 10 bytes into /progress (save 4 of 6)", "")
+    assert (plan.aim, plan.remark) == ("EIO in /progress (save 4 of 6) and in /answer", "")
 
 
 def test_so_it_does_if_the_side_file_is_the_result():
     work = steps(1, 6, "save answer", "replace progress")
 
-    plan = torn(baseline_of(*work, restart=[*work, "fault", "again", "load progress"]))
+    plan = write_error(baseline_of(*work, restart=[*work, "fault", "again", "load progress"]))
 
     assert "/progress" in plan.aim
 
@@ -156,16 +155,14 @@ def test_so_it_does_if_the_side_file_is_the_result():
     ],
 )
 def test_a_guess_at_the_checkpoint_is_called_one(restart, remark):
-    assert torn(baseline_of(*WITH_A_SIDE_FILE, restart=restart)).remark == remark
+    assert write_error(baseline_of(*WITH_A_SIDE_FILE, restart=restart)).remark == remark
 
 
 def test_a_mapped_checkpoint_is_said_to_be_out_of_reach():
     work = steps(1, 6, "sync", "save best")
     baseline = baseline_of(*work, restart=[*work, "fault", "again", "sync"])
 
-    with pytest.raises(Untestable, match="The checkpoint itself, /h5, was never struck"):
-        torn(baseline)
-    assert "never struck" in KINDS["io-error"].plan(baseline, None).remark
+    assert "The checkpoint itself, /h5, was never struck" in write_error(baseline).remark
 
 
 def test_a_checkpoint_that_is_read_only_for_a_backup_is_not_used():

@@ -1,14 +1,9 @@
 """Results that are not identical, with no cluster."""
 
-import json
 import shlex
-import struct
-import subprocess
-import sys
 
 import pytest
 
-from slurmfault._trials import results
 from slurmfault._trials.comparison import Tolerance
 from slurmfault._trials.expectation import Expectation
 from slurmfault._trials.run import File, Run
@@ -73,17 +68,6 @@ def test_a_real_difference_is_not_rounding(found, expected):
 def test_ignored_lines_are_left_out_but_some_must_stay():
     assert not expecting("host a\n1", ignore=["^host"]).differences(run_with("host b\nhost c\n1"))
     assert not expecting("host a", ignore=["^host"]).is_whole
-
-
-def test_an_array_of_floats_is_read_as_numbers_and_other_binaries_are_not(tmp_path):
-    header = b"\x93NUMPY\x01\x00\x36\x00{'descr': '<f8', 'shape': (2,)}".ljust(63) + b"\n"
-    (tmp_path / "a.npy").write_bytes(header + struct.pack("<2d", 1.5, 2.25))
-    (tmp_path / "b.bin").write_bytes(b"\xff\xfe")
-
-    printed = subprocess.check_output([sys.executable, "-c", results._DIGEST, tmp_path])
-
-    array, other = (File(*fields) for _, fields in sorted(json.loads(printed)[0].items()))
-    assert (array.text.splitlines()[1:], other.text) == (["1.5", "2.25"], None)
 
 
 PARTS = [{f"{run}{n}": "PASS" for n in range(3)} for run in "ab"]

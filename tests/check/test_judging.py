@@ -183,7 +183,6 @@ def advice(verdict, fault, later, saving="save ckpt", **fields):
         ("restarted", "preempt", ["again"], "it writes /ckpt, but it read none of that"),
         ("restarted", "preempt", ["again"], "-cpi"),
         ("restarted", "preempt", ["again", "load ckpt"], "it opened /ckpt, and still"),
-        ("failed", "kill-mid-write", ["again"], "It overwrites /ckpt in place"),
         ("wrong-result", "preempt", ["again"], "The result went wrong in a restart."),
         ("wrong-result", "io-error", ["step 4"], "It exited with 0."),
         ("failed", "preempt", [], "It was not requeued"),
@@ -205,4 +204,3 @@ def test_only_python_is_offered_a_python_module(program):
 
 def test_advice_names_a_file_as_it_is_called():
     assert "writes /chain.h5, but" in advice("restarted", "preempt", ["again"], "save chain.h5")
-    assert "in place" not in advice("failed", "kill-mid-write", ["again"], "replace ckpt")

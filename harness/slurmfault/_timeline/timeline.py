@@ -200,7 +200,7 @@ class Timeline:
             is_measured = any(isinstance(watch, EffortWatch) for watch in watches)
             noted = [watch for watch in watches if isinstance(watch, NotedWatch)]
             passes = min((each.passes for each in noted if each.passes is not None), default=None)
-            watches += [each.held for each in noted if each.held]
+            watches += [watch for each in noted for watch in each.held]
             asked = []
             for name in hosts.names:
                 files = [w for w in watches if isinstance(w, FileWatch) and w.host in (None, name)]

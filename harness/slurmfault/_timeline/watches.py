@@ -129,7 +129,7 @@ class NotedWatch(Watch[FileCall | EffortEvent]):
 
     passes: int | None = None
     """Each host holds the calls that it would only note, once it has let that many pass."""
-    held: FileWatch | None = None
+    held: Sequence[FileWatch] = ()
     """Or it holds just these."""
 
     def select(self, event: Event) -> FileCall | EffortEvent | None:

@@ -78,8 +78,7 @@ class _InState:
     state: State
 
     def __call__(self, trial: TrialContext) -> None:
-        (op, kind), state = self.acts[-1][0], self.state
-        stage = seen_so_far = 0
+        state, stage, seen_so_far = self.state, 0, 0
 
         def has_come(seen: FileCall | EffortEvent) -> bool:
             nonlocal stage, seen_so_far
@@ -91,7 +90,7 @@ class _InState:
                 stage, seen_so_far = stage + 1, 0
                 # In a run of its real length, the kernel would have sent what is that old.
                 if stage < len(self.acts):
-                    seen.host.ask(StoreWaiting())
+                    seen.host.tell(StoreWaiting())
             return stage == len(self.acts)
 
         def prepare(call: FileCall | EffortEvent) -> None:
@@ -103,15 +102,19 @@ class _InState:
             if state.prefix:
                 call.store_prefix(state.prefix)
 
-        glob = "".join("*" if letter in f"#[?{_ANY}" else letter for letter in kind)
+        held = [FileWatch(ops=(op,), glob=_glob(kind)) for (op, kind), _ in self.acts]
         trigger = TriggerOn(
-            description=f"the {op} of {glob}",
-            watch=NotedWatch(held=FileWatch(ops=(op,), glob=glob)),
+            description=f"the {held[-1].ops[0]} of {held[-1].glob}",
+            watch=NotedWatch(held=held),
             new_counter=lambda: has_come,
             prepare=prepare,
             needs_job_ids=True,
         )
         trial.inject(PowerCut(), trigger)
+
+
+def _glob(kind: str) -> str:
+    return "".join("*" if letter in f"#[?{_ANY}" else letter for letter in kind)
 
 
 def crashes_of(baseline: Baseline) -> Crashes:
@@ -219,8 +222,10 @@ class _Recording:
         handle = self._events[min(own)].handle
         opened = next(i for i in range(begin, min(own) + 1) if self._events[i].handle == handle)
         begin = max(begin, max(own) - _MOST_OPERATIONS)
-        for state, crash in self._between(begin, max(own) + 1, None, place):
-            if begin + state.held + state.is_after > opened or state.prefix:
+        paths = {self._events[index].path for index in own}
+        for state, crash in self._between(begin, max(own) + 1, opened, place):
+            is_inside = begin + state.held + state.is_after > opened or state.prefix
+            if is_inside and paths.issuperset(state.lost):
                 yield crash
 
     def _end_of_stretch(self, chosen: Round) -> int:
@@ -233,17 +238,18 @@ class _Recording:
         return max(self._index.get(id(mark), -1) for mark in [*marks, chosen.events[-1]]) + 1
 
     def _between(
-        self, begin: int, end: int, anchor: int | None, place: Place | None
+        self, begin: int, end: int, anchor: int, place: Place | None
     ) -> Iterator[tuple[State, Crash]]:
-        """A trial finds its operation by counting from the `anchor`, or else from the start."""
+        """A trial finds its operation by counting from the `anchor`, if that comes first."""
         names, past, events = self._names, self._events[:begin], self._events[begin:end]
 
         def counted(first: int, index: int) -> tuple[tuple[str, str], int]:
             act = names.act_of(self._events[index])
             return act, sum(names.act_of(e) == act for e in self._events[first : index + 1])
 
-        window, start = Window(past, events), [] if anchor is None else [counted(0, anchor)]
+        window, start = Window(past, events), counted(0, anchor)
         for state in states.states_of(events, names.kind_of):
-            acts = [*start, counted(0 if anchor is None else anchor + 1, begin + state.held)]
+            held = begin + state.held
+            acts = [start, counted(anchor + 1, held)] if held > anchor else [counted(0, held)]
             arm = _InState(self._profile.job.key, names, acts, state)
             yield state, Crash(Plan(window.described(state), arm, place), window.flaw(state))

@@ -37,7 +37,7 @@ class State(NamedTuple):
     prefix: int = 0
     """The bytes of that operation that are stored, if it is a write."""
     lost: Sequence[str] = ()
-    """The files whose latest data never reaches the server. Without any, all that waits is stored."""
+    """The files whose latest data is lost. Without any, all that waits is stored."""
 
 
 class _Disk:
