@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from slurmfault import Check
+from slurmfault import Check, Site, SlurmfaultError
 from slurmfault._cluster import capabilities
 
 JOBS = Path(__file__).parent / "jobs"
@@ -141,3 +141,40 @@ def test_verify_sees_the_clean_runs_results(tmp_path):
         trial = check.trial("stripped-env")
 
     assert (trial.verdict, "--verify exits with 1 (> 2)" in trial.reason) == ("wrong-result", True)
+
+
+def test_two_files_that_are_each_replaced_break_in_the_state_between_them():
+    with Check(JOBS / "two_files/train.sbatch", results=["answer.txt"]) as check:
+        trial = check.trial("kill-mid-write")
+
+    assert trial.verdict == "wrong-result"
+    assert trial.aim == (
+        "weights.txt is written, epoch.txt is as it was, after the rename of weights.txt.tmp to "
+        "weights.txt and before the open of epoch.txt.tmp"
+    )
+    assert "It saves weights.txt and then epoch.txt" in trial.mitigation
+
+
+def test_a_heterogeneous_job_gets_all_its_parts_and_is_judged_as_one(tmp_path):
+    (tmp_path / "job.sh").write_text(
+        "#!/bin/bash\n#SBATCH --partition=plain --nodes=2\n#SBATCH hetjob\n"
+        "#SBATCH --partition=fast --constraint=big\nsrun --het-group=1 bash work.sh\n"
+    )
+    (tmp_path / "work.sh").write_text(
+        "for n in $(seq $(($(cat step) + 1)) 12); do\n"
+        "  sleep 0.2; echo step $n; echo $n > step.new; mv step.new step\n"
+        "done\necho $SLURM_HET_SIZE > answer.txt\n"
+    )
+
+    with Check(tmp_path / "job.sh", verify="grep -qx 2 answer.txt", **STEPS) as check:
+        trials = [check.trial(fault) for fault in ("missing-proc", "node-loss")]
+
+    assert [trial.verdict for trial in trials] == ["survived"] * 2, trials
+
+
+def test_a_job_that_can_never_start_says_so_long_before_its_time_out(tmp_path):
+    (tmp_path / "job.sh").write_text("#!/bin/bash\n#SBATCH --time=2:00:00\ndate\n")
+    check = Check(tmp_path / "job.sh", site=Site(partitions={"short": {"MaxTime": "60"}}))
+
+    with pytest.raises(SlurmfaultError, match=r"can never start here.*PartitionTimeLimit"), check:
+        pass

@@ -10,7 +10,7 @@ from . import jobs, measure, model
 
 
 def outcome_of(seed, chance, most_load):
-    job = dataclasses.replace(jobs.draw(seed), fault="preempt")
+    job = dataclasses.replace(jobs.draw(seed), fault="preempt", flaw="")
     if (job.starts, job.works) == ("computes", "spins"):
         most_load = 1  # it follows neither clock under load; docs/verdicts.md has that limit
 
