@@ -87,6 +87,34 @@ def test_what_a_trial_shows_by_itself(trial, more, rule):
     assert rule_for(trial, **more) == rule
 
 
+BY_PROOF = "no_more_is_left_than_where_work_was_kept"
+COUNTED, TIMED = ({"proof": kept.Proof(RESUMED, names)} for names in (["count"], []))
+
+
+@pytest.mark.parametrize(
+    ("trial", "more", "rule"),
+    [
+        (RESUMED, {"count": LINES, **COUNTED}, BY_PROOF),
+        (reading((11, 20), (11, 12)), {"count": LINES, **COUNTED}, BY_PROOF),
+        (reading((11, 12), (11, 13)), {"count": LINES, **COUNTED}, None),
+        (reading((11, 12)), {"count": LINES, "kills": True, **COUNTED, **CARRIES_ON}, None),
+        (RESUMED, TIMED, BY_PROOF),
+        (reading((11, 13)), TIMED, None),
+        (reading((11, 12), elapsed=(11, 14)), TIMED, None),
+        (reading((11, 19.5)), {"proof": kept.Proof(reading((11, 19.5)), [])}, None),
+    ],
+)
+def test_a_run_that_kept_its_work_vouches_for_one_with_no_more_left(trial, more, rule):
+    assert rule_for(trial, **more) == rule
+
+
+def test_a_count_that_time_has_borne_out_once_is_believed():
+    pair = [reading((3, 20)), reading((17, 20), (17, 4))]
+
+    assert rule_for(*pair, count=LINES, **COUNTED) == LESS_BY_COUNT
+    assert rule_for(*pair, count=LINES, **TIMED) is None
+
+
 LESS_BY_COUNT, LESS_BY_TIME = "counts_show_that_less_is_left", "time_shows_that_less_is_left"
 SAME_BY_COUNT = "counts_show_that_as_much_is_left"
 SAME_BY_TIME = "time_shows_that_as_much_is_left"

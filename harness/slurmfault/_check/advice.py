@@ -18,6 +18,10 @@ _AGAINST_BAD_RESTARTS = (
     "The result went wrong in a restart. Go on from just where the checkpoint was saved, and "
     "replace or cut back whatever was written after it."
 )
+_AGAINST_LEFTOVERS = (
+    "It fails on what its last run left. Let it take over the lock of a job that has ended, and "
+    "pass over a checkpoint that it cannot read."
+)
 _AGAINST_HANGS = "Give every wait a time-out. A job that is killed leaves its lock files behind."
 _MAKES_OR_REMOVES = ("mkdir", "symlink", "unlink", "rmdir", "rename")
 _OF_SLURM = re.compile(r"(\[[\d:.T-]+\] )?(srun|slurmstepd|error: \*\*\*)")
@@ -64,6 +68,17 @@ def mitigation(
     if kind.needs_a_requeue and sides and not sides.ran_again:
         parts.append("It was not requeued. Allow that with #SBATCH --requeue.")
     return " ".join(parts)
+
+
+def after_resubmission(
+    verdict: Verdict, facts: Facts, sides: Sides | None, baseline: Baseline
+) -> str | None:
+    """What helps against the outcome of a second sbatch, whatever the fault was."""
+    if verdict is Verdict.WRONG_RESULT:
+        return _AGAINST_BAD_RESTARTS
+    if verdict is Verdict.FAILED:
+        return _AGAINST_LEFTOVERS
+    return mitigation(verdict, facts, None, sides, baseline)
 
 
 def _against_restarts(sides: Sides, baseline: Baseline) -> str:

@@ -98,9 +98,10 @@ class CheckReport(Report[Checker]):
             ]
         advised = [trial for trial in self.worst_first() if trial.mitigation]
         sections = [self._table(), *(_details(t) for t in advised if t.verdict.is_bad)]
-        if others := [trial for trial in advised if not trial.verdict.is_bad]:
-            names = ", ".join(trial.fault for trial in others)
-            sections.append(f"{names}: starts over\n{wrapped('  Fix: ', others[0].mitigation)}")
+        others = [trial for trial in advised if not trial.verdict.is_bad]
+        for advice in dict.fromkeys(trial.mitigation for trial in others):
+            names = ", ".join(trial.fault for trial in others if trial.mitigation == advice)
+            sections.append(f"{names}: starts over\n{wrapped('  Fix: ', advice)}")
         sections.append(listed("These verdicts assume:", self.assumptions))
         if self.exploration:
             sections.append(wrapped("Search: ", self._search_summary(self.exploration)))
@@ -214,8 +215,6 @@ def _details(trial: Trial) -> str:
         job = (trial.run.unfinished or trial.run.jobs)[-1]
         if not any(f.excerpt in last_lines(job.outputs[-1], 1) for f in trial.findings):
             lines.append(f"  The end of job {job.id}'s output:{last_lines(job.outputs[-1], 3)}")
-    if (again := trial.resubmitted) and again.verdict is Verdict.RESTARTED and again.mitigation:
-        lines.append(wrapped("  Also: ", again.mitigation))
-    if trial.mitigation:
-        lines.append(wrapped("  Fix: ", trial.mitigation))
+    again = trial.resubmitted and trial.resubmitted.mitigation
+    lines += [wrapped("  Fix: ", advice) for advice in (again, trial.mitigation) if advice]
     return "\n".join(lines)

@@ -52,13 +52,11 @@ def _group_of(trial: Trial) -> str:
 def _advice_of(trial: Trial) -> str:
     """What was seen and what to do about it, as one sentence."""
     again = trial.resubmitted
-    starts_over = again and again.verdict is Verdict.RESTARTED and again.mitigation
-    sentences = re.split(r"(?<=\.) (?=[A-Z]|slurmfault\.)", starts_over or trial.mitigation or "")
+    of_the_restart = again and again.verdict is not Verdict.SURVIVED and again.mitigation
+    advice = of_the_restart or trial.mitigation or ""
+    sentences = re.split(r"(?<=\.) (?=[A-Z]|slurmfault\.)", advice)
     first, *rest = (
-        text[:1].lower() + text[1:]
-        if text[1:2].islower() and not text.startswith("Slurm")
-        else text
-        for text in sentences
+        re.sub(r"^(?!Slurm)[A-Z](?![A-Z])", lambda m: m[0].lower(), s) for s in sentences
     )
     return f"{first[:-1]}; {rest[0]}" if rest and not rest[0].startswith("slurmfault") else first
 

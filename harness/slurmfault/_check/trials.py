@@ -234,6 +234,9 @@ class Trials:
         elif verdict is Verdict.FAILED and facts.starts_over:
             why = "Its later attempt did all its work again."
             resubmitted = Trial(fault=name, verdict=Verdict.RESTARTED, reason=why, kept=0.0)
+        mitigation = advice.mitigation(verdict, facts, kind, sides, self.baseline)
+        if run.first_submission:
+            mitigation = advice.after_resubmission(verdict, facts, sides, self.baseline)
         if run.first_submission and verdict in (Verdict.FAILED, Verdict.HUNG):
             reason = " ".join(
                 [reason.replace(judge.NOT_RUN_AGAIN, ""), *advice.obstacles(run, self.baseline)]
@@ -243,7 +246,7 @@ class Trials:
             verdict=verdict,
             reason=f"{reason} {plan.remark}".strip() if verdict is Verdict.SURVIVED else reason,
             kept=facts.kept and facts.kept.share,
-            mitigation=advice.mitigation(verdict, facts, kind, sides, self.baseline),
+            mitigation=mitigation,
             findings=judge.findings_of(run) if verdict.is_bad else (),
             aim=plan.aim,
             resubmitted=resubmitted,

@@ -94,7 +94,8 @@ def _judged(trials: Trials, name: str, tried: Tried, crash: Crash) -> Trial | No
     is_of_the_state = tried.plan is crash.plan and crash.flaw and not facts.is_flaky
     if is_of_the_state and crash.flaw and (trial.verdict.is_bad or facts.starts_over):
         module = advice.in_python(kind, trials.baseline) if crash.flaw.needs_atomic_saves else []
-        trial = replace(trial, mitigation=" ".join([crash.flaw.advice, *module]))
+        again = trial.resubmitted and replace(trial.resubmitted, mitigation=None)
+        trial = replace(trial, mitigation=" ".join([crash.flaw.advice, *module]), resubmitted=again)
     return trial
 
 

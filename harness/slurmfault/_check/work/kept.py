@@ -117,14 +117,13 @@ def it_did_nothing_twice(facts: Experiment) -> str | None:
 
 @ALONE.rule(True)
 def no_more_is_left_than_where_work_was_kept(facts: Experiment) -> str | None:
-    """Time must not deny what counts show. Without counts, it must bear this out by itself."""
+    """Time has borne out the counts of that run, so it is asked again only where it had none."""
     if not (facts.ran_again and (proof := facts.proof)):
         return None
     if any(facts.trial.counts[n].after > proof.reading.counts[n].after for n in facts.fewer):
         return None
-    for clock, own in zip(facts.clocks, facts.alone, strict=True):
-        lag = clock.far([proof.reading]).saved - own.saved
-        if lag > 2 * own.noise or not (facts.fewer or (own.is_less and lag <= own.noise / 2)):
+    for clock, own in zip(facts.clocks, facts.alone, strict=True) if not facts.fewer else ():
+        if not own.is_less or clock.far([proof.reading]).saved - own.saved > own.noise / 2:
             return None
     return "It had no more left to do than after a fault at which it keeps its work."
 
@@ -169,7 +168,7 @@ def counts_show_that_less_is_left(facts: Experiment) -> str | None:
             is_hidden = facts.start_up > 3 / 4 and near.span < 1 / 5 and far.noise > skipped / 3
             return is_hidden and is_exact and facts.is_repeated
 
-        if facts.each_clock(agrees):
+        if (facts.proof and name in facts.proof.counts) or facts.each_clock(agrees):
             return _counted(facts, name)
     return None
 
