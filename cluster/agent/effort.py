@@ -121,7 +121,7 @@ def _effort(
     # A task would be a tree of its own. Without one, srun waits for Slurm, which takes any time.
     awaits_slurm = len(trees) == 1 and any(each.is_srun for each in members.values())
     asleep = 0 if awake or awaits_slurm else elapsed
-    return Effort(job, new / _TICKS_A_SECOND * speed, asleep, elapsed)
+    return Effort(job, new / _TICKS_A_SECOND * speed, asleep, elapsed, awaits_slurm and not awake)
 
 
 def _speed_of(processor: int) -> float:

@@ -60,7 +60,7 @@ def test_a_careful_script_from_another_site_runs_unedited_and_survives():
         trials = [check.trial(fault) for fault in faults]
 
     assert [trial.verdict for trial in trials] == ["survived"] * 5, trials
-    assert "stopped at step 9, and went on from step 6; 67% kept" in trials[-1].reason
+    assert "stopped at step 6, and went on from step 3; 50% kept" in trials[-1].reason
 
 
 def test_verify_judges_a_result_that_differs_from_run_to_run():

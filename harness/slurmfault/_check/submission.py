@@ -66,7 +66,7 @@ def submit_and_wait(trial: TrialContext, run: Run, command: str, seconds: float,
             run.cannot_start = True
             return
         quiet = records
-        tracker.take_shortcuts(live, deadline)
+        tracker.take_shortcuts([part for job in live for part in tracker.components(job)], deadline)
     if live:
         reason = f" ({live[0].reason})" if live[0].reason else ""
         when = f"after {deadline.seconds:.0f} s" if deadline.passed else "with nothing to end it"
@@ -100,16 +100,13 @@ def describe(trial: TrialContext, run: Run, first_call: int, stopped: Collection
     )
     calls = [json.loads(line) for line in listing.splitlines()]
     run.submitted = [call["words"] for call in calls]
-    leaders = {
-        i: j for i, j in enumerate(jobs) if session.tracker.leader_of(int(j.id)) == int(j.id)
-    }
     chain_of: dict[str, Chain] = {}
     for is_own, made in ((False, calls[:first_call]), (True, calls[first_call:])):
-        names = {j.id: j.name for i, j in leaders.items() if (i >= run.first_submission) == is_own}
+        names = {j.id: j.name for i, j in enumerate(jobs) if (i >= run.first_submission) == is_own}
         chain_of |= chains(names, made)
     run.jobs = [
         described
-        for index, job in leaders.items()
+        for index, job in enumerate(jobs)
         for task in job.tasks or [job]
         if (described := _job_run(session, task, index, chain_of[job.id], stopped))
     ]

@@ -34,6 +34,8 @@ class Effort(Message):
     asleep: float
     """In which all its threads slept of their own accord."""
     elapsed: float
+    only_waits: bool = False
+    """Whether it has only an srun here, which waits for Slurm or for tasks on other hosts."""
 
 
 @dataclass

@@ -4,6 +4,7 @@ import bisect
 from collections import defaultdict
 from operator import attrgetter
 
+from slurmfault._protocol.events import Effort
 from slurmfault._timeline.events import EffortEvent, FileCall
 from slurmfault._timeline.timeline import Timeline
 from slurmfault._timeline.watches import COMMIT, LOG_OPENS, EffortWatch, FileWatch
@@ -42,7 +43,7 @@ class Recorder:
         self._attempts: dict[int, int] = {}
         self._latest: FileCall | None = None
         self._text_left = _MOST_TEXT
-        self._asleep: dict[int, dict[str, tuple[float, bool]]] = defaultdict(dict)
+        self._reports: dict[int, dict[str, tuple[float, Effort]]] = defaultdict(dict)
         files = FileWatch(ops=_OPS, log=False, quotes=not is_of_a_client, notes=True)
         lines = FileWatch(ops=("write",), log=True, contains="\n", notes=True)
         timeline.observe(LOG_OPENS, self._log_opened)
@@ -110,11 +111,13 @@ class Recorder:
     def _measured(self, event: EffortEvent) -> None:
         """A job sleeps only while it does so on all its nodes."""
         job = self._session.tracker.leader_of(event.job)
-        effort, now, hosts = event.effort, self._session.journal.now(), self._asleep[job]
-        hosts[event.host.name] = now, bool(effort.asleep)
-        states = [is_asleep for seen, is_asleep in hosts.values() if now - seen < _GONE_AFTER]
-        asleep = effort.asleep / len(states) if all(states) else 0
-        elapsed, attempt = effort.elapsed / len(states), self.attempt_of(job)
+        effort, now, hosts = event.effort, self._session.journal.now(), self._reports[job]
+        hosts[event.host.name] = now, effort
+        recent = [each for seen, each in hosts.values() if now - seen < _GONE_AFTER]
+        working = [each for each in recent if not each.only_waits]
+        is_asleep = effort.asleep and all(each.asleep for each in working)
+        asleep = effort.asleep / len(working) if is_asleep else 0
+        elapsed, attempt = effort.elapsed / len(recent), self.attempt_of(job)
         self.spent.append(Spent(now, job, attempt, effort.computing, asleep, elapsed))
         self.effort[job] += effort.computing + asleep
         self._efforts[job].append((now, self.effort[job]))

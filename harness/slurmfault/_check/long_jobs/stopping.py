@@ -126,7 +126,8 @@ class Stopper:
         records = [record for name in tracker.job_ids() for record in tracker.records(name)]
         own = next(record for record in records if record.number == job and record.nodes)
         others = [r for r in records if r.submission != own.submission and not tracker.is_final(r)]
-        running = {job, *(record.number for record in others if record.is_on_nodes)}
+        parts = (part for record in (own, *others) for part in tracker.components(record))
+        running = {job, *(part.number for part in parts if part.is_on_nodes)}
         self.killed |= running
         for number in running:
             pause.add(number)
