@@ -12,6 +12,8 @@ KNOWN_JOBS = [
     Job("resumes", "sqlite", "dates"),
     Job("ignores", prints="own-log"),
     Job("resumes", side_files=True, fault="kill-mid-write"),
+    Job("whole-budget", "ledger", fault="node-loss", no_requeue=True),
+    Job("resumes", warm_up=4, fault="kill-mid-write", flaw="removes-first"),
     Job("resumes", "mapped", "nothing", "computes"),
 ]
 KNOWN_CLIENTS = [
@@ -30,7 +32,7 @@ def test_a_job_gets_its_verdict_and_its_figure(job):
     outcome = measure.outcome_of_job(job)
 
     assert outcome.trial.verdict == outcome.truth, outcome
-    assert outcome.trial.kept == pytest.approx(outcome.kept or 0, abs=0.35), outcome
+    assert (outcome.trial.kept or 0) == pytest.approx(outcome.kept or 0, abs=0.35), outcome
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -8,7 +8,7 @@ from slurmfault import faults, when
 from slurmfault._base.deadline import Deadline
 from slurmfault._check.aiming.moments import Moment, WriteAim
 from slurmfault._check.context import TrialContext
-from slurmfault._protocol.requests import Crash, DropCaches, ResumeBatchShell
+from slurmfault._protocol.requests import Crash, DropCaches, ResumeBatchShell, StoreWaiting
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.events import EffortEvent, FileCall
 from slurmfault._timeline.fault import Fault
@@ -58,6 +58,8 @@ class AtMoment:
                 self.moment.is_before or self.moment.place.delay
             ):
                 let_finish(seen)
+            # In a run of its real length, the kernel would have sent nearly all of that.
+            trial.session.hosts.call(trial.session.hosts.nodes, StoreWaiting())
 
         trigger = TriggerOn(
             description=self.moment.description,
