@@ -3,7 +3,7 @@
 import pytest
 
 from slurmfault._check.crashes import states
-from slurmfault._check.crashes.aiming import MOST_STATES, crashes_of
+from slurmfault._check.crashes.recording import MOST_STATES, crashes_of
 from slurmfault._trials.trace import PRINT, START, family
 
 from .made_up import baseline_of, run_of, steps
@@ -36,9 +36,7 @@ def test_a_rename_never_overtakes_the_data():
 
 
 def test_what_is_not_synced_may_be_lost_although_a_later_file_is_there():
-    assert {"/b whole", "/b whole, /a whole"} <= {
-        s.replace("/a empty, ", "") for s in found("append a", "save b")
-    } | {", ".join(reversed(s.split(", "))) for s in found("append a", "save b")}
+    assert {"/a empty, /b whole", "/a whole, /b whole"} <= set(found("append a", "save b"))
 
 
 def test_many_files_of_one_kind_add_no_states_but_the_last_is_not_missed():

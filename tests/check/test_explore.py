@@ -16,13 +16,13 @@ from .made_up import baseline_of, run_of, steps
 TARGET = baseline_of(*steps(1, 6, "replace a", "replace b"))
 
 
-def search(breaks, *, budget=60, seed=0):
+def search(breaks, *, budget=60, seed=0, survived=("preempt",)):
     def scheduled(schedule, measures):
         verdict = Verdict.FAILED if breaks(schedule) else Verdict.SURVIVED
         return Trial(fault=describe(schedule), verdict=verdict, reason="")
 
     recovery = run_of("fault", "again", "load a", "load b", "replace a")
-    singles = [Trial(fault="preempt", verdict=Verdict.SURVIVED, reason="", run=recovery)]
+    singles = [Trial(fault=n, verdict=Verdict.SURVIVED, reason="", run=recovery) for n in survived]
     outcome, check = (
         Exploration(budget, seed),
         SimpleNamespace(scheduled=scheduled, baseline=TARGET),
@@ -57,6 +57,22 @@ def test_a_fault_during_recovery_is_found_and_shrunk(seed):
 def test_the_search_keeps_to_its_budget():
     assert len(search(lambda schedule: False, budget=15).tried) == 15
     assert not search(lambda schedule: False, budget=5).is_sweep_whole
+
+
+def test_a_time_limit_is_tried_before_each_operation():
+    outcome = search(lambda s: "'rename', '/b'" in describe(s), survived=["time-limit"])
+
+    assert describe(outcome.schedule).startswith(
+        "TimeLimit(time_to_act=6) at when.file_op('rename'"
+    )
+
+
+def test_a_single_crash_is_left_to_the_trial_of_each_state():
+    def first_tried(*survived):
+        return search(lambda schedule: False, budget=1, survived=survived).tried[0].fault
+
+    assert ", then " not in first_tried("node-loss")
+    assert ", then " in first_tried("node-loss", "kill-mid-write")
 
 
 def test_a_failure_that_does_not_come_again_is_not_the_finding():

@@ -11,7 +11,7 @@ from slurmfault._check.kinds import KINDS
 from slurmfault._check.work.kept import Kept
 from slurmfault._slurm.shell import Result
 from slurmfault._trials.expectation import Expectation
-from slurmfault._trials.run import JobKey
+from slurmfault._trials.run import JobKey, Stop
 from slurmfault._trials.verdicts import Verdict, exit_status
 
 from .made_up import WRONG, baseline_of, run_of, sides_of, steps
@@ -168,6 +168,39 @@ def test_a_verdict_reads_and_compares_as_its_name():
         "not-tested |'not-tested'",
         1,
     )
+
+
+def stopped(results, **position):
+    run = run_of(results=results)
+    return replace(run, stop=Stop(frozenset([run.jobs[0].work]), position))
+
+
+@pytest.mark.parametrize(
+    ("run", "verdict", "reason"),
+    [
+        (stopped(run_of().results, past=1, age=0), "survived", "The same result."),
+        (stopped(WRONG, past=0, age=2), "wrong-result", "It came to the line of --until, but"),
+        (stopped(WRONG, past=0), "wrong-result", "It came to the line of --until, but"),
+        (stopped(WRONG, past=0, age=3), "unverified", "at another step than a clean run"),
+        (stopped(WRONG, past=None, age=2), "unverified", "or was past the line"),
+        (replace(stopped({}, past=1), missing=["a"]), "wrong-result", "a is missing"),
+        (run_of(), "failed", "It ended COMPLETED before the line of --until"),
+        (
+            run_of(9, "save ckpt", state="RUNNING", hang="Ran.", seconds=9),
+            "not-tested",
+            "never printed",
+        ),
+        (run_of("save ckpt", 9, state="RUNNING", hang="Ran.", seconds=9), "hung", "Ran."),
+        (run_of(9, "save other", state="RUNNING", hang="Ran.", seconds=9), "hung", "Ran."),
+        (run_of(9, "save ckpt", state="PENDING", hang="Held.", seconds=9), "hung", "Held."),
+    ],
+)
+def test_results_are_compared_only_where_the_job_stood_at_the_same_place(run, verdict, reason):
+    clean = replace(stopped(run_of().results, past=0, age=2), events=run_of("save ckpt").events)
+
+    found, said = judge.verdict(judge.observe(run, Expectation(clean, clean), trusts_verify=True))
+
+    assert (found, reason in said) == (verdict, True), said
 
 
 def advice(verdict, fault, later, saving="save ckpt", **fields):

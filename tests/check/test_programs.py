@@ -49,7 +49,7 @@ def test_a_torn_checkpoint_is_found_and_the_advice_suits_the_program(program, ch
 @pytest.mark.parametrize(
     ("program", "software", "result"),
     [
-        ("gromacs", {"conda": ["gromacs=2026.3=nompi_h*"]}, "md.xtc"),
+        ("gromacs", {"conda": ["gromacs=2026.3=nompi_h*"]}, "md.edr"),
         ("openmm", PYTHON, "state.chk"),
     ],
 )

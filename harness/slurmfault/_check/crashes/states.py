@@ -61,7 +61,7 @@ class _Disk:
             self._commits[event.handle] += 1
         elif (event.op == "open" and event.empties) or event.op == "truncate":
             self.waiting.pop(path, None)
-            stored[path] = Condition(PART, (-2,)) if event.size else Condition(EMPTY)
+            stored[path] = Condition(PART) if event.size else Condition(EMPTY)
             self._made.update([path] * is_new)
         elif event.op in ("mkdir", "link", "symlink"):
             stored[event.target if event.op == "link" else path] = Condition(MADE)
@@ -75,10 +75,9 @@ class _Disk:
         return min(self._commits[event.handle] + 1, _MOST_COMMITS)
 
     def _rename(self, path: str, target: str) -> None:
+        is_a_folder = self.stored.get(path) == Condition(MADE)
         inside = (
-            [name for name in self.stored if name.startswith(f"{path}/")]
-            if self.stored.get(path) == Condition(MADE)
-            else []
+            [name for name in self.stored if name.startswith(f"{path}/")] if is_a_folder else []
         )
         for name in [path, *inside]:
             moved = self.waiting.get(name) or self.stored.get(name) or Condition(MOVED)
@@ -123,7 +122,7 @@ def _all_states(events: Sequence[Event]) -> Iterator[State]:
         end = (event.offset + event.size // 2) // PAGE * PAGE
         end += PAGE * (end <= event.offset)
         if event.op == "write" and end < event.offset + event.size:
-            torn = {event.path: Condition(PART, (0, 1))}
+            torn = {event.path: Condition(PART, (0, 1))}  # as after the first of several writes
             files = disk.stored | disk.waiting | torn
             yield State(files, index, prefix=end - event.offset)
         is_a_draft = last_use[event.path] in ("rename", "unlink")

@@ -9,7 +9,7 @@ from functools import partial
 from slurmfault._check import advice, judge
 from slurmfault._check.aiming.baseline import Plan, Untestable
 from slurmfault._check.aiming.moments import Place
-from slurmfault._check.crashes.aiming import Crash, Crashes, crashes_of
+from slurmfault._check.crashes.recording import Crash, Crashes, crashes_of
 from slurmfault._check.kinds import KINDS, Kind
 from slurmfault._check.trials import Trials, Tried, WentWrong
 from slurmfault._check.work.experiment import Struck
