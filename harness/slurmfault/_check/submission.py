@@ -20,8 +20,8 @@ from slurmfault._timeline.session import Session
 from slurmfault._trials.run import WAITS_FOR_EVER, Chain, JobKey, JobRun, Run, Strike, chains
 
 _LIMITS = re.compile(r"Partition|QOS|Assoc|Max|Invalid|AccountNotAllowed")
-# On an idle cluster, Slurm schedules within 2 s. A reason may be out of date until then.
-_SURE_OF_A_LIMIT, _SURE_OF_ANY_REASON = 4, 15
+# Beyond the scheduler's longest interval, until which a reason may be out of date.
+_SURE_OF_A_LIMIT, _SURE_OF_ANY_REASON = 2, 13
 
 
 class _RenewedDeadline(Deadline):
@@ -59,7 +59,8 @@ def submit_and_wait(trial: TrialContext, run: Run, command: str, seconds: float,
             break
         if waiting != (waiting := _never_started(trial, live)):
             is_limit = any(_LIMITS.match(reason) for _, reason in waiting)
-            patience = Deadline(_SURE_OF_A_LIMIT if is_limit else _SURE_OF_ANY_REASON)
+            sure = _SURE_OF_A_LIMIT if is_limit else _SURE_OF_ANY_REASON
+            patience = Deadline(sure + _longest_interval(trial.session))
         elif waiting and patience.passed:
             job, reason = min(waiting, key=lambda each: not _LIMITS.match(each[1]))
             run.hang = f"Job {job} can never start here. No job runs, and Slurm says: {reason}."
@@ -71,6 +72,14 @@ def submit_and_wait(trial: TrialContext, run: Run, command: str, seconds: float,
         reason = f" ({live[0].reason})" if live[0].reason else ""
         when = f"after {deadline.seconds:.0f} s" if deadline.passed else "with nothing to end it"
         run.hang = f"Job {live[0].id} was still {live[0].state}{reason}, {when}."
+
+
+def _longest_interval(session: Session) -> int:
+    given = session.description.settings.get("SchedulerParameters", "")
+    return max(
+        map(int, re.findall(r"\b(?:sched_interval|bf_interval|batch_sched_delay)=(\d+)", given)),
+        default=0,
+    )
 
 
 def _never_started(trial: TrialContext, live: Sequence[Record]) -> list[tuple[str, str]]:

@@ -49,9 +49,10 @@ _AMOUNTS = {
 def parts(*sources: Sequence[sbatch.Option]) -> list[dict[str, str]]:
     """A submission for each part of a job. Slurm gives no two parts the same node."""
     found = sbatch.parts_of(*sources)
-    counts = [node_count({**part, **fewer_nodes(part)}) for part in found]
     if not found[1:]:
         return found
+    require_sane(found)
+    counts = [node_count({**part, **fewer_nodes(part)}) for part in found]
     return [part | {_BESIDES: str(sum(counts) - n)} for part, n in zip(found, counts, strict=True)]
 
 

@@ -1,5 +1,6 @@
 """Read a run's results and its logs in the cluster."""
 
+import contextlib
 import inspect
 import io
 import json
@@ -35,7 +36,8 @@ def collect(login: Host, globs: Sequence[str]) -> tuple[dict[str, File], list[st
     login.call(DropCaches())
     found, missing = _digests(login, globs, of_the_site=False)
     if any(fields.get("lacks") for fields in found.values()):
-        found, missing = _digests(login, globs, of_the_site=True)
+        with contextlib.suppress(SlurmfaultError):  # its Python may be too old for that
+            found, missing = _digests(login, globs, of_the_site=True)
     has_numbers = any(fields.get("numbers") for fields in found.values())
     numbers = io.BytesIO(login.call(Read(digest.NUMBERS, False)) if has_numbers else b"")
     files = {
