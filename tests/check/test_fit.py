@@ -427,3 +427,20 @@ def test_the_stand_in_for_mpirun_finds_the_program_behind_unknown_options(words,
     printed = subprocess.check_output(command, env={"PATH": str(tmp_path)}, text=True)
 
     assert printed.partition("--overcommit ")[2].strip() == started
+
+
+@pytest.mark.parametrize(
+    ("header", "words"),
+    [
+        ("#SBATCH -p plain -N 2\n#SBATCH hetjob\n#SBATCH -p fast -N 3 --gpus-per-node=4", []),
+        ("#SBATCH -p plain\n#SBATCH packjob\n#SBATCH -p fast -N 3 --gpus-per-node=4", ["-N", "2"]),
+        ("", ["-p", "plain", "-N2", ":", "-p", "fast", "-N3", "--gpus-per-node=4"]),
+    ],
+)
+def test_each_part_of_a_heterogeneous_job_gets_its_partition_and_nodes(tmp_path, header, words):
+    (tmp_path / "job.sh").write_text(f"#!/bin/bash\n{header}\nsrun true\n")
+
+    site = Check(["sbatch", *words, "job.sh"], folder=tmp_path)._checker.fit.site
+
+    assert {"plain", "fast"} <= set(site.partitions)
+    assert (site.nodes, site.gpus) == (6, 4)
