@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from slurmfault import Check, SlurmfaultError
+from slurmfault import Check, SlurmfaultError, faults, when
 from slurmfault._check.long_jobs import shortening
 from slurmfault._check.long_jobs.course import course_of
 
@@ -122,3 +122,12 @@ def test_where_the_clock_does_not_help_the_setting_is_named():
         notes = check._checker.notes
 
     assert "lower `SAVE_EVERY_SECONDS = 1800` (train.py, line 7)" in notes[0]
+
+
+def test_a_fault_at_the_line_itself_leaves_no_job_running():
+    with check_of("job.sbatch", "steps", until=r"step 18\b") as check:
+        schedule = [(faults.Preempt(), when.output("step 18 of 1000000\n"))]
+        run = check._checker.trials.scheduled(schedule, measures=False).run
+
+    assert (run.fired, run.hang, len(run.jobs[0].outputs)) == (1, "", 2)
+    assert run.stop

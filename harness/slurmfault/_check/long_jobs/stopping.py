@@ -96,6 +96,8 @@ class Stopper:
     def _stop(self, context: FaultContext, call: FileCall, lines: Sequence[str]) -> None:
         job = self._trial.recorder.job_of(call)
         assert job
+        if self._session.tracker.attempts_ended(job) > self._trial.recorder.attempt_of(job):
+            return  # Slurm has ended this attempt, so the next one has to come here
         arrival = _Arrival(call.held.path, call.seconds, len(lines) - 1, is_at_rest=True)
         if self._arrivals.setdefault(job, arrival) is not arrival:
             return
@@ -124,7 +126,7 @@ class Stopper:
         session, tracker, hosts = self._session, self._session.tracker, self._session.hosts
         tracker.refresh()
         records = [record for name in tracker.job_ids() for record in tracker.records(name)]
-        own = next(record for record in records if record.number == job and record.nodes)
+        own = max((r for r in records if r.number == job), key=lambda record: bool(record.nodes))
         others = [r for r in records if r.submission != own.submission and not tracker.is_final(r)]
         parts = (part for record in (own, *others) for part in tracker.components(record))
         running = {job, *(part.number for part in parts if part.is_on_nodes)}
@@ -133,9 +135,8 @@ class Stopper:
             pause.add(number)
         session.journal.note("end", f"job {own.id} has printed the line of --until", job=job)
         hosts[LOGIN].run(["sh", "-c", "kill -KILL -1"], user=USER)  # it might submit more
-        if waiting := [record.id for record in others if not record.is_on_nodes]:
-            with contextlib.suppress(CommandFailed):
-                session.control.run("scancel", *waiting)
+        with contextlib.suppress(CommandFailed):  # or a requeue that is under way would go on
+            session.control.run("scancel", *(record.id for record in (*others, own)))
         hosts.call(hosts.nodes, StoreWaiting())
         for number in running:
             for node, found in hosts.call(hosts.nodes, ListProcesses(number, False)).items():
