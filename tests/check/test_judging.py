@@ -11,7 +11,7 @@ from slurmfault._check.kinds import KINDS
 from slurmfault._check.work.kept import Kept
 from slurmfault._slurm.shell import Result
 from slurmfault._trials.expectation import Expectation
-from slurmfault._trials.run import JobKey, Stop
+from slurmfault._trials.run import File, JobKey, Stop
 from slurmfault._trials.verdicts import Verdict, exit_status
 
 from .made_up import WRONG, baseline_of, run_of, sides_of, steps
@@ -170,6 +170,9 @@ def test_a_verdict_reads_and_compares_as_its_name():
     )
 
 
+LATE = {"seconds": 9, "ended": 9}
+
+
 def stopped(results, **position):
     run = run_of(results=results)
     return replace(run, stop=Stop(frozenset([run.jobs[0].work]), position))
@@ -186,13 +189,13 @@ def stopped(results, **position):
         (replace(stopped({}, past=1), missing=["a"]), "wrong-result", "a is missing"),
         (run_of(), "failed", "It ended COMPLETED before the line of --until"),
         (
-            run_of(9, "save ckpt", state="RUNNING", hang="Ran.", seconds=9),
+            run_of(9, "save ckpt", state="RUNNING", hang="Ran.", **LATE),
             "not-tested",
             "never printed",
         ),
-        (run_of("save ckpt", 9, state="RUNNING", hang="Ran.", seconds=9), "hung", "Ran."),
-        (run_of(9, "save other", state="RUNNING", hang="Ran.", seconds=9), "hung", "Ran."),
-        (run_of(9, "save ckpt", state="PENDING", hang="Held.", seconds=9), "hung", "Held."),
+        (run_of("save ckpt", 9, state="RUNNING", hang="Ran.", **LATE), "hung", "Ran."),
+        (run_of(9, "save other", state="RUNNING", hang="Ran.", **LATE), "hung", "Ran."),
+        (run_of(9, "save ckpt", state="PENDING", hang="Held.", **LATE), "hung", "Held."),
     ],
 )
 def test_results_are_compared_only_where_the_job_stood_at_the_same_place(run, verdict, reason):
@@ -201,6 +204,32 @@ def test_results_are_compared_only_where_the_job_stood_at_the_same_place(run, ve
     found, said = judge.verdict(judge.observe(run, Expectation(clean, clean), trusts_verify=True))
 
     assert (found, reason in said) == (verdict, True), said
+
+
+def test_a_job_that_was_never_at_rest_at_its_line_cannot_be_blamed():
+    clean = stopped(CLEAN.results, past=None)
+
+    assert verdict_of(stopped(WRONG, past=None), Expectation(clean, clean))[0] == "unverified"
+
+
+def test_without_until_a_job_that_works_on_for_ever_has_hung():
+    clean, run = run_of("save a"), run_of(9, "save a", state="RUNNING", hang="Ran.", **LATE)
+
+    assert verdict_of(run, Expectation(clean, clean))[0] == "hung"
+
+
+def test_a_file_that_cannot_be_read_by_its_content_leaves_a_doubt():
+    clean, run = (run_of(results={"/a.h5": File(d, d, "\0", 9, lacks="h5py")}) for d in "ab")
+
+    verdict, reason = verdict_of(run, Expectation(clean, clean))
+
+    assert (verdict, "--pip h5py" in reason) == ("unverified", True)
+
+
+def test_a_second_submission_that_is_refused_has_failed():
+    again = run_of(first_submission=1, submit=REJECTED)
+
+    assert verdict_of(again) == ("failed", "The submit command exits with 1.")
 
 
 def advice(verdict, fault, later, saving="save ckpt", **fields):

@@ -99,6 +99,7 @@ COUNTED, TIMED = ({"proof": kept.Proof(RESUMED, names)} for names in (["count"],
         (reading((11, 12), (11, 13)), {"count": LINES, **COUNTED}, None),
         (reading((11, 12)), {"count": LINES, "kills": True, **COUNTED, **CARRIES_ON}, None),
         (RESUMED, TIMED, BY_PROOF),
+        (reading((11, 20), (11, 12)), {"count": LINES, **TIMED}, None),
         (reading((11, 13)), TIMED, None),
         (reading((11, 12), elapsed=(11, 14)), TIMED, None),
         (reading((11, 19.5)), {"proof": kept.Proof(reading((11, 19.5)), [])}, None),
@@ -106,6 +107,15 @@ COUNTED, TIMED = ({"proof": kept.Proof(RESUMED, names)} for names in (["count"],
 )
 def test_a_run_that_kept_its_work_vouches_for_one_with_no_more_left(trial, more, rule):
     assert rule_for(trial, **more) == rule
+
+
+def test_the_figure_is_of_the_trials_own_run_wherever_work_was_lost():
+    shares = [
+        decided(RESUMED, count=LINES, **COUNTED),
+        decided(RESUMED, RESUMED_LATE, count=LINES, kills=True, **CARRIES_ON),
+    ]
+
+    assert [outcome.share for _, outcome in shares] == [0.73, 0.73]
 
 
 def test_a_count_that_time_has_borne_out_once_is_believed():

@@ -122,7 +122,7 @@ def it_has_its_result_and_its_work(facts: Facts) -> str | None:
 def observe(run: Run, expected: Expectation, *, trusts_verify: bool) -> Facts:
     """All but what takes further runs. A --verify that passes without the job is not trusted."""
     is_verified = bool(trusts_verify and run.verification and not run.verification.returncode)
-    if run.hang and expected.clean.stop and _works_on(run, expected.clean):
+    if expected.clean.stop and _works_on(run, expected.clean):
         return Facts(miss="The job went on with its work, but never printed the line of --until.")
     differences, elsewhere = expected.differences(run), ""
     if differences and not run.missing and _stands_elsewhere(run, expected.clean):
@@ -152,24 +152,19 @@ def observe(run: Run, expected: Expectation, *, trusts_verify: bool) -> Facts:
 def _works_on(run: Run, clean: Run) -> bool:
     """Whether it still saved what a clean run saves, in the last quarter of its time."""
     usual = {save.family for save in saves_in(clean.events) if not is_named_like_a_log(save)}
-    since = run.events[0].seconds + run.seconds * 3 / 4 if run.events else 0
-    own = (save for save in saves_in(run.events) if save.events[-1].seconds > since)
-    is_running = not run.first_submission and any(job.state == "RUNNING" for job in run.jobs)
-    return is_running and any(save.family in usual for save in own)
+    late = (s for s in saves_in(run.events) if run.ended - s.events[-1].seconds < run.seconds / 4)
+    is_running = "RUNNING" in {job.state for job in run.jobs}
+    return is_running and any(save.family in usual for save in late)
 
 
 def _stands_elsewhere(run: Run, clean: Run) -> bool:
-    if not (run.stop and clean.stop):
-        return False
-    own = run.stop.position
-    return any(
-        age is None or own.get(name, age) != age for name, age in clean.stop.position.items()
-    )
+    usual, own = (each.stop.position if each.stop else {} for each in (clean, run))
+    return any(age is None or own.get(name, age) != age for name, age in usual.items())
 
 
 def _early_end(run: Run, clean: Run) -> str:
-    reached = run.stop.works if run.stop else frozenset()
-    if not clean.stop or run.hang or len(reached) >= len(clean.stop.works):
+    usual, own = (len(each.stop.works) if each.stop else 0 for each in (clean, run))
+    if own >= usual:
         return ""
     return f"It ended COMPLETED before the line of --until{NOT_RUN_AGAIN}."
 
@@ -190,7 +185,7 @@ def _doubt(run: Run, expected: Expectation, trusts_verify: bool) -> str:
 def failure(run: Run, *, is_right: bool = False) -> str:
     """Why Slurm does not call the run complete, if it does not."""
     if not run.own_jobs:
-        refusal = run.submit and run.submit.returncode
+        refusal = run.submit.returncode if run.submit else 0
         return f"The submit command exits with {refusal}." if refusal else "No job ran."
     last = run.jobs[-1]
 

@@ -191,7 +191,8 @@ def _timed(trial: TrialContext, run: Run) -> Iterator[None]:
     controller, now = trial.session.hosts.controller, trial.session.journal.now
     ticks, began = _processor_ticks(controller), now()
     yield
-    run.seconds = now() - began
+    run.ended = now()
+    run.seconds = run.ended - began
     busy, idle = map(sub, _processor_ticks(controller), ticks)
     run.busy_share = busy / max(1, busy + idle)
 

@@ -147,6 +147,8 @@ class Run:
     setup_problems: Sequence[str] = ()
     """The stand-ins that could not be made."""
     seconds: float = 0
+    ended: float = 0
+    """As its events count their seconds."""
     busy_share: float = 1
     """How much of the machine's processor time went to any work meanwhile, from 0 to 1."""
     evidence: Evidence = field(default_factory=dict)

@@ -65,8 +65,8 @@ class Experiment:
         def is_fewer(early: Amount, late: Amount) -> bool:
             return early.after - late.after >= max(1, (late.before - early.before) / 3)
 
-        if self.proof and not self.pairs:
-            return [name for name in self.proof.counts if name in self.counts]
+        if not self.pairs:
+            return [n for n in self.proof.counts if n in self.counts] if self.proof else []
         return [n for n in self.counts if all(is_fewer(*pair) for pair in self.amounts(n))]
 
     @cached_property
