@@ -69,7 +69,7 @@ def test_a_submit_command_gets_its_site_and_leaves_the_folder_alone(check, tmp_p
     assert (status, report["schema"]) == (1, 1)
     assert [(trial["fault"], trial["verdict"]) for trial in report["trials"]] == [
         ("stripped-env", "wrong-result"),
-        ("kill-mid-write", "restarted"),
+        ("kill-mid-write", "not-tested"),
     ]
     assert "has '7' on line 1, where the baseline has '42'" in report["trials"][0]["reason"]
     assert {"added the partition p1", "ignored --exclude=gpu17"} <= set(report["adaptations"])

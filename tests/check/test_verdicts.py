@@ -11,7 +11,7 @@ JOBS = Path(__file__).parent / "jobs"
 STEPS = {"results": ["answer.txt"], "progress": r"step (\d+)"}
 
 HABITS = [
-    ("shell/no_checkpoint.sbatch", STEPS, {"preempt": "restarted", "kill-mid-write": "restarted"}),
+    ("shell/no_checkpoint.sbatch", STEPS, {"preempt": "restarted", "kill-mid-write": "not-tested"}),
     ("shell/local_scratch.sbatch", STEPS, {"preempt": "restarted"}),
     ("shell/appends.sbatch", STEPS, {"preempt": "wrong-result"}),
     ("shell/no_requeue.sbatch", STEPS, {"preempt": "failed", "time-limit": "failed"}),

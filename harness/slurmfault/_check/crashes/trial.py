@@ -1,6 +1,5 @@
 """The trial `kill-mid-write`: a run for each state, and the verdict of the worst."""
 
-import contextlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -22,13 +21,10 @@ def in_each_state(trials: Trials, name: str) -> Trial:
         crashes = crashes_of(trials.baseline)
     except Untestable as why:
         return Trial(fault=name, verdict=Verdict.NOT_TESTED, reason=str(why))
-    chosen = list(crashes.tried)
-    if not crashes.has_a_checkpoint:
-        with contextlib.suppress(Untestable):  # so that one run is of the job's work in general
-            chosen.insert(0, Crash(kind.plan(trials.baseline, None), None))
+    chosen = crashes.tried
     with ThreadPoolExecutor(trials.at_once) as threads:
         found = list(threads.map(partial(_run, trials), (crash.plan for crash in chosen)))
-    if not any(each.facts.has_trouble for each in found):
+    if crashes.has_a_checkpoint and not any(each.facts.has_trouble for each in found):
         found = list(_with_kept_work(trials, found, kind, crashes))
     judged = [
         _judged(trials, name, tried, crash)
@@ -104,7 +100,10 @@ def _summed_up(
 ) -> Trial:
     found = [trial for trial in judged if trial]
     if not found:
-        reason = f"{count} states of its save did no harm, but it had no work to keep."
+        reason = (
+            f"It breaks in none of {count} states of its saves, but it saves no regular "
+            "checkpoint, so there is no earlier good save to lose."
+        )
         return Trial(fault=name, verdict=Verdict.NOT_TESTED, reason=reason)
     worst = min(found, key=severity)
     if worst.verdict is Verdict.NOT_TESTED:

@@ -96,8 +96,8 @@ class Stopper:
     def _stop(self, context: FaultContext, call: FileCall, lines: Sequence[str]) -> None:
         job = self._trial.recorder.job_of(call)
         assert job
-        if self._session.tracker.attempts_ended(job) > self._trial.recorder.attempt_of(job):
-            return  # Slurm has ended this attempt, so the next one has to come here
+        if self._is_dying(job):  # so the next attempt has to come here
+            return
         arrival = _Arrival(call.held.path, call.seconds, len(lines) - 1, is_at_rest=True)
         if self._arrivals.setdefault(job, arrival) is not arrival:
             return
@@ -109,6 +109,13 @@ class Stopper:
             with self._lock:
                 self._end(job, pause)
                 call.answer()
+
+    def _is_dying(self, job: int) -> bool:
+        """The queue shows that before the signal is sent, and the completion log only later."""
+        tracker = self._session.tracker
+        tracker.refresh()
+        name = tracker.id_of(job)
+        return not (name and tracker.records(name)[0].is_on_nodes)
 
     def _comes_to_rest(self, job: int) -> bool:
         """The line came late, perhaps in the middle of a save. A pause is the same in each run."""
