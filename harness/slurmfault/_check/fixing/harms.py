@@ -197,9 +197,7 @@ def _every_limit(subject: Subject) -> Harm:
     if len(run.jobs) > len(baseline.run.jobs):
         return Harm(Outcome.HARMFUL, "At its time limit, the job is both requeued and submitted.")
     # An attempt that was warned and not requeued would have met its limit, in a real run.
-    # But --until may end a later one just as it is warned.
-    was_ignored = run.fired >= attempts and not (run.stop and attempts > 1)
-    if attempts >= _MOST_ATTEMPTS or was_ignored or job.state != "COMPLETED":
+    if attempts >= _MOST_ATTEMPTS or run.fired >= attempts or job.state != "COMPLETED":
         reason = f"With time for half of its work in each attempt, it was not done in {attempts}."
         return Harm(Outcome.HARMFUL, reason)
     if not subject.check.accepts(run):

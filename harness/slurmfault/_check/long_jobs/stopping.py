@@ -73,7 +73,9 @@ class Stopper:
     def __init__(self, trial: TrialContext, pattern: str) -> None:
         self.killed: set[int] = set()
         self._trial, self._session = trial, trial.session
-        self._arrivals: dict[int, _Arrival | None] = {}
+        self._arrivals: dict[int, _Arrival] = {}
+        self._firsts: dict[tuple[int, int], _Arrival] = {}
+        """By job and attempt, as a job may have asked for its requeue just before its end."""
         self._lock = threading.Lock()
         self._watch = trial.timeline.inject(AtLine(pattern, self._stop), required=False)
 
@@ -99,8 +101,10 @@ class Stopper:
         if self._is_dying(job):  # so the next attempt has to come here
             return
         arrival = _Arrival(call.held.path, call.seconds, len(lines) - 1, is_at_rest=True)
-        if self._arrivals.setdefault(job, arrival) is not arrival:
+        attempt = job, self._trial.recorder.attempt_of(job)
+        if self._firsts.setdefault(attempt, arrival) is not arrival:
             return
+        self._arrivals[job] = arrival
         if _RELAYS.fullmatch(call.held.program):
             call.answer()
             self._arrivals[job] = arrival._replace(is_at_rest=self._comes_to_rest(job))
@@ -142,8 +146,9 @@ class Stopper:
             pause.add(number)
         session.journal.note("end", f"job {own.id} has printed the line of --until", job=job)
         hosts[LOGIN].run(["sh", "-c", "kill -KILL -1"], user=USER)  # it might submit more
-        with contextlib.suppress(CommandFailed):  # or a requeue that is under way would go on
-            session.control.run("scancel", *(record.id for record in (*others, own)))
+        if others:
+            with contextlib.suppress(CommandFailed):
+                session.control.run("scancel", *(record.id for record in others))
         hosts.call(hosts.nodes, StoreWaiting())
         for number in running:
             for node, found in hosts.call(hosts.nodes, ListProcesses(number, False)).items():
