@@ -22,6 +22,7 @@ KNOWN_CLIENTS = [
     Client("Careful", "NamesByJobId", "preempt-cancel", "correct"),
     Client("Careful", "Appends", "preempt", "correct"),
     Client("GivesUpOnSqueue", "Waits", "controller-outage", "gave-up"),
+    Client("Careful", "SubmitsAChain", "time-limit", "gave-up"),
     Client("LeavesDependents", "SubmitsAChain", "preempt-cancel", "orphan-job"),
 ]
 CLIENT_SEEDS = (4, 16, 17, 18, 19, 24, 25)

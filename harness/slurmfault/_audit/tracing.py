@@ -93,6 +93,8 @@ class JobLog:
         elif record.id not in self._ended:
             self._ended[record.id] = max(self._noted(record, "end"), default=now)
         started = self._started.get(record.id)
+        # A job that Slurm has cancelled for its dependency keeps that reason.
+        is_stuck = record.id not in self._ended and record.reason.startswith(WAITS_FOR_EVER)
         return Task(
             id=record.id,
             number=record.number,
@@ -103,7 +105,7 @@ class JobLog:
             started=started,
             ended=self._ended.get(record.id),
             was_cut_short=bool(attempts) and self._struck.get(record.number) == attempts[-1].start,
-            stuck_for=record.reason if record.reason.startswith(WAITS_FOR_EVER) else "",
+            stuck_for=record.reason if is_stuck else "",
         )
 
     def _noted(self, record: Record, *kinds: str) -> list[float]:
