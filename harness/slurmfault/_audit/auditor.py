@@ -18,8 +18,7 @@ from slurmfault._base.settings import slowdown
 from slurmfault._base.validate import require_one_of, require_seconds
 from slurmfault._hosts import images
 from slurmfault._protocol.paths import WORK
-from slurmfault._site.keys import Settings
-from slurmfault._site.site import Site
+from slurmfault._site.site import Site, with_config
 from slurmfault._slurm.job import last_lines
 from slurmfault._timeline.timeline import Timeline
 from slurmfault._trials.folder import Folder
@@ -118,7 +117,7 @@ class Auditor(Subject):
     @contextlib.contextmanager
     def _cluster(self, site: Site, config: Mapping[str, str | int]) -> Iterator[Timeline]:
         """A used one would show the client the jobs of earlier runs."""
-        site = replace(site, config=dict(Settings(site.config.items()) | config))
+        site = with_config(site, config)
         with self.clusters.borrowed(site) as cluster:
             cluster.unpack(WORK, [self._archive])
             yield cluster.timeline

@@ -30,8 +30,7 @@ from slurmfault._fitting.site_inference import SiteInference
 from slurmfault._hosts import images
 from slurmfault._protocol.paths import WORK
 from slurmfault._script import shell
-from slurmfault._site.keys import Settings
-from slurmfault._site.site import Site
+from slurmfault._site.site import Site, with_config
 from slurmfault._slurm.job import last_lines
 from slurmfault._timeline import schedule as schedules
 from slurmfault._timeline.schedule import Step
@@ -133,9 +132,8 @@ class Checker(Subject):
 
     def with_settings(self, **settings: str) -> "Checker":
         """This check, with its baseline and its clusters, on a site with another slurm.conf."""
-        other, site = self._copy(), self.fit.site
-        config = dict(Settings(site.config.items()) | settings)
-        other.fit = replace(self.fit, site=replace(site, config=config))
+        other = self._copy()
+        other.fit = replace(self.fit, site=with_config(self.fit.site, settings))
         return other
 
     def _copy(self) -> "Checker":

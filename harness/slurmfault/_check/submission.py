@@ -49,8 +49,7 @@ def submit_and_wait(trial: TrialContext, run: Run, command: str, seconds: float,
     quiet: list[Record] | None = None
     waiting, patience = list[tuple[str, str]](), Deadline()
     for _ in tracker.watch(deadline):
-        names = tracker.job_ids()[run.first_submission :]
-        records = [record for job in names for record in tracker.records(job)]
+        records = tracker.all_records(run.first_submission)
         live = [record for record in records if not tracker.is_final(record)]
         tracker.on_wait(not live)
         deadline.note_ended(len(records) - len(live))

@@ -252,3 +252,8 @@ def _config(config: object) -> dict[str, str]:
     if not NAME.fullmatch(checked.get("ClusterName", "linux")):
         raise UsageError("config['ClusterName'] must be one word of letters, digits and _ . -")
     return dict(checked)
+
+
+def with_config(site: Site, settings: Mapping[str, str | int]) -> Site:
+    """These keys of slurm.conf take the place of the site's own, however it spells them."""
+    return replace(site, config=dict(Settings(site.config.items()) | settings))

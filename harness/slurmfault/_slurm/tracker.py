@@ -187,6 +187,10 @@ class Tracker:
         tasks.sort(key=lambda record: int(record.id.partition("_")[2]))
         return tasks or ([latest[job]] if job in latest else [])
 
+    def all_records(self, first: int = 0) -> list[Record]:
+        """Those of every submission, from the one at that place on."""
+        return [record for job in self.job_ids()[first:] for record in self.records(job)]
+
     def components(self, record: Record) -> list[Record]:
         """All parts of a heterogeneous job, the first one first. Any other job has one."""
         parts = [r for r in self._latest.values() if record.leader and r.leader == record.leader]

@@ -87,7 +87,7 @@ def _judged(trials: Trials, name: str, tried: Tried, crash: Crash) -> Trial | No
     if not (facts.has_trouble or facts.miss or facts.kept):
         return None
     trial = trials.judged(name, tried, kind)
-    is_of_the_state = tried.plan is crash.plan and crash.flaw and not facts.is_flaky
+    is_of_the_state = tried.plan is crash.plan and not facts.is_flaky
     if is_of_the_state and crash.flaw and (trial.verdict.is_bad or facts.starts_over):
         module = advice.in_python(kind, trials.baseline) if crash.flaw.needs_atomic_saves else []
         again = trial.resubmitted and replace(trial.resubmitted, mitigation=None)

@@ -11,7 +11,7 @@ from slurmfault._check.long_jobs.stopping import AtLine
 from slurmfault._check.work.gauge import NUMBER
 from slurmfault._fitting.site_inference import FittedSite
 from slurmfault._protocol.requests import MoveClock
-from slurmfault._site.keys import Settings
+from slurmfault._site.site import with_config
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.events import FileCall
 from slurmfault._timeline.pause import Pause
@@ -25,8 +25,7 @@ class Jumps(NamedTuple):
 
     def suited(self, fit: FittedSite) -> FittedSite:
         """After a jump every node looks long silent, so Slurm must not go by that."""
-        config = dict(Settings(fit.site.config.items()) | {"SlurmdTimeout": "0"})
-        return replace(fit, site=replace(fit.site, config=config))
+        return replace(fit, site=with_config(fit.site, {"SlurmdTimeout": "0"}))
 
     def arm(self, trial: TrialContext) -> None:
         done = set[tuple[object, ...]]()
@@ -49,7 +48,7 @@ class Jumps(NamedTuple):
         session, tracker = context.session, context.tracker
         session.spoil("a clock that cannot move back")
         tracker.refresh()
-        for record in (record for name in tracker.job_ids() for record in tracker.records(name)):
+        for record in tracker.all_records():
             if record.is_on_nodes and record.end:
                 more = (f"JobId={record.id}", f"TimeLimit=+{self.minutes}")
                 session.control.run("scontrol", "update", *more)

@@ -77,7 +77,7 @@ class Stopper:
         self._firsts: dict[tuple[int, int], _Arrival] = {}
         """By job and attempt, as a job may have asked for its requeue just before its end."""
         self._lock = threading.Lock()
-        self._watch = trial.timeline.inject(AtLine(pattern, self._stop), required=False)
+        trial.timeline.inject(AtLine(pattern, self._stop), required=False)
 
     def stop_of(self, run: Run) -> Stop | None:
         """Of a run that has its results. None if no job of its submission printed the line."""
@@ -136,7 +136,7 @@ class Stopper:
         """By SIGKILL, so that no trap saves, cleans up or submits."""
         session, tracker, hosts = self._session, self._session.tracker, self._session.hosts
         tracker.refresh()
-        records = [record for name in tracker.job_ids() for record in tracker.records(name)]
+        records = tracker.all_records()
         own = max((r for r in records if r.number == job), key=lambda record: bool(record.nodes))
         others = [r for r in records if r.submission != own.submission and not tracker.is_final(r)]
         parts = (part for record in (own, *others) for part in tracker.components(record))
