@@ -12,6 +12,7 @@ from agent import (  # noqa: F401 (their handlers)
     background,
     boot,
     channel,
+    damage,
     effort,
     machine,
     mount,

@@ -7,17 +7,26 @@ import resource
 import shutil
 import threading
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
-from agent import channel, clock, memory_watch, mount, network, paths, processes, shims, tasks
+from agent import (
+    channel,
+    clock,
+    memory_watch,
+    mount,
+    network,
+    paths,
+    processes,
+    shims,
+    tasks,
+    users,
+)
 from agent.commands import system
 from slurmfault._protocol.events import Completions
 from slurmfault._protocol.requests import File, Prepare
 
 # As in Slurm's own systemd units.
 _MOST_OPEN_FILES = 131072
-_FIRST_GROUP = 10_000
 
 
 @Prepare.handler
@@ -31,16 +40,15 @@ def prepare(request: Prepare) -> None:
     ):
         directory.mkdir(exist_ok=True)
         shutil.chown(directory, owner)
-    _add_user(request.uid)
-    _join_groups(request.groups)
-    _prepare_volume(request.uid)
+    users.add(request.users, request.groups)
+    clock.create()
     mount.start(request.capacity, request.attribute_cache, request.jobs_have_cgroups)
     for file in request.files:
         _install(file)
     processes.jobs_have_cgroups = request.jobs_have_cgroups
     _cap_open_files()
     shims.listen()
-    network.learn(request.addresses)
+    network.learn(request.addresses, request.name_server)
     if request.role == "controller":
         network.serve_bridge()
         _relay_completions()
@@ -53,7 +61,7 @@ def prepare(request: Prepare) -> None:
             # Slurm drops a GPU that has no device file, and a rootless container can make none.
             os.symlink("/dev/null", f"/dev/fakegpu{index}")
     if request.unenforced_memory is not None:
-        memory_watch.start(request.unenforced_memory, request.uid)
+        memory_watch.start(request.unenforced_memory)
     mount.await_ready()
 
 
@@ -70,36 +78,6 @@ def _cap_open_files() -> None:
     """Docker under systemd may allow a billion, and slurmd closes each for `--export=LIST`."""
     soft, hard = (min(n, _MOST_OPEN_FILES) for n in resource.getrlimit(resource.RLIMIT_NOFILE))
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-
-
-def _add_user(uid: int) -> None:
-    for file, line in (
-        ("passwd", f"{paths.USER}:x:{uid}:{uid}::{paths.MOUNT}/home:/bin/bash"),
-        ("shadow", f"{paths.USER}:*:::::::"),
-        ("group", f"{paths.USER}:x:{uid}:"),
-        ("group", f"unwatched:x:{processes.UNWATCHED_GROUP}:"),
-    ):
-        with open(f"/etc/{file}", "a") as accounts:
-            accounts.write(line + "\n")
-
-
-def _join_groups(names: Sequence[str]) -> None:
-    """Every host gives a group the same id, as all start from one image."""
-    if not names:
-        return
-    file = Path("/etc/group")
-    rows = {line.split(":")[0]: line for line in file.read_text().splitlines()}
-    for gid, name in enumerate(names, _FIRST_GROUP):
-        row = rows.get(name, f"{name}:x:{gid}:")
-        rows[name] = row + "," * (not row.endswith(":")) + paths.USER
-    file.write_text("".join(f"{row}\n" for row in rows.values()))
-
-
-def _prepare_volume(uid: int) -> None:
-    for name in ("home", "work"):
-        (paths.BACKING / name).mkdir(parents=True, exist_ok=True)
-        os.chown(paths.BACKING / name, uid, uid)
-    clock.create()
 
 
 def _relay_completions() -> None:

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agent import processes, waiting
+from slurmfault._protocol.paths import USER, home_of
 from slurmfault._protocol.requests import Exited, Run
 
 SYSTEM_ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
@@ -122,6 +123,9 @@ def spawn_for(request: Run, out: int, err: int) -> subprocess.Popen[bytes]:
     usual = _login_environment() if request.login else SYSTEM_ENVIRONMENT
     if request.login and request.user == "root":
         usual = {**usual, "PATH": _with_sbin(usual.get("PATH", ""))}
+    elif request.login and request.user != USER:
+        usual = {**usual, "HOME": home_of(request.user)}
+        usual |= dict.fromkeys(("USER", "LOGNAME"), request.user)
     env = {**usual, **request.env}
     processes.any_unwatched |= not request.watched
     return spawn(request.argv, request.user, env, out, err, watched=request.watched)

@@ -56,7 +56,7 @@ def _watch() -> None:
     while _is_wanted.wait():
         began = time.monotonic()
         time.sleep(_INTERVAL)
-        jobs = {pid: jobs.get(pid) or processes.job_of(pid) for pid in _of_users()}
+        jobs = {pid: jobs.get(pid) or processes.job_of(pid) for pid in processes.of_users()}
         found: dict[int, dict[int, _Process]] = defaultdict(dict)
         for pid, job in jobs.items():
             if job and (process := _look_at(pid)):
@@ -66,15 +66,6 @@ def _watch() -> None:
         for job, members in found.items():
             if not any(each.is_stopped for each in members.values()):
                 channel.send(_effort(job, members, ticks, elapsed))
-
-
-def _of_users() -> list[int]:
-    found = []
-    for pid in processes.everyone():
-        with contextlib.suppress(OSError):
-            if os.stat(f"/proc/{pid}").st_uid >= 1000:
-                found.append(pid)
-    return found
 
 
 def _fields(thread: int) -> list[str]:

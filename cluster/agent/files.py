@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from agent import paths, waiting
+from agent import paths, users, waiting
 from agent.commands import KEPT_AT_EACH_END, SYSTEM_ENVIRONMENT, elision, system
 from slurmfault._protocol.paths import OWNER
 from slurmfault._protocol.requests import NameOwner, Read, Run, Unpack, WipeShared
@@ -127,7 +127,5 @@ def empty(*directories: Path) -> None:
 
 @WipeShared.handler
 def wipe_shared(_: WipeShared) -> None:
-    folders = (paths.BACKING / "home", paths.BACKING / "work")
-    empty(*folders, paths.RECORDS)
-    for folder in folders:
-        folder.chmod(0o755)
+    empty(*users.folders(), paths.RECORDS)
+    users.prepare_folders()

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
-import pwd
 import signal
 import time
 from pathlib import Path
 from typing import Callable
 
-from agent import daemons, files, mount, paths, pausing, processes
+from agent import daemons, files, mount, paths, pausing, processes, users
 from agent.commands import system
 from slurmfault._protocol.requests import Crash, Freeze, Scrub, Thaw, WakeSuspended
 
@@ -58,13 +57,11 @@ def crash(request: Crash) -> None:
 
 @Scrub.handler
 def scrub(request: Scrub) -> list[str]:
-    uid = pwd.getpwnam(paths.USER).pw_uid
-
     def strays() -> list[int]:
         return [
             pid
             for pid in processes.everyone()
-            if processes.uid_of(pid) == uid and not processes.is_slurmstepd(pid)
+            if processes.uid_of(pid) in users.uids.values() and not processes.is_slurmstepd(pid)
         ]
 
     problems = [f"process {pid} does not end" for pid in _kill_all(strays, request.timeout)]

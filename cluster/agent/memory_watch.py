@@ -9,7 +9,7 @@ import signal
 import threading
 import time
 
-from agent import channel, processes
+from agent import channel, processes, users
 from agent.sharedfs.callers import has_program
 from slurmfault._protocol.events import KilledForMemory
 
@@ -20,8 +20,8 @@ _RESIDENT = re.compile(r"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+) kB", re.MULTILINE
 _PROPORTIONAL = re.compile(r"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+) kB", re.MULTILINE)
 
 
-def start(limit: int, uid: int) -> None:
-    threading.Thread(target=_watch, args=(limit, uid), daemon=True).start()
+def start(limit: int) -> None:
+    threading.Thread(target=_watch, args=(limit,), daemon=True).start()
 
 
 def _sizes(file: str, fields: re.Pattern[str]) -> dict[int, int]:
@@ -31,7 +31,7 @@ def _sizes(file: str, fields: re.Pattern[str]) -> dict[int, int]:
     return {pid: sum(map(int, fields.findall(text))) << 10 for pid, text in texts.items()}
 
 
-def _watch(limit: int, uid: int) -> None:
+def _watch(limit: int) -> None:
     while True:
         time.sleep(_INTERVAL)
         if sum(_sizes("status", _RESIDENT).values()) <= limit:
@@ -39,7 +39,7 @@ def _watch(limit: int, uid: int) -> None:
         sizes = _sizes("smaps_rollup", _PROPORTIONAL)
         excess = sum(sizes.values()) - limit
         for pid in sorted(sizes, key=sizes.__getitem__, reverse=True):
-            if excess > 0 and processes.uid_of(pid) == uid:
+            if excess > 0 and processes.uid_of(pid) in users.uids.values():
                 excess -= sizes[pid]
                 channel.send(KilledForMemory(processes.read(pid, "comm").strip(), sizes[pid]))
                 with contextlib.suppress(ProcessLookupError):

@@ -20,6 +20,7 @@ from slurmfault._protocol.events import HeldFileCall, NotedCalls, file_details
 from slurmfault._protocol.requests import (
     AnswerFileCall,
     DropCaches,
+    HoldFast,
     SendNotes,
     StorePrefix,
     StoreWaiting,
@@ -189,6 +190,11 @@ def store_prefix(request: StorePrefix) -> None:
     _do("prefix", call=request.number, bytes=request.size)
 
 
+@HoldFast.handler
+def hold_fast(request: HoldFast) -> None:
+    _do("hold_fast", call=request.number)
+
+
 @DropCaches.handler
 def drop_caches(request: DropCaches) -> None:
     _do("drop_caches", recount=request.recount)
@@ -200,6 +206,14 @@ def keep_caches(patterns: list[str]) -> None:
 
 def count_hidden(pattern: str) -> int:
     return int(_do("count_hidden", pattern=pattern))
+
+
+def set_lost(is_lost: bool) -> None:
+    _do("lose", is_lost=is_lost)
+
+
+def count_refused() -> int:
+    return int(_do("count_refused"))
 
 
 def crash() -> None:

@@ -23,13 +23,25 @@ _cuts: dict[str, CutNetwork] = {}
 _rewriting = threading.Lock()
 
 
-def learn(addresses: Mapping[str, str]) -> None:
+def learn(addresses: Mapping[str, str], name_server: str | None) -> None:
     _addresses.update(addresses)
+    own = socket.gethostname()
+    known = {own: addresses[own]} if name_server else addresses
     # Without a name for 0.0.0.0, Slurm 24.11's daemons stall for 10 s on a reverse look-up.
-    names = {"localhost": "127.0.0.1", "any": "0.0.0.0", **addresses}
-    Path("/etc/hosts").write_text("".join(f"{ip} {name}\n" for name, ip in names.items()))
-    Path("/etc/resolv.conf").write_text("nameserver 127.0.0.1\n")
+    _write_hosts(Path("/etc/hosts"), {"localhost": "127.0.0.1", "any": "0.0.0.0", **known})
+    if name_server == own:
+        _write_hosts(paths.ZONE, addresses)
+    server = addresses[name_server] if name_server else "127.0.0.1"
+    Path("/etc/resolv.conf").write_text(f"nameserver {server}\n")
     _write_rules()
+
+
+def address_of(host: str) -> str:
+    return _addresses[host]
+
+
+def _write_hosts(file: Path, addresses: Mapping[str, str]) -> None:
+    file.write_text("".join(f"{ip} {name}\n" for name, ip in addresses.items()))
 
 
 def _bring_up(create: str) -> None:
@@ -87,4 +99,8 @@ def _write_rules() -> None:
         for hook, rules in (("input", incoming), ("output", outgoing))
     )
     table = "table inet slurmfault"
-    system("nft", "-f", "/dev/stdin", stdin=f"{table}\ndelete {table}\n{table} {{\n{chains}}}\n")
+    apply_rules(f"{table}\ndelete {table}\n{table} {{\n{chains}}}\n")
+
+
+def apply_rules(text: str) -> None:
+    system("nft", "-f", "/dev/stdin", stdin=text)

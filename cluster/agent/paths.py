@@ -8,6 +8,7 @@ USER = shared.USER
 MOUNT = Path(shared.MOUNT)
 VOLUME = Path(shared.VOLUME)
 BACKING = Path(shared.BACKING)
+BACKED_SOFTWARE = Path(shared.BACKED_SOFTWARE)
 RECORDS = Path(shared.RECORDS)
 SLURM_COMMANDS = Path(shared.SLURM_COMMANDS)
 CLOCK = VOLUME / "clock"
@@ -15,6 +16,7 @@ CLOCK = VOLUME / "clock"
 RUN = Path("/run/slurmfault")
 LOGS = RUN / "log"
 COMPLETIONS = RUN / "completions"
+ZONE = Path(shared.ZONE)
 SHIM_SOCKET = RUN / "shim.sock"
 # As in native/spank_tasks.c.
 INTERCEPTED_JOBS = RUN / "intercepted"

@@ -1,8 +1,6 @@
 """Hold processes still while a fault is delivered.
 
 Slurm takes about a second to preempt a job, in which the job would run far past its trigger.
-SIGSTOP will not do, as Slurm sends SIGCONT before every signal, and the cgroup freezer is Slurm's
-own. A ptrace stop outlasts both, and leaves signals pending until it ends.
 """
 
 from __future__ import annotations
@@ -13,10 +11,10 @@ import signal
 import threading
 import time
 from dataclasses import dataclass, field
-from typing import Callable
 
-from agent import mount, processes, ptrace, tasks, waiting
+from agent import mount, processes, tasks
 from agent.sharedfs.callers import is_doomed
+from agent.stops import Stop
 from slurmfault._protocol.requests import (
     AwaitDeath,
     AwaitSignal,
@@ -38,81 +36,17 @@ _ROUTINE = (
     signal.SIGWINCH,
 )
 _SIGNIFICANT = ~sum(1 << (number - 1) for number in _ROUTINE)
-# Each process gets a tracer of its own, as one inside execve makes its tracer wait. Those of a
-# fork bomb must share, or the tracers would use up the host's threads.
-_MOST_TRACERS = 512
-
-
-class _Tracer:
-    """A thread that stops some processes, and holds them until it is released."""
-
-    def __init__(self, pids: list[int]) -> None:
-        self.pids = pids
-        self.released = threading.Event()
-        self._tried: set[int] = set()
-        self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._trace, daemon=True)
-        self._thread.start()
-
-    def await_stop(self) -> None:
-        ptrace.await_attached(self._thread, self._stopped)
-
-    def await_end(self) -> None:
-        """One that still waits for an execve holds nothing that could run, and ends after it."""
-        if self._stopped.is_set():
-            self._thread.join(waiting.PATIENCE)
-        else:
-            for thread in self._tried.difference(self.pids):
-                ptrace.reap(thread)
-
-    def _trace(self) -> None:
-        # Until a pass finds no thread that was started during the last one.
-        while new := {t for pid in self.pids for t in processes.threads(pid)} - self._tried:
-            self._tried = self._tried | new
-            for thread in [thread for thread in new if not ptrace.stop(thread)]:
-                _stop_debugged(thread)
-        self._stopped.set()
-        self.released.wait()
-
-
-def _stop_debugged(thread: int) -> None:
-    """A thread under gdb or strace waits for its tracer at any signal, and that is stopped."""
-    tracer = int(processes.status(thread).get("TracerPid", 0))
-    if tracer and tracer not in processes.threads(os.getpid()):
-        processes.signal_thread(thread, signal.SIGURG)  # which programs ignore by default
 
 
 @dataclass
 class _Pause:
     keys: set[str] = field(default_factory=set)
-    pids: set[int] = field(default_factory=set)
-    tracers: list[_Tracer] = field(default_factory=list)
-    over: threading.Event = field(default_factory=threading.Event)
-
-    def stop(self, find: Callable[[], list[int]]) -> None:
-        while new := sorted(set(find()) - self.pids):
-            self.pids.update(new)
-            shares = (new[first::_MOST_TRACERS] for first in range(min(len(new), _MOST_TRACERS)))
-            started = [_Tracer(share) for share in shares]
-            self.tracers += started
-            for tracer in started:
-                tracer.await_stop()
-
-    def hold_task(self, pid: int) -> None:
-        self.pids.add(pid)
-        self.over.wait()
-
-    def end(self) -> None:
-        self.over.set()
-        for tracer in self.tracers:
-            tracer.released.set()
-        for tracer in self.tracers:
-            tracer.await_end()
+    stop: Stop = field(default_factory=Stop)
 
 
 _lock = threading.Lock()
 _paused: dict[int, _Pause] = {}
-_frozen: list[_Pause] = []
+_frozen: list[Stop] = []
 
 
 @PauseJob.handler
@@ -120,9 +54,9 @@ def pause_job(request: PauseJob) -> int:
     with _lock:
         pause = _paused.setdefault(request.job, _Pause())
         pause.keys.add(request.key)
-        tasks.intercept(request.job, request.key, pause.hold_task)
-        pause.stop(lambda: processes.of_job(request.job))
-        return sum(map(processes.is_alive, list(pause.pids)))
+        tasks.intercept(request.job, request.key, pause.stop.add_task)
+        pause.stop.add_all(lambda: processes.of_job(request.job))
+        return sum(map(processes.is_alive, pause.stop.pids.copy()))
 
 
 @ResumeJob.handler
@@ -131,23 +65,16 @@ def resume_job(request: ResumeJob) -> None:
         tasks.release(request.job, request.key)
         pause = _paused[request.job]
         pause.keys.remove(request.key)
-        if pause.keys:
-            return
-        del _paused[request.job]
-        if _frozen:  # a thread has one tracer, so the freeze could not take these itself
-            _frozen.append(pause)
-        else:
-            pause.end()
+        if not pause.keys:
+            del _paused[request.job]
+            pause.stop.end()
 
 
 @ResumeBatchShell.handler
 def resume_batch_shell(request: ResumeBatchShell) -> None:
     with _lock:
-        pause = _paused.get(request.job, _Pause())
-        for tracer in pause.tracers:
-            if all(map(processes.is_batch_shell, tracer.pids)):
-                pause.pids.difference_update(tracer.pids)
-                tracer.released.set()
+        stop = _paused.get(request.job, _Pause()).stop
+        stop.release(filter(processes.is_batch_shell, stop.pids.copy()))
 
 
 def _pending(pid: int, among: int = _SIGNIFICANT) -> int:
@@ -169,7 +96,7 @@ def _was_reached(pid: int, awaited: int) -> bool:
 @AwaitSignal.handler
 def await_signal(request: AwaitSignal) -> Signalled:
     deadline = time.monotonic() + request.timeout
-    pids = set(filter(processes.is_alive, _paused.get(request.job, _Pause()).pids.copy()))
+    pids = set(filter(processes.is_alive, _paused.get(request.job, _Pause()).stop.pids.copy()))
     awaited = 1 << (request.number - 1) if request.number else _SIGNIFICANT
     while pids and time.monotonic() < deadline and not any(_was_reached(p, awaited) for p in pids):
         time.sleep(0.005)
@@ -203,8 +130,8 @@ def bystanders() -> list[int]:
 @Freeze.handler
 def freeze(_: Freeze) -> None:
     with _lock:
-        _frozen.append(_Pause())
-        _frozen[-1].stop(bystanders)
+        _frozen.append(Stop())
+        _frozen[-1].add_all(bystanders)
 
 
 @Thaw.handler

@@ -11,10 +11,17 @@ from pathlib import Path
 
 from agent import paths
 from agent.sharedfs.callers import has_program
-from slurmfault._protocol.requests import JobProcesses, ListProcesses, Process, SignalProcess
+from slurmfault._protocol.requests import (
+    RANK_VARIABLES,
+    JobProcesses,
+    ListProcesses,
+    Process,
+    SignalProcess,
+)
 
 _JOB_CGROUP = re.compile(r"/job_(\d+)/")
 _STEP_DAEMON = re.compile(r"slurmstepd: \[(\d+)\.(\w*)")
+_RANK = re.compile(rf"(?:^|\0)({'|'.join(RANK_VARIABLES)}|SLURM_STEP_ID)=(\d{{1,9}})(?=\0)")
 _CPU_TIMES = slice(11, 15)
 _START_TIME = slice(19, 20)
 
@@ -41,6 +48,15 @@ def status(pid: int) -> dict[str, str]:
 
 def everyone() -> list[int]:
     return sorted(int(name) for name in os.listdir("/proc") if name.isdigit())
+
+
+def of_users() -> list[int]:
+    found = []
+    for pid in everyone():
+        with contextlib.suppress(OSError):
+            if os.stat(f"/proc/{pid}").st_uid >= 1000:
+                found.append(pid)
+    return found
 
 
 def threads(pid: int) -> list[int]:
@@ -176,6 +192,13 @@ def cgroup(pid: int, controller: str) -> Path | None:
     return paths.CGROUPS / rows[-1][2].lstrip("/") if rows else None
 
 
+def _ranks(thread: int) -> dict[str, int]:
+    variables = dict(_RANK.findall(read(thread, "environ")))
+    if variables.pop("SLURM_STEP_ID", None) is None:  # a batch script has SLURM_PROCID too
+        variables.pop("SLURM_PROCID", None)
+    return {name: int(value) for name, value in variables.items()}
+
+
 @ListProcesses.handler
 def list_processes(request: ListProcesses) -> JobProcesses:
     found = []
@@ -189,6 +212,7 @@ def list_processes(request: ListProcesses) -> JobProcesses:
                 command=read(thread, "cmdline").replace("\0", " ").strip(),
                 resident_kb=int(fields["VmRSS"].split()[0]),
                 is_asleep=fields["State"][0] in "ST",
+                ranks=_ranks(thread),
             )
             found.append(process)
     now = time.clock_gettime(time.CLOCK_BOOTTIME)

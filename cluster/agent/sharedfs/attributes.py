@@ -13,6 +13,7 @@ import stat
 import time
 
 from . import callers, wire
+from .capacity import Freed
 from .host import Host
 from .inodes import Node, by_descriptor
 from .watches import Call
@@ -56,7 +57,7 @@ class Attributes:
                 if valid & wire.SET_SIZE:
                     with open(path, "r+b", buffering=0) as file:
                         freed = host.writeback.truncate(node, file.fileno(), size)
-                    host.holds.note_freed(node, freed)
+                    host.holds.note_freed(node, Freed(freed))
                 elif valid & (wire.SET_ATIME | wire.SET_MTIME):
                     old = os.fstat(fd)
                     times = (

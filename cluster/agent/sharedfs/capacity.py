@@ -9,6 +9,9 @@ import mmap
 import os
 import stat
 from collections.abc import Iterator
+from typing import NamedTuple
+
+from slurmfault._protocol.paths import BACKED_SOFTWARE
 
 from . import wire
 
@@ -25,6 +28,11 @@ def exclusively(fd: int) -> Iterator[None]:
         yield
     finally:
         fcntl.flock(fd, fcntl.LOCK_UN)
+
+
+class Freed(NamedTuple):
+    size: int
+    files: int = 0
 
 
 def cost(status: os.stat_result) -> int:
@@ -71,15 +79,12 @@ class Capacity:
         self._table[self._mine] += size
         self._table[self._mine + 1] += files
 
-    def unlinked(self, status: os.stat_result) -> int:
-        """Account for the removal of one name of the inode that had this status before.
-
-        Return the bytes that this has freed.
-        """
+    def unlinked(self, status: os.stat_result) -> Freed:
+        """Account for the removal of one name of the inode that had this status before."""
         if status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode):
-            return 0
+            return Freed(0)
         self.add(-cost(status), -1)
-        return 0 if stat.S_ISLNK(status.st_mode) else cost(status)
+        return Freed(0 if stat.S_ISLNK(status.st_mode) else cost(status), files=1)
 
     def recount(self) -> None:
         """Make the totals agree with the backing directory."""
@@ -104,5 +109,5 @@ def _walk(top: str) -> Iterator[os.stat_result]:
             for entry in entries:
                 with contextlib.suppress(FileNotFoundError):  # removed meanwhile
                     yield entry.stat(follow_symlinks=False)
-                if entry.is_dir(follow_symlinks=False):
+                if entry.is_dir(follow_symlinks=False) and entry.path != BACKED_SOFTWARE:
                     directories.append(entry.path)

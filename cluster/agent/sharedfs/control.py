@@ -45,6 +45,8 @@ class Control:
             "watch": self._watch,
             "answer": self._answer,
             "prefix": self._prefix,
+            "hold_fast": lambda message: host.holds.hold_fast(_whole_number(message, "call")),
+            "lose": self._lose,
             "release": self._release,
             "send_notes": lambda _: host.holds.notes.send(),
             "store_waiting": lambda _: host.writeback.flush_all(),
@@ -62,6 +64,8 @@ class Control:
                 reply["reply"] = message.get("id")
                 if message.get("do") == "count_hidden":
                     reply["value"] = self._count_hidden(message)
+                elif message.get("do") == "count_refused":
+                    reply["value"] = self._host.refused
                 else:
                     self._obey(message)
             except (ValueError, TypeError, AttributeError, OSError) as failure:
@@ -97,6 +101,11 @@ class Control:
     def _prefix(self, message: Message) -> None:
         self._host.holds.prefix(_whole_number(message, "call"), _whole_number(message, "bytes"))
 
+    def _lose(self, message: Message) -> _Work:
+        work = self._host.caches.drop_all()
+        self._host.is_lost = bool(message["is_lost"])
+        return work
+
     def _release(self, message: Message) -> None:
         self._host.holds.release()
 
@@ -115,4 +124,5 @@ class Control:
 
     def _crash(self, message: Message) -> _Work:
         self._files.crash()
+        self._host.holds.let_die()
         return self._host.caches.drop_all()

@@ -8,8 +8,10 @@ import os
 import stat
 import time
 
+from slurmfault._protocol.paths import SHARED_SOFTWARE
+
 from . import callers, linux, wire
-from .capacity import exclusively
+from .capacity import Freed, exclusively
 from .host import Handle, Host
 from .inodes import Node, Place, live_status, status_at
 from .locks import Locks
@@ -182,11 +184,15 @@ class Files:
 
     def _open(self, node: Node, number: int, flags: int) -> bytes:
         host = self._host
+        is_software = host.inodes.path(node).startswith(f"{SHARED_SOFTWARE}/")
+        if is_software and flags & (os.O_ACCMODE | os.O_TRUNC):
+            raise wire.error(errno.EROFS)
         if node.fd < 0:
-            node.fd = host.inodes.open(node, _BACKING_FLAGS)
+            access = _BACKING_FLAGS & ~os.O_RDWR if is_software else _BACKING_FLAGS
+            node.fd = host.inodes.open(node, access)
         try:
             if flags & os.O_TRUNC:
-                host.holds.note_freed(node, host.writeback.truncate(node, node.fd, 0))
+                host.holds.note_freed(node, Freed(host.writeback.truncate(node, node.fd, 0)))
             host.caches.revalidate(node)
             return self._add_handle(node, number, flags)
         finally:

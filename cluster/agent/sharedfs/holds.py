@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from . import callers, wire
+from .capacity import Freed
 from .inodes import Inodes, Node, Place
 from .notes import Notes
 from .timers import Timers
@@ -65,7 +66,8 @@ class Holds:
         self._emit = emit
         self._numbers = itertools.count(1)
         self._signalled: set[int] = set()
-        self._freed: tuple[str, int] | None = None  # by the call that is being carried out
+        self._unkillable: set[int] = set()
+        self._freed: tuple[str, Freed] | None = None  # by the call that is being carried out
 
     def watch(self, watches: Watches) -> None:
         self.notes.send()
@@ -145,9 +147,9 @@ class Holds:
             details = {"handle": handle, "found": "\n" * count}
             self.notes.add(request.pid, ("write", self._inodes.path(log), True, True, details))
 
-    def note_freed(self, subject: Node | Place, size: int) -> None:
-        if size and FREE in self.watches.ops:
-            self._freed = (self._inodes.path(subject), size)
+    def note_freed(self, subject: Node | Place, freed: Freed) -> None:
+        if any(freed) and FREE in self.watches.ops:
+            self._freed = (self._inodes.path(subject), freed)
 
     def complete(self, request: wire.Request, action: wire.Action) -> None:
         """Carry a call out. If it frees space, its caller waits until the harness knows that."""
@@ -161,10 +163,10 @@ class Holds:
         freed = self._take_freed()
         if reply is None or freed is None:
             return reply
-        call = Call(request, FREE, freed[0], None, {"size": freed[1]})
+        call = Call(request, FREE, freed[0], None, freed[1]._asdict())
         return self.gate(call if self.watches.match(call) else None, lambda: reply)
 
-    def _take_freed(self) -> tuple[str, int] | None:
+    def _take_freed(self) -> tuple[str, Freed] | None:
         freed, self._freed = self._freed, None
         return freed
 
@@ -195,6 +197,14 @@ class Holds:
         if held is None or held.call.on_prefix is None:
             raise ValueError(f"call {number} is not a held write")
         held.call.on_prefix(size)
+
+    def hold_fast(self, number: int) -> None:
+        """Keep a held call's sender waiting through any signal, which puts it in state D."""
+        if number in self.held:
+            self._unkillable.add(number)
+
+    def let_die(self) -> None:
+        self._unkillable.clear()
 
     def release(self) -> None:
         self.watch(Watches())
@@ -259,10 +269,11 @@ class Holds:
 
     def _take(self, number: int) -> _Held | None:
         self._signalled.discard(number)
+        self._unkillable.discard(number)
         return self.held.pop(number, None)
 
     def _abandon_doomed(self) -> None:
-        for number in list(self._signalled):
+        for number in self._signalled - self._unkillable:
             request = self.held[number].call.request
             if callers.is_doomed(request.pid):
                 self._take(number)

@@ -48,3 +48,5 @@ class Host:
         self.writeback = WriteBack(capacity, self.timers)
         self.handles: dict[int, Handle] = {}
         self.handle_numbers = itertools.count(1)
+        self.is_lost = False
+        self.refused = 0  # requests, while it was lost

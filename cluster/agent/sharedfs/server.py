@@ -19,6 +19,8 @@ from .wire import Opcode
 
 _LINGER_SECONDS = 0.0001
 _MOST_SKIPS = 256
+# What a host does without its file server. Nobody hears of their failure.
+_LOCAL = (Opcode.INTERRUPT, Opcode.FORGET, Opcode.BATCH_FORGET, Opcode.RELEASE, Opcode.RELEASEDIR)
 
 
 class _Linger:
@@ -98,6 +100,9 @@ class Server:
             operation = self._operations.get(request.opcode)
             if operation is None:
                 channel.fail(request, errno.ENOSYS)
+            elif self._host.is_lost and request.opcode not in _LOCAL:
+                self._host.refused += 1
+                channel.fail(request, errno.ESTALE)
             else:
                 with lock:
                     self._host.holds.complete(request, partial(operation, request))

@@ -45,3 +45,8 @@ def require_text(name: str, value: object) -> None:
 def require_flag(name: str, value: object) -> None:
     if not isinstance(value, bool):
         raise UsageError(f"{name} must be True or False, not {value!r}.")
+
+
+def require_number(name: str, value: object, *, above: float, most: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not above < value <= most:
+        raise UsageError(f"{name} must be a number above {above}, up to {most}, not {value!r}.")

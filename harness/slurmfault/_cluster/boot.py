@@ -34,6 +34,7 @@ from slurmfault._slurm.records import FINAL_STATES
 SHARED_CAPACITY = 4 << 30
 # A reset that takes longer than this would be slower than a new cluster.
 _RESET_SECONDS = 5
+_NAME_IS_TAKEN = 87  # EUSERS, as Linux numbers it
 _KERNEL_MODULES = "fuse veth bridge nf_tables nft_reject_inet"
 # From the range that RFC 2544 sets aside for test networks.
 _FIRST_ADDRESS = ipaddress.IPv4Address("198.18.0.1")
@@ -63,7 +64,8 @@ def start(
         request = Prepare(
             role=described.role,
             addresses=addresses,
-            uid=uid,
+            name_server=CONTROLLER if site.dns else None,
+            users={name: number for number, name in enumerate(description.users, uid)},
             groups=site.groups,
             files=[*keys, *[jwt_key] * (site.rest and host.name == CONTROLLER), *described.files],
             gpus=described.gpus,
@@ -72,7 +74,7 @@ def start(
             jobs_have_cgroups=description.jobs_have_cgroups,
             unenforced_memory=None if description.has_cgroups else site.host_memory_mb << 20,
         )
-        with _blaming_the_host(), _blaming_the_files(site):
+        with _blaming_the_host(), _blaming_the_site(site):
             host.call(request)
         for command in described.setup:
             if (done := host.run(["sh", "-ec", command])).returncode != 0:
@@ -131,10 +133,14 @@ def _blaming_the_host() -> Iterator[None]:
 
 
 @contextmanager
-def _blaming_the_files(site: Site) -> Iterator[None]:
+def _blaming_the_site(site: Site) -> Iterator[None]:
     try:
         yield
     except AgentError as error:
+        if error.errno == _NAME_IS_TAKEN:
+            raise UsageError(
+                f"users needs another name: {str(error).rpartition('] ')[2]}."
+            ) from None
         # Its message ends in the path that could not be made, or in a folder above that.
         at_fault = str(error).rpartition(": ")[2].strip("'")
         if error.errno and any(f"{path}/".startswith(f"{at_fault}/") for path in site.files):

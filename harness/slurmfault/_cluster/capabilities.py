@@ -33,5 +33,18 @@ def _why_no_memory_limits(slurm: str) -> str | None:
     )
 
 
+@functools.cache
+def _why_no_core_limits(slurm: str) -> str | None:
+    about = engine.about(engine.connect())
+    if why := _why_no_memory_limits(slurm):
+        return why.replace("enforce memory limits", "confine jobs to their cores")
+    if not about.has_cpusets:
+        return (
+            "The engine's containers have no cpuset controller. Use a rootful engine, or add "
+            "cpuset to the Delegate= of user@.service."
+        )
+    return None if about.processors > 1 else "The engine's machine has one processor. It takes two."
+
+
 #: By capability: given a Slurm release, say why this engine lacks it, with the remedy, or None.
-WHY_MISSING = {"memory": _why_no_memory_limits}
+WHY_MISSING = {"memory": _why_no_memory_limits, "cores": _why_no_core_limits}

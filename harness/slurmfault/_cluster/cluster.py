@@ -177,6 +177,7 @@ class Cluster:
         *options: str,
         args: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
+        user: str = USER,
     ) -> Job:
         """Submit a script from the shared directory. Each option is one word: "--mem=1G".
 
@@ -188,7 +189,7 @@ class Cluster:
         if isinstance(args, str) or not all(isinstance(word, str) for word in words):
             raise UsageError("Each option must be a string, and args a list of strings.")
         tracker = self._instance.session.tracker
-        result = self.run(shlex.join(["sbatch", *words]), env=env)
+        result = self.run(shlex.join(["sbatch", *words]), env=env, user=user)
         job_id = submitted_id(result.stdout)
         if job_id is None and result.returncode != 0:
             words_of_slurm = result.stderr.strip() or f"exit status {result.returncode}"

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from slurmfault._base.errors import SlurmfaultError, UsageError
+from slurmfault._base.errors import HostError, SlurmfaultError, UsageError
 from slurmfault._cluster import boot, capabilities, packing
 from slurmfault._cluster.access import Access
 from slurmfault._hosts import engine, images
@@ -20,7 +20,7 @@ from slurmfault._protocol.paths import USER
 from slurmfault._protocol.requests import DropCaches, Stay, Unpack, WakeSuspended
 from slurmfault._site import releases
 from slurmfault._site.description import describe
-from slurmfault._site.site import Site
+from slurmfault._site.site import Site, confines_cores
 from slurmfault._timeline.session import Session
 from slurmfault._timeline.timeline import Timeline
 
@@ -65,6 +65,11 @@ class Instance:
         if self._running:
             raise UsageError("This cluster is running already.")
         client = engine.connect()
+        if confines_cores(self.site) and (why := capabilities.WHY_MISSING["cores"](self.slurm)):
+            raise HostError(
+                f"This site has ConstrainCores. {why}\n"
+                '  @pytest.mark.slurmfault_needs("cores") skips a test on such a host.'
+            )
         description = describe(
             self.site, releases.get(self.slurm), capabilities.cgroup_version(client)
         )

@@ -59,6 +59,8 @@ class About:
     """The cgroup version of its machine."""
     has_cgroups: bool
     """Whether its containers get cgroups of their own, without which it limits nothing."""
+    has_cpusets: bool
+    processors: int
 
     @property
     def is_podman(self) -> bool:
@@ -80,7 +82,16 @@ def _about_docker(client: Client) -> About:
     info = client.info()
     is_rootless = "name=rootless" in (info.get("SecurityOptions") or ())
     cgroup = int(info.get("CgroupVersion", 1))
-    return About("Docker", info["ServerVersion"], info["ID"], is_rootless, cgroup, True)
+    return About(
+        "Docker",
+        info["ServerVersion"],
+        info["ID"],
+        is_rootless,
+        cgroup,
+        True,
+        bool(info.get("CPUSet")),
+        info["NCPU"],
+    )
 
 
 def _about_podman(client: Client) -> About:
@@ -98,6 +109,8 @@ def _about_podman(client: Client) -> About:
         is_rootless,
         cgroup,
         not is_rootless or (cgroup == 2 and is_delegated),
+        "cpuset" in host["cgroupControllers"],
+        host["cpus"],
     )
 
 

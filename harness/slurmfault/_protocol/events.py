@@ -69,6 +69,8 @@ class HeldFileCall(HeldCall):
     size: int = 0
     growth: int = 0
     """How much longer a write or a truncate makes the file."""
+    files: int = 0
+    """How many an operation has freed."""
     found: Sequence[str] = ()
     """Each watched text that a write has completed."""
     text: str = ""
@@ -80,7 +82,7 @@ class HeldFileCall(HeldCall):
 
 
 _DETAILS = {"writing", "reading", "creating", "truncating", "target", "handle", "offset", "size"}
-_DETAILS |= {"growth", "found", "text", "lines"}
+_DETAILS |= {"growth", "files", "found", "text", "lines"}
 
 
 def file_details(reported: Mapping[str, Any]) -> dict[str, Any]:

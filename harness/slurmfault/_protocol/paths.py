@@ -3,10 +3,14 @@
 USER = "user"
 MOUNT = "/shared"
 WORK = f"{MOUNT}/work"
+SHARED_SOFTWARE = f"{MOUNT}/software"
+# The addresses that the name server gives.
+ZONE = "/run/slurmfault/zone"
 
 # The one volume that all hosts share.
 VOLUME = "/srv/cluster"
 BACKING = f"{VOLUME}/export"
+BACKED_SOFTWARE = f"{BACKING}/software"
 RECORDS = f"{VOLUME}/records"
 OWNER = f"{VOLUME}/owner"
 
@@ -18,3 +22,7 @@ COMMANDS = (
     *("scrontab", "sdiag", "sinfo", "sprio", "squeue", "sreport", "srun", "sshare", "sstat"),
     "strigger",
 )
+
+
+def home_of(user: str) -> str:
+    return f"{MOUNT}/home" if user == USER else f"{MOUNT}/users/{user}"

@@ -28,7 +28,10 @@ class Prepare(Request[None]):
 
     role: Literal["controller", "login", "node"]
     addresses: Mapping[str, str]
-    uid: int
+    name_server: str | None
+    """The host that knows those addresses, if not all do."""
+    users: Mapping[str, int]
+    """Each with its id."""
     groups: Sequence[str]
     files: Sequence[File]
     gpus: int
@@ -286,6 +289,14 @@ class KeepCaches(Request[None]):
 
 
 @dataclass
+class DamageFiles(Request[list[str]]):
+    """Damage the stored files that `pattern` matches. The reply names those that have changed."""
+
+    pattern: str
+    how: str
+
+
+@dataclass
 class NameOwner(Request[None]):
     """Note which test has the cluster, for `slurmfault status`."""
 
@@ -353,6 +364,13 @@ class StorePrefix(Request[None]):
 
 
 @dataclass
+class HoldFast(Request[None]):
+    """Let no signal end the wait of a held call."""
+
+    number: int
+
+
+@dataclass
 class WatchCommands(Request[None]):
     commands: Sequence[str]
 
@@ -374,6 +392,9 @@ class AnswerCommand(Request[None]):
 
 # A job's processes
 
+#: Where launchers put a process's rank. The first are those of a launcher inside another.
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
+
 
 @dataclass
 class Process(Message):
@@ -382,6 +403,7 @@ class Process(Message):
     command: str
     resident_kb: int
     is_asleep: bool
+    ranks: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -502,6 +524,40 @@ class FillDisk(Request[None]):
     key: str
     directory: str
     free: int
+
+
+@dataclass
+class HangProcess(Request[None]):
+    key: str
+    pid: int
+
+
+@dataclass
+class SlowJobs(Request[None]):
+    key: str
+    factor: float
+
+
+@dataclass
+class LoseMount(Request[None]):
+    """Fail every use of the shared filesystem."""
+
+    key: str
+
+
+@dataclass
+class LosePackets(Request[None]):
+    key: str
+    senders: Sequence[str]
+    share: float
+
+
+@dataclass
+class ResetConnections(Request[None]):
+    """Answer every packet to one of this host's `ports` with a reset."""
+
+    key: str
+    ports: Sequence[int]
 
 
 @dataclass

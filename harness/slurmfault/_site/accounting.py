@@ -28,8 +28,13 @@ def names(site: Site) -> list[Command]:
     if accounts := ",".join(name for name in site.accounts if is_new or name != _ACCOUNT):
         commands.append(("add", "account", f"Names={accounts}", cluster))
         commands.append(("add", "user", USER, f"Accounts={accounts}", cluster))
-    user = ("modify", "user", "where", f"Name={USER}", cluster, "set")
-    if site.accounts[0] != _ACCOUNT or is_new:
+    if site.users:
+        others = ",".join(site.users)
+        commands.append(
+            ("add", "user", f"Names={others}", f"Accounts={','.join(site.accounts)}", cluster)
+        )
+    user = ("modify", "user", "where", f"Name={','.join([USER, *site.users])}", cluster, "set")
+    if site.accounts[0] != _ACCOUNT or is_new or site.users:
         commands.append((*user, f"DefaultAccount={site.accounts[0]}"))
     new_qos = [name for name in site.qos if name.lower() != _QOS]
     if added := new_qos + [PREEMPTOR] * preemption.needs_qos(site):

@@ -10,7 +10,6 @@ CONF = "/etc/slurm/cgroup.conf"
 #: Keys that cannot be turned on, with the reason.
 IMPOSSIBLE = Settings(
     {
-        "ConstrainCores": "a node claims more cores than the machine has",
         # Slurm would take /dev/null from every job that has not asked for all GPUs.
         "ConstrainDevices": "the GPUs are only names, with no device of their own",
     }.items()
@@ -26,7 +25,11 @@ def parse(content: bytes) -> Settings:
     return settings
 
 
+def is_on(settings: Mapping[str, str], key: str) -> bool:
+    return settings.get(key, "no").strip('"').lower() not in ("no", "n", "false", "down", "0")
+
+
 def require_possible(where: str, settings: Mapping[str, str]) -> None:
-    for key, value in settings.items():
-        if key in IMPOSSIBLE and value.strip('"').lower() not in ("no", "n", "false", "down", "0"):
+    for key in settings:
+        if key in IMPOSSIBLE and is_on(settings, key):
             raise UsageError(f"{where} cannot set {key}, because {IMPOSSIBLE[key]}. Leave it out.")

@@ -22,9 +22,9 @@ else:
 
 # What a site's own file cannot say, and so stays as the project has it.
 _OF_THE_PROJECT = (
-    *("pip", "conda", "modules", "apt", "base_image", "files", "ssh", "rest"),
+    *("pip", "conda", "modules", "apt", "base_image", "files", "ssh", "rest", "dns"),
     *("host_memory_mb", "shm_mb", "attribute_cache", "private_tmp", "groups", "accounts"),
-    "shortcuts",
+    *("shortcuts", "users", "shared_software"),
 )
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from slurmfault._base.errors import UsageError
 from slurmfault._base.settings import data_directory
+from slurmfault._protocol.paths import USER
 from slurmfault._protocol.requests import Daemon, File
 from slurmfault._site import accounting, cgroups, daemons, keys, preemption, services, slurm_conf
 from slurmfault._site.image import Image, image_of
@@ -58,6 +59,10 @@ class Description:
         return tuple(host.name for host in self.hosts if host.role == "node")
 
     @property
+    def users(self) -> tuple[str, ...]:
+        return USER, *self.site.users
+
+    @property
     def jobs_have_cgroups(self) -> bool:
         return "cgroup" in self.settings["ProctrackType"]
 
@@ -83,11 +88,12 @@ def describe(site: Site, release: Release, cgroup: int) -> Description:
         files=files + services.SSH_FILES * site.ssh,
         setup=setup + (services.PREPARE_SSHD,) * site.ssh,
     )
+    name_server = (services.NAME_SERVER,) * site.dns
     database = (daemons.MARIADBD, daemons.SLURMDBD) * site.accounting
     controller = HostDescription(
         name=CONTROLLER,
         role="controller",
-        daemons=(daemons.MUNGED, *database, daemons.SLURMCTLD),
+        daemons=(daemons.MUNGED, *name_server, *database, daemons.SLURMCTLD),
         files=files + _controller_files(site),
         setup=setup + (services.MAKE_SSH_KEYS,) * site.ssh,
     )

@@ -1,6 +1,6 @@
-"""The ways into a cluster besides the agent: sshd and slurmrestd."""
+"""The services that only some sites have: sshd, slurmrestd and a name server."""
 
-from slurmfault._protocol.paths import USER, VOLUME
+from slurmfault._protocol.paths import USER, VOLUME, ZONE
 from slurmfault._protocol.requests import Daemon, File
 from slurmfault._site.releases import Release
 from slurmfault._site.site import Site
@@ -13,6 +13,14 @@ JWT_KEY = "/etc/slurm/jwt.key"
 JWT_SETTINGS = ("AuthAltTypes=auth/jwt", f"AuthAltParameters=jwt_key={JWT_KEY}")
 
 SSHD = Daemon("sshd", ("/usr/sbin/sshd", "-D", "-e"), listens_on=SSH_PORT)
+
+# It knows the cluster's hosts, and says of any other name that there is none.
+_ONLY_THE_ZONE = ("--conf-file=/dev/null", "--no-hosts", "--no-resolv", "--local=/#/")
+NAME_SERVER = Daemon(
+    "dns",
+    ("dnsmasq", "--no-daemon", *_ONLY_THE_ZONE, f"--addn-hosts={ZONE}"),
+    listens_on=53,
+)
 
 MAKE_SSH_KEYS = (
     f"mkdir {VOLUME}/ssh && for key in {SSH_USER_KEY} {SSH_HOST_KEY}; do "
@@ -48,4 +56,5 @@ def slurmrestd(site: Site, release: Release) -> Daemon:
 
 
 def packages(site: Site, release: Release) -> tuple[str, ...]:
-    return ("openssh-client", "openssh-server") * site.ssh + release.rest_packages * site.rest
+    ssh = ("openssh-client", "openssh-server") * site.ssh
+    return ssh + release.rest_packages * site.rest + ("dnsmasq-base",) * site.dns

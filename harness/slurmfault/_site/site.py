@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from slurmfault._base.errors import UsageError
 from slurmfault._base.secrets import without_credentials
 from slurmfault._base.validate import require_count, require_flag, require_one_of
+from slurmfault._protocol.paths import USER
 from slurmfault._site import cgroups, hostlist, limits
 from slurmfault._site.keys import NAME, RESERVED, Settings, Tables, checked_settings, checked_tables
 from slurmfault._site.nodes import NodeGroup, checked_groups, count_real
@@ -33,6 +35,8 @@ _FLAGS = (
     "shortcuts",
     "ssh",
     "rest",
+    "dns",
+    "shared_software",
 )
 _COUNTS = {
     "nodes": (1, limits.MOST_REAL_NODES),
@@ -48,6 +52,7 @@ _LISTS_WITH_ITEMS = ("partitions", "accounts", "qos")
 _REFUSED_KEYS = {"partitions": ("PartitionName",), "qos": ("Name", "Names", "Where", "Set")}
 #: What `node_groups` says in their place, with the keys that say it there.
 _OF_LIKE_NODES = {"nodes": "names", "gpus": "Gres", "gpu_types": "Gres", "features": "Features"}
+_USER_NAME = re.compile(r"[a-z_][a-z0-9_-]{0,31}")
 _NODE_SHAPE = ("CPUs", "Procs", "Sockets", "SocketsPerBoard", "CoresPerSocket")
 
 
@@ -66,6 +71,7 @@ class Site:
     accounts: Sequence[str] = ("research",)
     qos: Sequence[str] | _Tables = ("normal",)
     groups: Sequence[str] = ()
+    users: Sequence[str] = ()
     accounting: bool = True
     preempt_mode: str = "requeue"
     grace_time: int = 0
@@ -79,12 +85,14 @@ class Site:
     shortcuts: bool = True
     ssh: bool = False
     rest: bool = False
+    dns: bool = False
     config: Mapping[str, str | int] = field(default_factory=dict, hash=False)
     files: Mapping[str, Content] = field(default_factory=dict)
     pip: Sequence[str | os.PathLike[str]] = ()
     conda: Sequence[str] = ()
     modules: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
     apt: Sequence[str] = ()
+    shared_software: bool = False
     base_image: str | None = None
 
     def __post_init__(self) -> None:
@@ -117,6 +125,7 @@ class Site:
         checked = {
             **{name: _names(name, getattr(self, name)) for name in lists},
             **{name: checked_packages(name, getattr(self, name)) for name in ("pip", "conda")},
+            "users": _users(self.users, self.groups),
             "node_groups": groups,
             "nodes": count_real(groups) if groups else self.nodes,
             "config": _config(self.config),
@@ -169,6 +178,12 @@ def environments(site: Site) -> tuple[Environment, ...]:
 
 def binds_tasks(site: Site) -> bool:
     return "affinity" in Settings(site.config.items()).get("TaskPlugin", "")
+
+
+def confines_cores(site: Site) -> bool:
+    return cgroups.is_on(
+        cgroups.parse(SiteFiles(site.files).peek(cgroups.CONF) or b""), "ConstrainCores"
+    )
 
 
 def node_groups(site: Site) -> list[NodeGroup]:
@@ -242,9 +257,21 @@ def _names(field_name: str, names: object) -> tuple[str, ...] | Tables:
     return tuple(dict.fromkeys(names))
 
 
+def _users(names: object, groups: object) -> tuple[str, ...]:
+    users = tuple(_names("users", names))
+    for name in users:
+        if not _USER_NAME.fullmatch(name):
+            raise UsageError(f"users has {name!r:.80}. Use up to 32 of a-z, 0-9, _ and -.")
+        if name in (USER, "root", *_names("groups", groups)):
+            raise UsageError(f"users has {name!r}, which names a user or a group already.")
+    return users
+
+
 def _config(config: object) -> dict[str, str]:
     checked = checked_settings("config", config)
     cgroups.require_possible("config", checked)
+    if cgroups.is_on(checked, "ConstrainCores"):
+        raise UsageError(f"config cannot set ConstrainCores. Put it in files[{cgroups.CONF!r}].")
     for key, value in checked.items():
         ours, reason = RESERVED.get(key.lower(), (value, ""))
         if value != ours:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import UsageError
-from slurmfault._base.validate import require_one_of, require_text
+from slurmfault._base.validate import require_text
 from slurmfault._hosts.host import AgentError, Finished, Host
 from slurmfault._hosts.program import Program
-from slurmfault._protocol.paths import BACKING, MOUNT, USER, WORK
+from slurmfault._protocol.paths import BACKING, MOUNT, WORK
 from slurmfault._protocol.requests import Run, Start
 from slurmfault._signatures import signatures_in
 
@@ -44,7 +44,6 @@ class Shell:
 
     def __post_init__(self) -> None:
         require_text("command", self.command)
-        require_one_of("user", self.user, (USER, "root"))
         for name, value in self.env.items():
             if not (isinstance(name, str) and isinstance(value, str)) or "\0" in name + value:
                 raise UsageError(f"env[{name!r}] must be a string without NUL, not {value!r}.")

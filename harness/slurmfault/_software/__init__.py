@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from slurmfault._base import settings
-from slurmfault._base.errors import HostError, UsageError
+from slurmfault._base.errors import HostError, SlurmfaultError, UsageError
 from slurmfault._base.text import for_terminal
 from slurmfault._hosts import base_image, engine
 from slurmfault._hosts.host import Host
+from slurmfault._protocol.paths import BACKED_SOFTWARE, SHARED_SOFTWARE
 from slurmfault._protocol.requests import Unpack
 from slurmfault._site.packages import DEFAULT, Environment
 from slurmfault._site.site import Site, environments
@@ -25,6 +26,9 @@ from slurmfault._software.pip_settings import PipSettings
 from slurmfault._software.volumes import Volumes
 
 __all__ = ["Installed", "install"]
+
+# A prefix is compiled into its programs, so it keeps its path.
+_SHARE = 'mkdir -p "$2"; mount --bind "$1" "$2"; ls "${3%/*}" > /dev/null; mount --bind "$3" "$1"'
 
 
 @dataclass
@@ -37,8 +41,18 @@ class Installed:
     #: The argument of activate.py, if there is anything for it to do.
     activation: str = ""
 
+    #: Whether the hosts read those volumes through the shared filesystem.
+    is_shared: bool = False
+
     def deliver(self, host: Host) -> None:
         """Finish the job on a host that has the volumes, before it runs a user's command."""
+        for prefix in self.volumes.values() if self.is_shared else ():
+            name = prefix.removeprefix(layout.SOFTWARE)
+            places = [prefix, BACKED_SOFTWARE + name, SHARED_SOFTWARE + name]
+            if (done := host.run(["sh", "-ec", _SHARE, "sh", *places])).returncode != 0:
+                raise SlurmfaultError(
+                    f"Cannot share {prefix} on {host.name}: {done.stderr.strip()}"
+                )
         if self.archive:
             host.call(Unpack("/", self.archive, "root"))
         if self.activation:
@@ -58,7 +72,9 @@ def install(client: engine.Client, image: str, site: Site) -> Installed:
         return Installed()
     try:
         with engine.explained("install software"), tempfile.TemporaryDirectory() as scratch:
-            installed = Installed(activation=_activation(client, image, site))
+            installed = Installed(
+                activation=_activation(client, image, site), is_shared=site.shared_software
+            )
             if environments(site):
                 _install(installed, Volumes(client, image), site, Path(scratch))
             return installed

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 IMAGE_PYTHON = "/usr/bin/python3"
+SOFTWARE = "/opt/software"
 MITIGATIONS = "/opt/slurmfault/lib"
 #: The program that the image's own `python` module provides.
 MODULE_PYTHON = "/opt/apps/python/bin/python"
@@ -30,7 +31,7 @@ class Layout:
     @property
     def prefix(self) -> str:
         """The read-only volume with the packages."""
-        return f"/opt/software/{self.name}"
+        return f"{SOFTWARE}/{self.name}"
 
     @property
     def projects(self) -> str:

@@ -20,7 +20,8 @@ from slurmfault._base.deadline import FOR_EVER, Deadline
 from slurmfault._base.errors import SlurmfaultError, UsageError
 from slurmfault._base.validate import require_seconds
 from slurmfault._protocol.paths import USER
-from slurmfault._protocol.requests import AwaitSignal, CountHits, DropCaches
+from slurmfault._protocol.requests import AwaitSignal, CountHits, DropCaches, Lift
+from slurmfault._protocol.wire import Request
 from slurmfault._site.description import LOGIN
 from slurmfault._slurm.job import Job
 from slurmfault._slurm.records import Record
@@ -168,6 +169,15 @@ class FaultContext:
     def hits_on(self, names: Sequence[str], key: str) -> int:
         """How much the restriction `key` has changed on those hosts."""
         return sum(self.hosts.call(names, CountHits(key)).values())
+
+    def restrict(
+        self, names: Sequence[str], request: Callable[[str], Request[None]], why_none: str
+    ) -> None:
+        """Impose `request(key)` on those hosts until the fault heals, and take its hits."""
+        key = self.new_key()
+        self.on_heal(partial(self.hosts.call, names, Lift(key)))
+        self.hosts.call(names, request(key))
+        self.effects.append(Effect(partial(self.hits_on, names, key), why_none))
 
     def await_signal(self, seconds: float, number: int = 0) -> bool:
         """Keep the job paused until Slurm's signal has reached it, or for `seconds` at most.

@@ -15,6 +15,8 @@ class Interception(Generic[EventT]):
     hold: float | None = 0
     """Seconds to hold a call that was hit. None is until the fault is healed."""
     must_hit: bool = True
+    on_hold: Callable[[EventT], object] | None = None
+    """Called as a hold begins. It may wait."""
     finish: Callable[[EventT], object] | None = None
     """In place of `hold`: work on a call that was hit, which may take its time.
 

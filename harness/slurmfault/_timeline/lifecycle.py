@@ -225,6 +225,8 @@ class Lifecycle:
                     waits.append(partial(self._finish, each.finish, call))
                     continue
                 self._count_hit(call)
+                if each.on_hold:
+                    waits.append(partial(each.on_hold, call))
                 if each.hold != 0:
                     waits.append(partial(context.healed.wait, each.hold))
         return waits

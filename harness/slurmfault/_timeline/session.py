@@ -8,6 +8,7 @@ from functools import partial
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import DeadlineExceeded, UsageError
+from slurmfault._base.validate import require_one_of
 from slurmfault._hosts.host import Host
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._site.description import Description
@@ -91,6 +92,7 @@ class Session:
 
     def _host_for(self, shell: Shell, on: str) -> Host:
         host = self.hosts[on]
+        require_one_of("user", shell.user, (*self.description.users, "root"))
         for condition, state in _OUT_OF_REACH.items():
             if self.claims[condition, on]:
                 raise UsageError(

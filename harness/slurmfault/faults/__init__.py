@@ -3,9 +3,18 @@
 from slurmfault._timeline.fault import Context, Fault
 from slurmfault.faults._commands import Banner, CommandDelay, CommandFailure, CommandHang, Rewrite
 from slurmfault.faults._daemons import Outage, Stall
-from slurmfault.faults._files import DiskFull, FileDelay, FileError, FileHang, NoLocks, StaleView
-from slurmfault.faults._nodes import Drain, NetworkPartition, NodeFreeze, NodeLoss
+from slurmfault.faults._files import Corrupt, FileDelay, FileError, FileHang, NoLocks, StaleView
+from slurmfault.faults._nodes import (
+    Drain,
+    LostMount,
+    NetworkPartition,
+    NodeFreeze,
+    NodeLoss,
+    PacketLoss,
+    SlowNode,
+)
 from slurmfault.faults._resources import (
+    Hang,
     Kill,
     MemoryPressure,
     MissingProc,
@@ -14,6 +23,7 @@ from slurmfault.faults._resources import (
     ScratchFull,
 )
 from slurmfault.faults._scheduler import Preempt, TimeLimit
+from slurmfault.faults._space import DiskFull, FileQuota
 
 __all__ = [
     "Banner",
@@ -21,13 +31,17 @@ __all__ = [
     "CommandFailure",
     "CommandHang",
     "Context",
+    "Corrupt",
     "DiskFull",
     "Drain",
     "Fault",
     "FileDelay",
     "FileError",
     "FileHang",
+    "FileQuota",
+    "Hang",
     "Kill",
+    "LostMount",
     "MemoryPressure",
     "MissingProc",
     "NetworkPartition",
@@ -36,10 +50,12 @@ __all__ = [
     "NodeLoss",
     "OpenFileLimit",
     "Outage",
+    "PacketLoss",
     "Preempt",
     "ProcessLimit",
     "Rewrite",
     "ScratchFull",
+    "SlowNode",
     "StaleView",
     "Stall",
     "TimeLimit",

@@ -18,6 +18,7 @@ _DAEMONS = {
     "munged": "",
     "sshd": "ssh=True",
     "slurmrestd": "rest=True",
+    "dns": "dns=True",
 }
 
 
@@ -48,7 +49,7 @@ class _OnDaemon(Fault):
         # Slurm's daemons act on requests that timed out, and take their time to find one another.
         if self.daemon != "sshd":
             session.spoil(f"a fault of {self.daemon}")
-        session.may_fail_nodes |= self.daemon == "munged"
+        session.may_fail_nodes |= self.daemon in ("munged", "dns")
         for name, daemon in hosts.items():
             self._take_away(context, name, daemon)
 

@@ -3,7 +3,7 @@
 import errno as local_errno
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from slurmfault._base.errors import UsageError
@@ -14,16 +14,19 @@ from slurmfault._base.validate import (
     require_seconds,
     require_text,
 )
-from slurmfault._protocol.requests import DropCaches, KeepCaches, Lift
+from slurmfault._protocol.requests import (
+    DamageFiles,
+    DropCaches,
+    HoldFast,
+    KeepCaches,
+    StoreWaiting,
+)
 from slurmfault._timeline.context import FaultContext
-from slurmfault._timeline.effect import Effect
 from slurmfault._timeline.events import FileCall
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.interception import Interception, selects
-from slurmfault._timeline.watches import FILE_OPERATIONS, FREE, FileWatch, glob_pattern
+from slurmfault._timeline.watches import FILE_OPERATIONS, FileWatch, glob_pattern
 from slurmfault.faults._errnos import ERRNOS
-
-_FOLDER_BYTES = 4096
 
 
 def operations(op: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -34,7 +37,7 @@ def operations(op: str | Sequence[str] | None) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class _OnFiles(Fault):
+class OnFiles(Fault):
     path: str | None = None
     node: str | None = None
 
@@ -51,7 +54,7 @@ class _OnFiles(Fault):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class _OnFileCalls(_OnFiles):
+class _OnFileCalls(OnFiles):
     op: str | Sequence[str] | None = None
     nth: int | None = None
     times: int | None = None
@@ -114,70 +117,28 @@ class FileDelay(_OnFileCalls):
 
 @dataclass(frozen=True, repr=False)
 class FileHang(_OnFileCalls):
-    """Hang file operations until healed, as a hard NFS mount does. A fatal signal ends them."""
+    """Hang file operations until healed, as a hard NFS mount does.
 
-    def apply(self, context: FaultContext) -> None:
-        self._intercept(context, hold=None)
-
-
-@dataclass
-class _Space:
-    free: int
-    is_full: bool = False
-    """A real write that does not fit takes what is left, so a smaller one fails after it too."""
-
-    def take(self, growth: int, written: int) -> bool:
-        """A hole is paid for at once, since a memory mapping can fill it unseen.
-
-        Overwriting needs room, as on a copy-on-write filesystem, but uses none up.
-        """
-        if not (growth or written):
-            return True
-        self.is_full |= max(growth, written) > self.free
-        if not self.is_full:
-            self.free -= growth
-        return not self.is_full
-
-    def give_back(self, size: int) -> None:
-        self.free, self.is_full = self.free + size, False
-
-
-@dataclass(frozen=True, repr=False, kw_only=True)
-class DiskFull(_OnFiles):
-    """Refuse whatever needs space after `free_bytes` more: ENOSPC, or EDQUOT for a quota.
-
-    Deleting, replacing or shortening a file gives its space back.
+    A fatal signal ends the wait if it is `killable`. Otherwise not even SIGKILL does.
     """
 
-    free_bytes: int = 0
-    quota: bool = False
+    killable: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
-        require_count("free_bytes", self.free_bytes, least=0)
-        require_flag("quota", self.quota)
+        require_flag("killable", self.killable)
         super().__post_init__()
 
     def apply(self, context: FaultContext) -> None:
-        space = _Space(self.free_bytes)
+        def hold_fast(call: FileCall) -> None:
+            context.session.spoil("a process that Slurm may have failed to kill")
+            call.host.call(HoldFast(call.held.number))
 
-        def act(call: FileCall) -> bool:
-            held = call.held
-            if held.op == FREE:
-                space.give_back(held.size)
-                return False
-            growth = _FOLDER_BYTES if held.op == "mkdir" else held.growth
-            if self.node not in (None, call.host.name) or space.take(growth, written=held.size):
-                return False
-            call.errno = ERRNOS["EDQUOT" if self.quota else "ENOSPC"]
-            return True
-
-        # Space that any host frees is free.
-        watch = replace(self._watch(context, ("write", "truncate", "mkdir", FREE)), host=None)
-        context.interceptions.append(Interception(watch, act))
+        self._intercept(context, hold=None)
+        context.interceptions[-1].on_hold = None if self.killable else hold_fast
 
 
 @dataclass(frozen=True, repr=False)
-class NoLocks(_OnFiles):
+class NoLocks(OnFiles):
     """Refuse flock and fcntl locks with ENOLCK, as NFS does without its lock manager."""
 
     def apply(self, context: FaultContext) -> None:
@@ -185,16 +146,60 @@ class NoLocks(_OnFiles):
 
 
 @dataclass(frozen=True, repr=False)
-class StaleView(_OnFiles):
+class StaleView(OnFiles):
     """Keep a host's cached view of files from expiring, until it lists their folder."""
 
     def apply(self, context: FaultContext) -> None:
         if not context.session.description.site.attribute_cache:
             raise UsageError(f"{self!r} needs a cache, and this site has attribute_cache=0.")
-        hosts, key = context.hosts, context.new_key()
+        hosts, pattern = context.hosts, glob_pattern(self.path or "**")
         names = [hosts[self.node].name] if self.node else hosts.names
         context.on_heal(partial(hosts.call, names, DropCaches()))
-        context.on_heal(partial(hosts.call, names, Lift(key)))
-        hosts.call(names, KeepCaches(key, glob_pattern(self.path or "**")))
         why_none = "no program looked again at a file that another host had made or changed"
-        context.effects.append(Effect(partial(context.hits_on, names, key), why_none))
+        context.restrict(names, lambda key: KeepCaches(key, pattern), why_none)
+
+
+DAMAGES = ("truncate", "zeros", "flip")
+
+
+def damage(context: FaultContext, pattern: str, how: str) -> list[str]:
+    """Damage the stored files that a regular expression matches. Returns those that changed."""
+    hosts = context.hosts
+    hosts.call(hosts.names, StoreWaiting())
+    damaged = hosts.controller.call(DamageFiles(pattern, how))
+    hosts.controller.call(DropCaches(recount=True))
+    hosts.call(hosts.names[1:], DropCaches())
+    return damaged
+
+
+@dataclass(frozen=True, repr=False)
+class Corrupt(Fault):
+    """Damage the stored files that match `path`, for good. Their dates stay as they were.
+
+    "truncate" cuts off the second half, "zeros" blanks it, and "flip" turns one bit in the middle.
+    """
+
+    path: str
+    how: str = "truncate"
+
+    def __post_init__(self) -> None:
+        require_text("path", self.path)
+        require_one_of("how", self.how, DAMAGES)
+        glob_pattern(self.path)
+
+    def apply(self, context: FaultContext) -> None:
+        damaged = set(damage(context, glob_pattern(self.path), self.how))
+        if not damaged:
+            raise context.target.missed("no file that matches holds anything to damage")
+
+        def reads_the_damage(call: FileCall) -> bool:
+            held = call.held
+            is_damaged = held.path in damaged
+            if held.op != "open" or held.truncating:
+                damaged.difference_update((held.path, held.target))
+            if held.op == "rename" and is_damaged:
+                damaged.add(held.target)
+            return is_damaged and held.reading
+
+        watch = FileWatch(ops=("open", "rename", "unlink"), glob=self.path)
+        context.interceptions.append(Interception(watch, reads_the_damage))

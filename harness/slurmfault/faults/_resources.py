@@ -1,6 +1,6 @@
 """Faults that take something away from a running job."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import ClassVar, Literal
@@ -9,7 +9,9 @@ from slurmfault._base.errors import HostError, UsageError
 from slurmfault._base.signals import SIGNALS, signal_name
 from slurmfault._base.validate import require_count, require_text
 from slurmfault._protocol.requests import (
+    RANK_VARIABLES,
     FillDisk,
+    HangProcess,
     HideProc,
     KillForMemory,
     Lift,
@@ -53,22 +55,40 @@ def _parts(context: FaultContext) -> Iterable[tuple[int, tuple[str, ...]]]:
     return [(part.number, part.nodes) for part in (attempt, *others)]
 
 
-def _victim(context: FaultContext, pattern: str, node: str | None) -> JobProcess:
+def _victim(
+    context: FaultContext, pattern: str, node: str | None, rank: int | None = None
+) -> JobProcess:
     """The largest process whose command line has `pattern`, by preference on the fault's node."""
     preferred = context.choose_node(node)
 
     def matches(each: JobProcess) -> bool:
-        return pattern in each.process.command and node in (None, each.node)
+        has_rank = rank is None or rank == _rank_of(each, _rank_variable([each]))
+        return has_rank and pattern in each.process.command and node in (None, each.node)
 
     processes = context.target.processes(lambda each: matches(each) and not each.is_auxiliary)
-    if found := list(filter(matches, processes)):
+    variable = _rank_variable(processes)
+    if found := [p for p in processes if matches(p) and rank in (None, _rank_of(p, variable))]:
         return max(
             found, key=lambda p: (not p.is_auxiliary, p.node == preferred, p.process.resident_kb)
         )
     job, commands = context.target.running().id, [each.process.command for each in processes]
+    ranks = sorted({own for each in processes if (own := _rank_of(each, variable)) is not None})
+    if rank is not None and rank not in ranks:
+        others = f", only {ranks}" if ranks else ". Ranks come from srun, mpirun or torchrun"
+        raise context.target.missed(f"job {job} has no rank {rank}{others}")
     if pattern:
         raise context.target.missed(f"job {job} has no such process, only {commands}")
-    raise context.target.missed(f"job {job} has no process on {preferred}")
+    raise context.target.missed(f"job {job} has no such process on {preferred}")
+
+
+def _rank_variable(processes: Sequence[JobProcess]) -> str:
+    """That of the innermost launcher. Under srun, torchrun has a rank of another kind itself."""
+    present = {name for each in processes for name in each.process.ranks}
+    return next((name for name in RANK_VARIABLES if name in present), "")
+
+
+def _rank_of(each: JobProcess, variable: str) -> int | None:
+    return each.process.ranks.get(variable)
 
 
 def _unconfined(job: int) -> HostError:
@@ -119,6 +139,29 @@ class Kill(Fault):
     def apply(self, context: FaultContext) -> None:
         victim = _victim(context, self.process or "", self.node)
         context.hosts[victim.node].call(SignalProcess(victim.process.pid, SIGNALS[self.signal]))
+
+
+@dataclass(frozen=True, repr=False)
+class Hang(Fault):
+    """Stop one process of the job, with no signal or message, until healed.
+
+    It is the largest whose command line has `process`, of that `rank`, and on that `node`.
+    """
+
+    process: str | None = None
+    rank: int | None = None
+    node: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.process is not None:
+            require_text("process", self.process)
+        if self.rank is not None:
+            require_count("rank", self.rank, least=0)
+
+    def apply(self, context: FaultContext) -> None:
+        victim = _victim(context, self.process or "", self.node, self.rank)
+        hang = partial(HangProcess, pid=victim.process.pid)
+        context.restrict([victim.node], hang, f"{victim.process.name} had ended")
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

@@ -13,6 +13,9 @@ _OF_CGROUP_CONF = re.compile(
     r"|enablecontrollers|taskaffinity|signalchildren|systemdtimeout"
 )
 _MEMORY = "memory limits"
+_DROPPED = cgroups.IMPOSSIBLE | {
+    "ConstrainCores": "the jobs of all nodes would crowd onto the machine's first cores"
+}
 
 
 def limits_memory(entry: Entry, source: Source, report: Report) -> bool:
@@ -22,7 +25,7 @@ def limits_memory(entry: Entry, source: Source, report: Report) -> bool:
     said = given.pop("constrainramspace", "" if source.cgroup is None else "no")
     for key, value in given.items():
         if value.lower() not in rules.UNSET and rules.yes_or_no(value) != "NO":
-            why = cgroups.IMPOSSIBLE.get(key, "the copy has a cgroup.conf of its own, and no swap")
+            why = _DROPPED.get(key, "the copy has a cgroup.conf of its own, and no swap")
             report.drop(source.spelling[key], why)
     if not source.settings and not said:
         return True
