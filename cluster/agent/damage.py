@@ -23,6 +23,12 @@ def _stored(pattern: re.Pattern[str]) -> Iterator[tuple[str, Path]]:
                 yield shown, file
 
 
+def _digit_in(data: bytes) -> int:
+    """In a text, where the lowest bit turns one number into another. Otherwise 0."""
+    found = None if b"\0" in data else re.search(rb"(?<=\d)\d", data) or re.search(rb"\d", data)
+    return found.start() if found and data.isascii() else 0
+
+
 def _damage(file: Path, how: str) -> bool:
     """Whether that changed it. All three begin in the middle."""
     before = file.stat()
@@ -32,8 +38,9 @@ def _damage(file: Path, how: str) -> bool:
         if how == "truncate":
             opened.truncate(middle)
         elif how == "flip" and is_changed:
-            # The lowest bit, which turns a digit into another digit.
-            os.pwrite(descriptor, bytes([os.pread(descriptor, 1, middle)[0] ^ 1]), middle)
+            data = os.pread(descriptor, _CHUNK, middle)
+            at = _digit_in(data)
+            os.pwrite(descriptor, bytes([data[at] ^ 1]), middle + at)
         elif how == "zeros":
             offsets = range(middle, before.st_size, _CHUNK)
             is_changed = any(os.pread(descriptor, _CHUNK, at).strip(b"\0") for at in offsets)

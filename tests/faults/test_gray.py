@@ -184,7 +184,7 @@ END"""
 
 class TestCorrupt:
     @pytest.mark.parametrize(
-        ("how", "left"), [("truncate", "1234"), ("zeros", "1234\0\0\0\0"), ("flip", "12344678")]
+        ("how", "left"), [("truncate", "1234"), ("zeros", "1234\0\0\0\0"), ("flip", "12345778")]
     )
     def test_every_host_reads_the_damage_under_the_old_date(self, fault_cluster, how, left):
         fault_cluster.run("printf 12345678 | tee a.bin > b.txt; ln a.bin also.bin")

@@ -4,6 +4,8 @@ import random
 from pathlib import Path
 from typing import NamedTuple
 
+from slurmfault import Site
+
 PROGRAMS = Path(__file__).with_name("programs")
 RESULTS = ["out-*.txt"]
 
@@ -14,6 +16,7 @@ _POLLING = (*_ONE_JOB, "SeveralJobs", "Appends", "Array", "Chain")
 _WAITING = (*_POLLING, "Workers", "SbatchWait")
 _DETACHED = ("OnlySubmits", "SubmitsAChain")
 _READ_THE_ID = (*_POLLING, "Workers", *_DETACHED)
+_REMOTE = ("OverSsh", "OverRest")
 _REQUEUEING = ("preempt", "node-loss")
 _FINAL = ("preempt-cancel", "time-limit", "oom")
 
@@ -47,6 +50,18 @@ TRUTHS = [
     ("NeverCancels", _WAITING, ("interrupt",), "orphan-job"),
     ("LeavesDependents", ("SubmitsAChain",), _FINAL, "orphan-job"),
     ("LeavesDependents", ("Chain",), _FINAL, "hung"),
+    ("Careful", (*_ONE_JOB, "Workers", "SbatchWait", *_DETACHED), ("bad-node",), "gave-up"),
+    ("AvoidsNodes", (*_POLLING, "Workers"), ("bad-node",), "correct"),
+    ("RetriesForEver", (*_ONE_JOB, "SeveralJobs"), ("bad-node",), "hung"),
+    ("TrustsTheQueue", (*_POLLING, "SbatchWait"), ("bad-node", "hang"), "false-success"),
+    ("WaitsForCompleted", _ONE_JOB, ("bad-node", "hang"), "hung"),
+    ("Careful", (*_POLLING, "SbatchWait"), ("hang",), "correct"),
+    ("Careful", _DETACHED, ("hang",), "gave-up"),
+    ("ReplacesStragglers", _ONE_JOB, ("hang",), "correct"),
+    ("DoublesStragglers", _ONE_FILE, ("hang",), "duplicate-job"),
+    ("Careful", _REMOTE, ("connection-loss",), "correct"),
+    ("GivesUpOnSqueue", _REMOTE, ("connection-loss",), "gave-up"),
+    ("TakesAnErrorForTheEnd", _REMOTE, ("connection-loss",), "duplicate-job"),
 ]
 
 
@@ -59,6 +74,10 @@ class Client(NamedTuple):
     @property
     def command(self):
         return ["python3", "client.py", self.habit, self.style]
+
+    @property
+    def site(self):
+        return Site(ssh=self.style == "OverSsh", rest=self.style == "OverRest")
 
 
 def draw(seed):

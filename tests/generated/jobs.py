@@ -28,6 +28,28 @@ FLAWS = {
     "trusts-result": "wrong-result",
     "cleans-up-first": "restarted",  # it removes its checkpoint, and then writes its result
 }
+_LIBRARY = "/opt/slurmfault/lib/slurmfault/mitigations"
+#: What the batch script does for a guard, with the program's command in place of {}.
+SCRIPTS = {
+    "watches-its-files": f". {_LIBRARY}/requeue.sh; . {_LIBRARY}/watchdog.sh\n"
+    "requeue_on_silence --watch='*[0-9].*'\n{}",
+    "watches-the-clock": 'touch begun; ({} & echo $! > pid; wait $!; touch "over$?") &\n'
+    "until ls over* 2> /dev/null; do sleep 0.3\n"
+    '[ $(($(date +%s) - $(stat -c %Y begun))) -lt 3600 ] || scontrol requeue "$SLURM_JOB_ID"; done\n'
+    "test -e over0",
+    "monitors": "while sleep 1; do uptime >> load.log; done &\n{}",
+    "goes-elsewhere": f". {_LIBRARY}/requeue.sh\n{{}} || requeue_elsewhere",
+    "requeues-blindly": '{} || { scontrol requeue "$SLURM_JOB_ID"; sleep 60; }',
+    "hides-errors": "{} || true",
+}
+#: For each fault that leaves a node up, the guards that a job may have against it.
+GUARDS = {
+    "hang": ("", "monitors", "watchdog", "watchdog", "watches-its-files", "watches-the-clock"),
+    "bad-node": ("", "hides-errors", "requeues-blindly", "goes-elsewhere", "goes-elsewhere"),
+    "slow-node": ("", "", "times-out", "hurries"),
+    "corrupt-checkpoint": ("", "catches", "checksums", "checksums"),
+}
+_UNNOTICED = (("hang", ""), ("hang", "monitors"))
 PRINTS = ("steps", "buffered", "dates", "nothing", "own-log")
 
 
@@ -51,6 +73,7 @@ class Job:
     under_srun: bool = False
     fault: str = "preempt"
     flaw: str = ""
+    guard: str = ""
     no_requeue: bool = False
     """So it fails, and its habit shows when it is submitted again."""
 
@@ -67,7 +90,8 @@ class Job:
             lines.append("#SBATCH --array=1-2")
         if self.no_requeue:
             lines.append("#SBATCH --no-requeue")
-        lines.append("srun python3 job.py" if self.under_srun else "python3 job.py")
+        command = "srun python3 job.py" if self.under_srun else "python3 job.py"
+        lines.append(SCRIPTS.get(self.guard, "{}").replace("{}", command))
         (folder / "job.sbatch").write_text("\n".join(lines) + "\n")
 
     def truth(self, notes, struck="0"):
@@ -77,6 +101,10 @@ class Job:
         """
         if self.flaw:
             return FLAWS[self.flaw], None
+        if self.guard == "requeues-blindly" or (self.fault, self.guard) in _UNNOTICED:
+            return "hung", None
+        if self.guard == "hides-errors":
+            return "wrong-result", None
         attempts = {}
         for task, what, *value in notes:
             if what == "start":
@@ -88,6 +116,12 @@ class Job:
             return "failed", None
         if any(end != [self.right_answer] for end in ends):
             return "wrong-result", None
+        if self.fault == "slow-node":
+            return "survived", 1.0
+        if self.fault == "corrupt-checkpoint" and self.guard != "checksums":
+            return "wrong-result", None  # under some other damage, if not under this one
+        if self.fault == "corrupt-checkpoint" and self.store == "replaced":
+            return "restarted", None
         *earlier, last = attempts[struck]
         done, skipped = len(earlier[0]["step"]) if earlier else 0, self.steps - len(last["step"])
         if skipped > 0:
@@ -124,3 +158,21 @@ def draw(seed):
         return replace(job, no_requeue=chance.random() < 0.15)
     flaw = chance.choice(["", "", *FLAWS]) if habit == "resumes" else ""
     return replace(job, flaw=flaw, store="replaced") if flaw else job
+
+
+def draw_gray(seed):
+    """A job under one of the faults that leave a node up. Seeds in a row go through them all."""
+    chance, fault = random.Random(f"gray job {seed}"), list(GUARDS)[seed % len(GUARDS)]
+    job = replace(draw(seed), fault=fault, guard=chance.choice(GUARDS[fault]), flaw="")
+    job = replace(job, no_requeue=False, is_array=job.is_array and job.guard != "watches-the-clock")
+    if fault == "slow-node":
+        return replace(job, works="computes")
+    if fault == "corrupt-checkpoint":
+        stores = ("replaced", "numbered", "numbered") if job.guard else STORES[:-1]
+        return replace(
+            job,
+            habit="resumes",
+            store=chance.choice(stores),
+            saves_every=chance.choice([1, 2, "clock"]),
+        )
+    return job

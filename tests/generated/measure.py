@@ -86,9 +86,10 @@ def outcome_of_job(job, pool=None):
 
 
 def outcome_of_client(client):
-    patience = 4 if client.truth == "hung" else PATIENCE  # only a hang has to wait it out
+    # Only a hang has to wait it out.
+    patience = 4 if client.truth == "hung" else 15 if client.fault == "hang" else PATIENCE
     options = {"folder": clients.PROGRAMS, "results": clients.RESULTS, "patience": patience}
-    with Audit(client.command, **options) as audit:
+    with Audit(client.command, site=client.site, **options) as audit:
         return Outcome(client, client.truth, audit.trial(client.fault))
 
 
@@ -126,6 +127,7 @@ def measure(draw, outcome_of, seeds, at_once):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=200)
+    parser.add_argument("--gray-jobs", type=int, default=60)
     parser.add_argument("--clients", type=int, default=2 * len(clients.TRUTHS))
     parser.add_argument("--seed", type=int, default=0, help="the first one")
     parser.add_argument("--at-once", type=int, default=5)
@@ -134,6 +136,7 @@ def main():
     with new_pool() as pool:
         for count, draw, outcome_of in (
             (args.jobs, jobs.draw, lambda job: outcome_of_job(job, pool)),
+            (args.gray_jobs, jobs.draw_gray, lambda job: outcome_of_job(job, pool)),
             (args.clients, clients.draw, outcome_of_client),
         ):
             if seeds := range(args.seed, args.seed + count):

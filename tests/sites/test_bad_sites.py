@@ -33,7 +33,7 @@ CGROUPS = "/etc/slurm/cgroup.conf"
         ({"preempt_mode": "suspend", "preempt_by_tier": False}, "needs preempt_by_tier"),
         ({"accounts": ["a" * 256]}, "255 at most"),
         ({"files": {"/a": {"path": "a\0"}}}, "without NUL"),
-        ({"files": {CGROUPS: "constraincores = yes"}}, "cannot set constraincores"),
+        ({"files": {CGROUPS: "constraindevices = yes"}}, "cannot set constraindevices"),
         ({"files": {CGROUPS: "ConstrainDevices=yes"}}, "cannot set ConstrainDevices"),
         ({"config": {"ConstrainCores": "yes"}}, "cannot set ConstrainCores"),
         ({"cpus": os.cpu_count() + 1, "config": {"TaskPlugin": "task/affinity"}}, "task/affinity"),

@@ -68,6 +68,10 @@ class Baseline:
         self.job_seconds = min(_duration(_target(run), run) for run in runs)
         self.job_work = work_in(runs[0].events, _target(runs[0]).number)
         """What the job that is aimed at writes."""
+        self.node = next(
+            (node for task in (_target(first), *first.tasks) for node in task.nodes), ""
+        )
+        """The one that Slurm prefers for its jobs."""
         files = [_nth_file(run) for run in runs]
         self.aim = Aim(
             submission=min(run.submissions.index(_target(run).submission) for run in runs),

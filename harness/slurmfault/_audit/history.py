@@ -69,6 +69,8 @@ class Task(NamedTuple):
     """Whether a fault struck its last attempt."""
     stuck_for: str = ""
     """Slurm's reason, if it waits for something that will not come."""
+    nodes: Sequence[str] = ()
+    """Of its first attempt."""
 
     def outlives(self, moment: float) -> bool:
         return (math.inf if self.ended is None else self.ended) > moment
@@ -89,8 +91,8 @@ class ClientRun(Run):
     remarks: list[str] = field(default_factory=list)
     struck: tuple[int, int] | None = None
     """The job and the attempt that a fault ended."""
-    controller_down: tuple[float, float] | None = None
-    """From when until when."""
+    out_of_reach: tuple[float, float] | None = None
+    """From when until when the client could not reach slurmctld."""
 
     @property
     def has_several_jobs(self) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from slurmfault import faults, when
 from slurmfault._audit.history import Task
-from slurmfault._audit.supervisor import Supervisor
+from slurmfault._audit.supervisor import REACTION, Supervisor
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.events import FileCall
 from slurmfault._timeline.fault import Fault
@@ -34,7 +34,7 @@ class NearTimeLimit(Fault):
 
 
 @dataclass(frozen=True, repr=False)
-class _AtOnce(Fault):
+class AtOnce(Fault):
     """Give the job no time to get going, in which a short one would end."""
 
     fault: Fault
@@ -45,6 +45,19 @@ class _AtOnce(Fault):
     def apply(self, context: FaultContext) -> None:
         context.target.take_as_started()
         context.apply(self.fault)
+
+
+def await_mid_run(trial: Supervisor) -> None:
+    """Until a job runs, and the client has heard of all those that it submits at first."""
+    trial.wait(lambda: any(task.started is not None for task in trial.tasks))
+    trial.wait(lambda: len(trial.jobs.submissions()) >= trial.baseline.first_batch, REACTION)
+
+    def has_settled() -> bool:
+        last = max((call.ended or call.began for call in trial.calls if call.submits), default=0)
+        return trial.now() - last >= 1
+
+    if not trial.baseline.has_workers:  # those are not slowed, and may be done by then
+        trial.wait(has_settled, REACTION)
 
 
 def target_job(trial: Supervisor) -> Task | None:
@@ -86,7 +99,7 @@ def strike(trial: Supervisor, fault: Fault, *, is_final: bool = True) -> None:
         injections.append(trial.inject(fault, _before_its_file(trial, turn)))
     elif aim.seconds is None:
         turn.acquire()
-        injections.append(trial.inject(_AtOnce(fault), when.job_state("RUNNING")))
+        injections.append(trial.inject(AtOnce(fault), when.job_state("RUNNING")))
     trial.start(
         lambda: any(each.hits for each in injections),
         "The client or its job ended before the fault's moment.",
@@ -101,7 +114,7 @@ def strike(trial: Supervisor, fault: Fault, *, is_final: bool = True) -> None:
         if is_half_way:
             with Pause(trial.session.hosts) as pause:  # or it could pass its file meanwhile
                 if pause.add(job.number) and turn.acquire(blocking=False):
-                    injections.append(trial.inject(_AtOnce(fault), job=job.id))
+                    injections.append(trial.inject(AtOnce(fault), job=job.id))
         is_applied = is_half_way or any(each.fired for each in injections)
         return job.ended is not None or (turn.locked() and is_applied)
 

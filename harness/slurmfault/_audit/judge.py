@@ -70,8 +70,8 @@ class Facts:
 
     @property
     def could_not_cancel(self) -> bool:
-        """Whether slurmctld was down at the client's exit, or at its last scancel."""
-        began, ended = self.run.controller_down or (math.inf, math.inf)
+        """Whether Slurm was out of reach at the client's exit, or at its last scancel."""
+        began, ended = self.run.out_of_reach or (math.inf, math.inf)
         cancels = [call for call in self.run.calls if call.command == "scancel"][-1:]
         moments = [self.run.ended - _LAST_WORDS, *(c.began for c in cancels if c.returncode)]
         return began <= self.run.ended and min(moments) <= ended

@@ -9,11 +9,12 @@ from functools import partial
 from typing import Any
 
 from slurmfault import faults
+from slurmfault._audit import gray_faults
 from slurmfault._audit.baseline import Baseline
 from slurmfault._audit.history import POLLS, Call
-from slurmfault._audit.job_faults import NearTimeLimit, strike, target_job
+from slurmfault._audit.job_faults import NearTimeLimit, await_mid_run, strike, target_job
 from slurmfault._audit.neighbours import Neighbours
-from slurmfault._audit.supervisor import Supervisor
+from slurmfault._audit.supervisor import REACTION, Supervisor
 from slurmfault._audit.tracing import ClientCalls
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.settings import slowdown
@@ -30,15 +31,13 @@ from slurmfault._trials.out_of_memory import OutOfMemory
 _BANNER = "sbatch: project 4711 has used 82% of its 250000 core-hours"
 # An outage ends after the first count of failed calls, or after the second once it is that long.
 _MANY_FAILURES, _FEW_FAILURES, _LONG_OUTAGE = 8, 3, 20
-# The time that a client gets to react to something.
-_REACTION = 10
 _LATE_BY = 8
 _MOST_LATE_FILES = 200
 
 
 def _one_poll(trial: Supervisor) -> float:
     """Long enough for the client's next poll to come."""
-    return 2 * trial.baseline.poll_interval + _REACTION
+    return 2 * trial.baseline.poll_interval + REACTION
 
 
 def _calls_since(trial: Supervisor, moment: float) -> list[Call]:
@@ -48,20 +47,7 @@ def _calls_since(trial: Supervisor, moment: float) -> list[Call]:
 def _await_reaction(trial: Supervisor) -> None:
     """Keep its jobs running while it shows what it made of sbatch's answer."""
     since = trial.now()
-    trial.wait(lambda: len(_calls_since(trial, since)) >= _MANY_FAILURES, _REACTION)
-
-
-def _await_mid_run(trial: Supervisor) -> None:
-    """Until a job runs, and the client has heard of all those that it submits at first."""
-    trial.wait(lambda: any(task.started is not None for task in trial.tasks))
-    trial.wait(lambda: len(trial.jobs.submissions()) >= trial.baseline.first_batch, _REACTION)
-
-    def has_settled() -> bool:
-        last = max((call.ended or call.began for call in trial.calls if call.submits), default=0)
-        return trial.now() - last >= 1
-
-    if not trial.baseline.has_workers:  # those are not slowed, and may be done by then
-        trial.wait(has_settled, _REACTION)
+    trial.wait(lambda: len(_calls_since(trial, since)) >= _MANY_FAILURES, REACTION)
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +62,7 @@ class _StalledController(Fault):
         before = context.tracker.job_ids()
 
         def await_job() -> None:
-            for _ in context.tracker.watch(Deadline(_REACTION)):
+            for _ in context.tracker.watch(Deadline(REACTION)):
                 if context.tracker.job_ids() != before:
                     return
 
@@ -112,7 +98,7 @@ def _sbatch_timeout(trial: Supervisor) -> None:
     trial.start(lambda: stall.fired, slow_jobs=True)
     trial.wait(lambda: stall.fired)
     # A client with a timeout of its own kills sbatch, whose end is then never seen.
-    trial.wait(lambda: stalled[0].ended, _REACTION + 2)
+    trial.wait(lambda: stalled[0].ended, REACTION + 2)
     stall.heal()
     _await_reaction(trial)
 
@@ -138,7 +124,7 @@ def _outage(daemon: str, trial: Supervisor) -> None:
 
     why_not = f"The client asked nothing of {daemon} while that was down."
     trial.start(has_fired, why_not, slow_jobs=True)
-    _await_mid_run(trial)
+    await_mid_run(trial)
     began = trial.now()
 
     def is_enough(_: CommandCall) -> bool:
@@ -156,7 +142,7 @@ def _outage(daemon: str, trial: Supervisor) -> None:
 
     def is_over(since: float) -> bool:
         needing = [call for call in trial.calls if call.daemon == daemon]
-        last = max([since, *(call.ended or call.began + _REACTION for call in needing)])
+        last = max([since, *(call.ended or call.began + REACTION for call in needing)])
         return lifecycle.state is State.HEALED or trial.now() - last > _one_poll(trial)
 
     if daemon == "slurmdbd":
@@ -170,13 +156,13 @@ def _outage(daemon: str, trial: Supervisor) -> None:
         trial.wait(lambda: is_over(since))
     finally:
         if daemon == "slurmctld":
-            trial.run.controller_down = began, trial.now()
+            trial.run.out_of_reach = began, trial.now()
     outage.heal()
 
 
 def _no_accounting(trial: Supervisor) -> None:
     trial.start(lambda: True, slow_jobs=True)
-    trial.wait(lambda: trial.tasks, trial.baseline.seconds + _REACTION)
+    trial.wait(lambda: trial.tasks, trial.baseline.seconds + REACTION)
     _await_reaction(trial)
 
 
@@ -212,7 +198,7 @@ def _job_purged(trial: Supervisor) -> None:
         job = trial.jobs.submissions()[trial.baseline.aim.submission :][:1]
         if gone or not job or not (is_about_to_end() or trial.baseline.aim.seconds is None):
             return
-        for _look in session.tracker.watch(Deadline(3 * _REACTION)):
+        for _look in session.tracker.watch(Deadline(3 * REACTION)):
             if all(record.submission not in job for record in session.control.queue()):
                 gone.extend(job)
                 return
@@ -220,7 +206,7 @@ def _job_purged(trial: Supervisor) -> None:
     late = trial.inject(_LatePolls(await_purge))
     trial.start(lambda: gone, "The client did not ask the controller about its job after its end.")
     trial.wait(lambda: gone or ((job := target_job(trial)) and job.ended))
-    trial.wait(lambda: gone, _one_poll(trial) + 3 * _REACTION)
+    trial.wait(lambda: gone, _one_poll(trial) + 3 * REACTION)
     late.heal()
 
 
@@ -282,14 +268,14 @@ def _neighbours(trial: Supervisor) -> None:
 def _interrupt(trial: Supervisor) -> None:
     sent: list[str] = []
     trial.start(lambda: sent, slow_jobs=True)
-    _await_mid_run(trial)
+    await_mid_run(trial)
     if trial.baseline.has_workers:
         started = min(task.started for task in trial.tasks if task.started is not None)
         trial.wait(lambda: trial.now() >= started + (trial.baseline.aim.seconds or 0))
     trial.session.journal.note("fault", "the client gets SIGINT", host="login")
     sent.append("INT")
     trial.client.kill("INT")
-    trial.wait(lambda: False, _REACTION * slowdown())
+    trial.wait(lambda: False, REACTION * slowdown())
 
 
 def _needs_sbatch(baseline: Baseline, site: Site) -> str:
@@ -321,6 +307,18 @@ def _needs_cache(baseline: Baseline, site: Site) -> str:
     return coherent or _needs_to_wait(baseline, site)
 
 
+def _needs_a_second_node(baseline: Baseline, site: Site) -> str:
+    if not baseline.node:
+        return "None of the client's jobs started in a clean run."
+    return "" if site.nodes > 1 else "The site has no second node to get away to."
+
+
+def _needs_a_connection(baseline: Baseline, site: Site) -> str:
+    if not (site.ssh or site.rest):
+        return "The site has neither SSH nor REST. Set ssh or rest in [tool.slurmfault]."
+    return _needs_to_wait(baseline, site)
+
+
 @dataclass(frozen=True)
 class Kind:
     summary: str
@@ -329,6 +327,7 @@ class Kind:
     """Says why the fault cannot touch this client, if so."""
     site: Mapping[str, Any] = field(default_factory=dict)
     config: Mapping[str, str | int] = field(default_factory=dict)
+    is_default: bool = True
 
 
 _preempt = partial(strike, fault=faults.Preempt())
@@ -369,4 +368,17 @@ KINDS = {
     "late-output": Kind("a job's files reach the login host late", _late_output, _needs_cache),
     "neighbours": Kind("the user has unrelated jobs, in every odd state", _neighbours),
     "interrupt": Kind("the client gets SIGINT while a job runs", _interrupt, _needs_to_wait),
+    "bad-node": Kind(
+        "one node fails every job, and Slurm prefers it",
+        gray_faults.bad_node,
+        _needs_a_second_node,
+        is_default=False,
+    ),
+    "hang": Kind("a job stops without a sign", gray_faults.hang, is_default=False),
+    "connection-loss": Kind(
+        "connections to sshd and slurmrestd are reset for several polls",
+        gray_faults.connection_loss,
+        _needs_a_connection,
+        is_default=False,
+    ),
 }

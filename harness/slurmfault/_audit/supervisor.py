@@ -20,6 +20,8 @@ from slurmfault._timeline.trigger import Trigger
 from slurmfault._timeline.watches import FileWatch
 from slurmfault._trials.request import Request
 
+#: The time that a client gets to react to something.
+REACTION = 10
 _SILENCES = 3
 # `sbatch --wait` polls unseen, and backs off to this.
 _SBATCH_WAIT_INTERVAL = 32
@@ -68,10 +70,12 @@ class Supervisor(Observer):
     ) -> None:
         super().__init__(timeline, request)
         self.baseline = baseline
-        self._patience = patience * slowdown()
+        self.patience = patience * slowdown()
         self._faults: list[Injection] = []
         self._slow_jobs: Injection | None = None
         self._last_step = 0.0
+        self.timeout = request.timeout
+        self._given_up = ""
 
     def start(
         self,
@@ -100,6 +104,10 @@ class Supervisor(Observer):
     ) -> Injection:
         self._faults.append(self.timeline.inject(fault, when, until=until, job=job, required=False))
         return self._faults[-1]
+
+    def give_up(self, why: str) -> None:
+        """The client counts as hung, however busy it is."""
+        self._given_up = why
 
     def release_jobs(self) -> None:
         if self._slow_jobs:
@@ -154,13 +162,15 @@ class Supervisor(Observer):
 
     def _is_overdue(self) -> bool:
         """The limit for a client whose jobs do not end either, and for a script's wait."""
-        baseline, least = self.baseline, self._patience
+        baseline, least = self.baseline, self.patience
         allowed = patience(baseline, self.calls, self._last_step, least)
         limit = max(allowed, least + baseline.seconds) + least + 2 * baseline.seconds
         return self.now() - self._last_step > limit
 
     def _hang(self) -> str:
         """Why the client counts as hung, if it does by now."""
+        if self._given_up:
+            return self._given_up
         if self._alive():
             if not self._is_overdue():
                 return ""
@@ -170,7 +180,7 @@ class Supervisor(Observer):
             )
         since = max([self._last_step, *(task.ended or task.seen for task in self.tasks)])
         waited = self.now() - since
-        if waited < patience(self.baseline, self.calls, since, self._patience):
+        if waited < patience(self.baseline, self.calls, since, self.patience):
             return ""
         count = sum(call.began > since for call in self.calls)
         is_stuck = any(task.ended is None for task in self.tasks)

@@ -106,6 +106,7 @@ class JobLog:
             ended=self._ended.get(record.id),
             was_cut_short=bool(attempts) and self._struck.get(record.number) == attempts[-1].start,
             stuck_for=record.reason if is_stuck else "",
+            nodes=attempts[0].nodes if attempts else (),
         )
 
     def _noted(self, record: Record, *kinds: str) -> list[float]:

@@ -53,6 +53,8 @@ def mitigation(
     """A schedule has no `kind`, and a fault that strikes no job has no `sides`."""
     if facts.is_flaky:
         return _AGAINST_FLAKINESS
+    if kind and verdict in kind.explains:
+        return " ".join([kind.helps, *in_python(kind, baseline)])
     if sides and facts.starts_over:
         return " ".join([_against_restarts(sides, baseline), *_hints(_RESUMING, baseline.source)])
     if verdict is Verdict.HUNG:

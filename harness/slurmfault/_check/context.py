@@ -22,6 +22,8 @@ class TrialContext:
     injections: list[Injection] = field(default_factory=list)
     substitutes: dict[Fault, Fault] = field(default_factory=dict)
     """For the faults that cannot work in this run."""
+    hang: str = ""
+    """Set by a fault that has seen that the job will never end."""
     _keys: dict[int, JobKey] = field(default_factory=dict)
 
     @property

@@ -11,6 +11,7 @@ from slurmfault._check.aiming.moments import Place
 from slurmfault._check.aiming.profile import Round
 from slurmfault._check.aiming.trial_faults import FullDisk, PowerCut, WriteError, inject_in_write
 from slurmfault._check.context import TrialContext
+from slurmfault._check.gray import corruption, hang, nodes
 from slurmfault._cluster import capabilities
 from slurmfault._fitting import sbatch_wrapper
 from slurmfault._site.keys import Settings
@@ -18,8 +19,11 @@ from slurmfault._site.site import Site
 from slurmfault._timeline.fault import Fault
 from slurmfault._trials.out_of_memory import OutOfMemory
 from slurmfault._trials.paths import shown
+from slurmfault._trials.verdicts import Verdict
+from slurmfault.faults._files import DAMAGES
 
 TIME_LIMIT, NODE_LOSS, STRIPPED_ENV = "time-limit", "node-loss", "stripped-env"
+HANG = "hang"
 
 _FULL_FOR_AT_LEAST = 5
 _PREEMPTED = {"requeue": "requeued", "cancel": "cancelled", "suspend": "suspended"}
@@ -94,6 +98,13 @@ def _of_attempts(site: Site) -> str:
     )
 
 
+def _of_timers(site: Site) -> str:
+    return (
+        f"{HANG} moves the wall clock to just before the time limit. A timer that ignores that "
+        f"clock, such as the time-out of PyTorch's collectives, gets {hang.PATIENCE} s."
+    )
+
+
 def _of_exports(site: Site) -> str:
     return (
         f"{STRIPPED_ENV} submits with an --export list that lacks ALL. If you never submit that "
@@ -116,6 +127,11 @@ class Kind:
     """Whether each attempt of a real run would meet it."""
     explored: Fault | str | None = None
     """What `--explore` injects in its name: a fault, or the errno of one operation."""
+    other_plans: Sequence[Callable[[Baseline, Place | None], Plan]] = ()
+    """Further forms of the fault. The worst verdict counts."""
+    explains: Collection[Verdict] = ()
+    """The verdicts for which `helps` is all the advice."""
+    is_default: bool = True
 
     @property
     def needs_a_requeue(self) -> bool:
@@ -185,6 +201,41 @@ KINDS = {
     "missing-proc": Kind(
         partial(mid_run, fault=faults.MissingProc()),
         "Treat what /proc says as optional, and catch the error.",
+    ),
+    HANG: Kind(
+        hang.plan,
+        "Slurm takes a job that hangs for one that works. Watch for progress, and requeue the job "
+        "when there is none; --fix tries that.",
+        "watchdog",
+        kills=True,
+        assumes=(_of_timers, _of_requeueing, _of_attempts),
+        explains=[Verdict.HUNG],
+        is_default=False,
+    ),
+    "bad-node": Kind(
+        partial(mid_run, fault=nodes.BadNode()),
+        "A bad node is soon idle again, so a job that is requeued or submitted again lands on it "
+        "again. When the program fails, call requeue_elsewhere of requeue.sh.",
+        "requeue",
+        explains=[Verdict.FAILED, Verdict.HUNG],
+        is_default=False,
+    ),
+    "slow-node": Kind(
+        nodes.plan_slow_node,
+        "The job depends on how fast its node is. Count work in steps and not in seconds, and "
+        "give its time-outs room.",
+        explains=[Verdict.FAILED, Verdict.WRONG_RESULT],
+        is_default=False,
+    ),
+    "corrupt-checkpoint": Kind(
+        partial(corruption.plan, DAMAGES[0]),
+        "Keep at least two checkpoints, each with a checksum, and load the newest that matches.",
+        "atomic_save",
+        kills=True,
+        assumes=(_of_requeueing, _of_attempts),
+        other_plans=[partial(corruption.plan, how) for how in DAMAGES[1:]],
+        explains=[Verdict.FAILED, Verdict.WRONG_RESULT, Verdict.HUNG, Verdict.RESTARTED],
+        is_default=False,
     ),
 }
 #: The faults after which a job runs again only if Slurm requeues it.

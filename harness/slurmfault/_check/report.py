@@ -151,6 +151,13 @@ class CheckReport(Report[Checker]):
                 "--progress in the patched script."
             )
             sections.append(wrapped("", text))
+        if fix.longest_silence:
+            text = (
+                f"The job counts as hung after {fix.longest_silence // 60} minutes in which it "
+                "prints and saves nothing. If a real run can be silent for longer, raise --seconds "
+                "in the patched script."
+            )
+            sections.append(wrapped("", text))
         folder, patch = (shlex.quote(str(p)) for p in (self.subject.request.folder, fix.file))
         return [*sections, f"Apply the patch with: patch -p1 -d {folder} < {patch}"]
 

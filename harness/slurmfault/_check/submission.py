@@ -53,6 +53,9 @@ def submit_and_wait(trial: TrialContext, run: Run, command: str, seconds: float,
         live = [record for record in records if not tracker.is_final(record)]
         tracker.on_wait(not live)
         deadline.note_ended(len(records) - len(live))
+        if trial.hang:
+            run.hang = trial.hang
+            return
         # Seen twice: a job's last act may have been to submit or to release another.
         if all(record.reason.startswith(WAITS_FOR_EVER) for record in live) and records == quiet:
             break

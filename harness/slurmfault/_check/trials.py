@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -20,7 +21,7 @@ from slurmfault._check.work.sides import Use
 from slurmfault._timeline import schedule as schedules
 from slurmfault._timeline.schedule import Step
 from slurmfault._trials.run import Run, Strike
-from slurmfault._trials.verdicts import Trial, Verdict
+from slurmfault._trials.verdicts import Trial, Verdict, severity
 
 _MOST_AIMS = 3
 
@@ -74,9 +75,20 @@ class Trials:
             if trial := self._referred().trial:
                 return trial
         try:
-            return self.judged(name, self._single(KINDS[name]), KINDS[name])
+            return self._worst(name, KINDS[name])
         except Untestable as why:
             return Trial(fault=name, verdict=Verdict.NOT_TESTED, reason=str(why))
+
+    def _worst(self, name: str, kind: Kind) -> Trial:
+        """Of a fault's forms. One that could not be tried says nothing."""
+        forms = [kind, *(replace(kind, plan=plan) for plan in kind.other_plans)]
+        if not forms[1:]:
+            return self.judged(name, self._single(kind), kind)
+        with ThreadPoolExecutor(len(forms)) as threads:
+            found = list(
+                threads.map(lambda form: self.judged(name, self._single(form), form), forms)
+            )
+        return min([t for t in found if t.verdict is not Verdict.NOT_TESTED] or found, key=severity)
 
     def scheduled(self, steps: Sequence[Step], *, measures: bool = True) -> Trial:
         """Without `measures`, a run without trouble is unverified, and none is submitted again."""
@@ -143,7 +155,9 @@ class Trials:
         """The second submission of a run that failed, judged as if Slurm had requeued the job."""
         if not (run := tried.run.resubmission):
             return None
-        again = Tried(tried.plan._replace(remark=""), run, self.observe(run))
+        again = Tried(
+            tried.plan._replace(remark=""), run, tried.plan.review(run, self.observe(run))
+        )
         if again.facts.has_trouble or not run.first_fault:
             return again
         struck = Struck(run, run.first_fault, tried.plan.place if kind else None)
@@ -163,7 +177,7 @@ class Trials:
         for _ in range(_MOST_AIMS):
             plan = kind.plan(baseline, place)
             run = self.run(plan.arm, 1, True)
-            facts = replace(self.observe(run), comes_again=kind.comes_again)
+            facts = plan.review(run, replace(self.observe(run), comes_again=kind.comes_again))
             if run.first_fault or facts.has_trouble or not plan.place:
                 break
             baseline = replace(baseline, profile=baseline.profile.hastened())

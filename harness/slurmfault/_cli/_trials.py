@@ -2,7 +2,7 @@
 
 import argparse
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,14 @@ from slurmfault._base.validate import require_count, require_one_of
 from slurmfault._cli._common import add_cluster_options, add_json_option, assignments, print_json
 from slurmfault._report import page
 from slurmfault._trials.report import Report
-from slurmfault._trials.subject import CleanRunFailed
+from slurmfault._trials.subject import CleanRunFailed, FaultKind
 from slurmfault._trials.verdicts import Trial
+
+_ALL = "all"
+
+
+def _defaults(faults: Mapping[str, FaultKind]) -> list[str]:
+    return [name for name, kind in faults.items() if kind.is_default]
 
 
 def add_lists(parser: argparse._ActionsContainer, *options: tuple[str, str, str]) -> None:
@@ -27,7 +33,7 @@ def add_lists(parser: argparse._ActionsContainer, *options: tuple[str, str, str]
 
 
 def add_options(
-    parser: argparse.ArgumentParser, noun: str, faults: Collection[str], at_once: str
+    parser: argparse.ArgumentParser, noun: str, faults: Mapping[str, FaultKind], at_once: str
 ) -> tuple[argparse._ArgumentGroup, ...]:
     """Returns the groups for judging, for what the subject needs, and for trials."""
     titles = ("judging", f"what the {noun} needs", "trials")
@@ -51,7 +57,11 @@ def add_options(
         ("--conda", "PACKAGE", "install this from conda-forge"),
         ("--exclude", "GLOB", "leave this out of the folder's copy"),
     )
-    summary = f"the faults to try, separated by commas (default: {', '.join(faults)})"
+    others = [name for name in faults if name not in _defaults(faults)]
+    summary = (
+        f"the faults to try, separated by commas (default: {', '.join(_defaults(faults))}). "
+        f"{_ALL} adds {', '.join(others)}"
+    )
     add_lists(trials, ("--faults", "NAMES", summary))
     trials.add_argument(
         "--timeout",
@@ -76,11 +86,12 @@ def request_fields(args: argparse.Namespace) -> dict[str, Any]:
     return {**fields, "results": args.result, "env": assignments("--env", args.env)}
 
 
-def chosen_faults(args: argparse.Namespace, faults: Collection[str]) -> list[str]:
+def chosen_faults(args: argparse.Namespace, faults: Mapping[str, FaultKind]) -> list[str]:
     """This also refuses the other options that would fail only after all the trials."""
-    names = [name.strip() for given in args.faults for name in given.split(",")] or faults
-    for name in names:
-        require_one_of("fault", name, faults)
+    given = [name.strip() for each in args.faults for name in each.split(",")]
+    for name in given:
+        require_one_of("fault", name, [*faults, _ALL])
+    names = list(faults) if _ALL in given else given or _defaults(faults)
     if args.jobs is not None:
         require_count("--jobs", args.jobs)
     if args.html:

@@ -1,8 +1,8 @@
 """What `check` and `audit` have in common: two clean runs, and then a trial for each fault."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from typing import ClassVar, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Protocol, TypeVar
 
 from slurmfault._base.errors import SlurmfaultError
 from slurmfault._site import releases
@@ -12,6 +12,12 @@ from slurmfault._trials.run import Run
 from slurmfault._trials.verdicts import Trial
 
 SubjectT = TypeVar("SubjectT", bound="Subject")
+
+
+class FaultKind(Protocol):
+    @property
+    def is_default(self) -> bool:
+        """Whether it is tried without being asked for."""
 
 
 class CleanRunFailed(SlurmfaultError):
@@ -28,7 +34,7 @@ class Subject(ABC):
     """Entering a `with` block makes the clean runs. Several threads may then run trials at once."""
 
     NOUN: ClassVar[str]
-    FAULTS: ClassVar[Collection[str]]
+    FAULTS: ClassVar[Mapping[str, FaultKind]]
 
     def __init__(
         self, request: Request, slurm: str | None, clusters: ClusterPool | None = None

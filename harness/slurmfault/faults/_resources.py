@@ -111,6 +111,15 @@ def kill_for_memory(context: FaultContext, node: str | None = None) -> JobProces
     return victim
 
 
+def hang(
+    context: FaultContext, pattern: str = "", node: str | None = None, rank: int | None = None
+) -> JobProcess:
+    victim = _victim(context, pattern, node, rank)
+    request = partial(HangProcess, pid=victim.process.pid)
+    context.restrict([victim.node], request, f"{victim.process.name} had ended")
+    return victim
+
+
 @dataclass(frozen=True, repr=False)
 class MissingProc(Fault):
     """Hide /proc from the job on all its nodes, until its attempt ends."""
@@ -159,9 +168,7 @@ class Hang(Fault):
             require_count("rank", self.rank, least=0)
 
     def apply(self, context: FaultContext) -> None:
-        victim = _victim(context, self.process or "", self.node, self.rank)
-        hang = partial(HangProcess, pid=victim.process.pid)
-        context.restrict([victim.node], hang, f"{victim.process.name} had ended")
+        hang(context, self.process or "", self.node, self.rank)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

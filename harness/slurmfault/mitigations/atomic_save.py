@@ -13,7 +13,9 @@ from __future__ import annotations
 import contextlib
 import errno
 import functools
+import hashlib
 import io
+import json
 import logging
 import os
 import pwd
@@ -160,18 +162,25 @@ def save_folder(
     """As `save_path`, for several files that belong together. `write` fills an empty folder.
 
     Each save becomes a new numbered folder inside `path`, which is returned, and which `latest`
-    finds. All but the last `keep` are then removed.
+    finds. The checksums of its files are stored beside it. All but the last `keep` are then
+    removed.
     """
     if keep < 1:
         raise ValueError(f"keep must be 1 or more, not {keep!r}.")
     home = Path(path).absolute()
+    sums: dict[str, str] = {}
+
+    def write_and_sum(folder: Path) -> None:
+        nonlocal sums
+        write(folder)
+        sums = {str(file.relative_to(folder)): _checksum(file) for file in _files_in(folder)}
 
     def attempt(scratch: _Scratch) -> Path:
         with contextlib.suppress(FileExistsError):
             os.mkdir(home)
         with _temporary_beside(home / "saved", shutil.rmtree) as temporary:
             _make_folder(temporary, 0o777)
-            _fill_folder(temporary, write, scratch)
+            _fill_folder(temporary, write_and_sum, scratch)
             if not os.listdir(temporary):
                 raise ValueError(f"Cannot save {path}: the function left its folder empty.")
             saved = _rename_to_next_number(temporary)
@@ -181,29 +190,86 @@ def save_folder(
 
     saved = _retry(f"Saving {path}", attempt, attempts, delay, retry_on, scratch)
     try:
+        save(_sums_of(saved), json.dumps(sums), attempts=attempts, delay=delay, retry_on=retry_on)
+    except OSError as error:
+        _log.warning("%s has no checksums, so damage to it will go unnoticed: %s", saved, error)
+    try:
         for _, old in _saved_folders(home)[:-keep]:
             # Renamed first, so that a numbered folder is never incomplete.
             is_gone = contextlib.suppress(FileNotFoundError)
             with _temporary_beside(old, shutil.rmtree) as temporary, is_gone:
                 os.rename(old, temporary)
+            _sums_of(old).unlink(missing_ok=True)
     except OSError as error:
         _log.warning("An older save stays in %s until the next one: %s", path, error)
     return saved
 
 
-def latest(path: str | os.PathLike[str], *, attempts: int = 8, delay: float = 0.25) -> Path | None:
-    """Return the folder of the last complete `save_folder(path, ...)`, or None if there is none."""
+def latest(
+    path: str | os.PathLike[str], *, verify: bool = True, attempts: int = 8, delay: float = 0.25
+) -> Path | None:
+    """Return the folder of the last whole `save_folder(path, ...)`, or None if there is no save.
+
+    With `verify`, this reads its files, and passes over a save that differs from its checksums.
+    If all do, that raises `ValueError`. A save that has no checksums counts as whole.
+    """
     home = Path(path).absolute()
 
     def attempt(_scratch: _Scratch) -> Path | None:
         _forget_missing_files(home.parent)
         try:
-            folders = _saved_folders(home)
+            folders = [folder for _, folder in _saved_folders(home)]
         except FileNotFoundError:
             return None
-        return folders[-1][1] if folders else None
+        for folder in reversed(folders):
+            if not (damage := verify and _damage_in(folder)):
+                return folder
+            _log.warning("Passing over %s, since %s", folder, damage)
+        if folders != [folder for _, folder in _saved_folders(home)]:  # another process is saving
+            raise OSError(errno.EAGAIN, "The saves changed while they were read", str(home))
+        if folders:
+            raise ValueError(f"Every save in {path} is damaged. To start over, remove that folder.")
+        return None
 
     return _retry(f"Listing {path}", attempt, attempts, delay, TRANSIENT, None)
+
+
+def _sums_of(folder: Path) -> Path:
+    """Not inside the folder, where a program expects only its own files."""
+    return folder.with_name(f".{folder.name}.sha256.v1.json")
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    for name in os.listdir(folder):
+        mode = os.lstat(folder / name).st_mode
+        if stat.S_ISDIR(mode):
+            yield from _files_in(folder / name)
+        elif stat.S_ISREG(mode):
+            yield folder / name
+
+
+def _checksum(path: Path) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _damage_in(folder: Path) -> str:
+    try:
+        sums = dict(json.loads(_sums_of(folder).read_bytes()))
+    except FileNotFoundError:
+        return "" if folder.is_dir() else "it has been removed"
+    except (ValueError, TypeError):
+        return "its checksums are damaged"
+    for name, checksum in sums.items():
+        try:
+            if _checksum(folder / name) != checksum:
+                return f"{name} differs from its checksum"
+        except (FileNotFoundError, NotADirectoryError):
+            return f"{name} is missing"
+    return ""
 
 
 class _ScratchUnusable(Exception):
@@ -645,6 +711,10 @@ def _rename_to_next_number(folder: Path) -> Path:
     while True:
         number += 1
         saved = folder.with_name(f"saved.v1.{number:08d}")
+        if {saved.name, (sums := _sums_of(saved)).name} & {*os.listdir(saved.parent)} == {
+            sums.name
+        }:
+            sums.unlink(missing_ok=True)  # of a save that was deleted by hand
         try:
             _rename(folder, saved)
             return saved

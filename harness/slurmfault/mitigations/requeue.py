@@ -31,9 +31,9 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
-__all__ = ["iterate", "on_signal", "requeue"]
+__all__ = ["iterate", "on_signal", "requeue", "requeue_elsewhere"]
 
 # What a client prints when asking again may help, from src/common/slurm_errno.c in Slurm 20.11 to
 # 26.05. A client also passes on the C library's words for a failed socket call.
@@ -159,6 +159,30 @@ def requeue(*, attempts: int = 5, delay: float = 1.0) -> None:
         raise ValueError(f"attempts must be 1 or more, not {attempts!r}.")
     if not _post(_Request()):
         _ask_slurm(attempts, delay)
+
+
+def requeue_elsewhere(*nodes: str, max_stalled: int = 3) -> NoReturn:
+    """Requeue the job so that it avoids `nodes`, by default this one, and exit with 75.
+
+    Slurm takes the exclusion only once the job is requeued, and is ending it by then. So the batch
+    shell must outlive SIGTERM: start this program with `exec`, or after `trap '' TERM`.
+
+    After `max_stalled` attempts in a row, the nodes are not to blame. That, and a refusal by
+    Slurm, raises `RuntimeError`. Use this in the main thread.
+    """
+    job = _job_id()
+    restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
+    if _count_stalled(None, restarts) > max_stalled:
+        raise RuntimeError(f"Not requeueing: other nodes did not help in {max_stalled} attempts.")
+    before = _show_job().get("ExcNodeList", "(null)").replace("(null)", "")
+    own = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
+    avoided = ",".join(filter(None, [before, *(nodes or [own])]))
+    _run(["scontrol", "show", "node", avoided])  # a wrong name must not cost the attempt
+    _log.warning("Requeueing the job, which will avoid %s", avoided)
+    with _Handlers([signal.SIGTERM]):
+        _ask_slurm(_ATTEMPTS_ON_SIGNAL, delay=1.0)
+        _run(["scontrol", "update", f"JobId={job}", f"ExcNodeList={avoided}"])
+    raise SystemExit(75)
 
 
 class _Request(NamedTuple):

@@ -33,7 +33,6 @@ requeue_on_signal() {
     set +eux
     export REQUEUE_WATCHED_JOB="$SLURM_JOB_ID"
     _rq_warned='' _rq_work='' _rq_early='' _rq_status=127
-    _rq_record=${SLURM_SUBMIT_DIR:-.}/.requeue-$SLURM_JOB_ID.txt
     # A shell starts background commands with INT and QUIT ignored, and without standard input.
     env --default-signal=INT true 2> /dev/null && set -- env --default-signal=INT,QUIT "$@"
     exec 8>&2 9<&0
@@ -56,7 +55,7 @@ requeue_on_signal() {
     while [ -n "$_rq_warned" ] && kill -0 "$_rq_warned"; do wait "$_rq_warned"; done 2> /dev/null
     # Jobs that depend on this one must not take work that was stopped for done.
     [ -n "$_rq_warned" ] && [ -n "$_rq_pass" ] && [ "$_rq_status" = 0 ] && _rq_status=75
-    [ "$_rq_status" = 0 ] && [ -z "$_rq_warned" ] && [ -e "$_rq_record" ] && rm -f "$_rq_record"
+    [ "$_rq_status" = 0 ] && [ -z "$_rq_warned" ] && rm -f "$(_rq_record)"
     exit "$_rq_status"
 }
 
@@ -71,6 +70,21 @@ requeue_job() (
     _rq_say "Slurm did not requeue the job: $answer"
     exit 1
 )
+
+# End the script, and requeue the job so that it avoids these nodes (default: this one).
+requeue_elsewhere() {
+    trap '' TERM  # only a job that has been requeued can be changed, and Slurm is ending it by then
+    (
+        set +eu
+        [ -z "$(_rq_count_attempt)" ] || { _rq_say "Not requeueing: other nodes did not help."; exit; }
+        nodes=$(_rq_field ExcNodeList | sed 's/^(null)$//; s/.$/&,/')${1:-$SLURMD_NODENAME}
+        _rq_say "The job is requeued, and will avoid $nodes."
+        requeue_job && _rq_slurm scontrol update JobId="$(_rq_id)" ExcNodeList="$nodes"
+    ) || :
+    exit 75
+}
+
+_rq_record() { echo "${SLURM_SUBMIT_DIR:-.}/.requeue-$SLURM_JOB_ID.txt"; }
 
 _rq_say() { echo "requeue: $1" >&2; }
 
@@ -179,14 +193,14 @@ _rq_count_attempt() {
             [ "$file" -ef "/proc/$1/fd/1" ] || [ "$file" -ef "/proc/$1/fd/8" ] && continue
             if [ "$size" -gt 16777216 ]; then echo "$time $file"; else cksum "$file"; fi
         done | sort' "$_rq_progress" $$ 2> /dev/null | cksum)
-    if ! { echo "v1 $state" >> "$_rq_record"; } 2> /dev/null; then
+    if ! { echo "v1 $state" >> "$(_rq_record)"; } 2> /dev/null; then
         # One error must not end a long run, nor a read-only folder allow an endless one.
-        _rq_say "Cannot record the job's progress in $_rq_record."
+        _rq_say "Cannot record the job's progress in $(_rq_record)."
         [ "${SLURM_RESTART_COUNT:-0}" -lt 100 ] || echo "the job has restarted 100 times."
         return
     fi
     awk '{ stalled = (seen[$0]++ || $3 == 0) ? stalled + 1 : 0 }
         END { if (stalled >= 3) print stalled " attempts in a row saved nothing new in the files" \
                 " of --progress. Check those names, and whether the job hangs."
-              else if (NR > 100) print "the job has been requeued 100 times." }' "$_rq_record"
+              else if (NR > 100) print "the job has been requeued 100 times." }' "$(_rq_record)"
 }

@@ -1,18 +1,30 @@
 """A careful Slurm client, changed by a habit and a style: client.py HABIT STYLE."""
 
+import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import time
+import urllib.request
 import uuid
 from pathlib import Path
 
 WAITING = ("PENDING", "RUNNING", "COMPLETING", "CONFIGURING", "SUSPENDED", "REQUEUED")
 
 
-def slurm(*words):
+#: The nodes that sbatch is to avoid, and the ways to reach Slurm, of which the last is used.
+AVOIDED, ROUTES = [], []
+
+
+def slurm(name, *words):
     """What a command prints, or None if it fails."""
+    avoiding = [f"--exclude={AVOIDED[0]}"] if AVOIDED and name == "sbatch" else []
+    return [run, *ROUTES][-1](name, *avoiding, *words)
+
+
+def run(*words):
     done = subprocess.run(words, capture_output=True, text=True)
     print(done.stderr, end="", file=sys.stderr)
     return None if done.returncode else done.stdout
@@ -196,7 +208,69 @@ class SubmitsAChain(OnlySubmits, Chain):
     pass
 
 
+class OverSsh(Careful):
+    def main(self):
+        here = f"cd {os.getcwd()}"
+        ROUTES.append(lambda *words: run("ssh", "login", f"{here} && {shlex.join(words)}"))
+        return super().main()
+
+
+class OverRest(Careful):
+    """It turns its three commands into requests."""
+
+    def main(self):
+        self.token = slurm("scontrol", "token").strip().partition("=")[2]
+        paths = self.ask("GET", "/openapi/v3")["paths"]
+        self.api = max(path for path in paths if re.fullmatch(r"/slurm/[^/]+/jobs/?", path))
+        self.api = self.api.rpartition("/jobs")[0]
+        ROUTES.append(self.command)
+        return super().main()
+
+    def ask(self, method, path, body=None):
+        headers = {"X-SLURM-USER-TOKEN": self.token, "Content-Type": "application/json"}
+        data = body and json.dumps(body).encode()
+        request = urllib.request.Request(f"http://login:6820{path}", data, headers, method=method)
+        with urllib.request.urlopen(request) as answer:
+            return json.load(answer)
+
+    def command(self, name, *words):
+        named = [word.partition("name=")[2] for word in words if "name=" in word]
+        try:
+            if name == "sbatch":
+                job = {"name": named[0], "current_working_directory": os.getcwd()}
+                job |= {"script": "#!/bin/bash\nexec bash work.sh 0", "environment": ["A=b"]}
+                answer = self.ask("POST", f"{self.api}/job/submit", {"job": job})
+                return f"Submitted batch job {answer['job_id']}"
+            jobs = self.ask("GET", f"{self.api}/jobs")["jobs"]
+            alive = (job for job in jobs if {*job["job_state"]} & {*WAITING})
+            ids = [str(job["job_id"]) for job in alive if named in ([], [job["name"]])]
+            for job in ids if name == "scancel" else ():
+                self.ask("DELETE", f"{self.api}/job/{job}")
+            return "\n".join(ids)
+        except OSError as error:
+            print(error, file=sys.stderr)
+            return None
+
+
 # Good habits
+
+
+class AvoidsNodes(Careful):
+    def submit(self, part):
+        AVOIDED.extend(self.insist("squeue", "--me", "-h", "-tFAILED", "-o%N").split())
+        return super().submit(part)
+
+
+class ReplacesStragglers(Careful):
+    def is_alive(self, job):
+        used = self.insist("squeue", "-h", "-tRUNNING", "-o%M", "-j", job).strip()
+        if used and int(used.rpartition(":")[2]) >= 9:
+            return self.deal_with(job)
+        return super().is_alive(job)
+
+    def deal_with(self, job):
+        self.insist("scancel", job)
+        return True
 
 
 class SlowPoller(Careful):
@@ -317,6 +391,21 @@ class LooksOnlyOnce(Careful):
 class NeverCancels(Careful):
     def clean_up(self):
         pass
+
+
+class DoublesStragglers(ReplacesStragglers):
+    def deal_with(self, job):
+        return False
+
+
+class RetriesForEver(Careful):
+    def main(self):
+        while super().main():
+            pass
+        return 0
+
+    def has_succeeded(self):
+        return all(map(self.has_result, self.parts))
 
 
 class LeavesDependents(Careful):

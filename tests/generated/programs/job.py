@@ -4,6 +4,7 @@ It notes each step that it really does in TRUTH, which is outside the shared fil
 fault strikes there, and `check` sees nothing of it.
 """
 
+import contextlib
 import json
 import mmap
 import os
@@ -12,12 +13,14 @@ import struct
 import sys
 import time
 import uuid
+import zlib
 from pathlib import Path
 
 TRUTH = "/srv/cluster/truth/notes"
 JOB = json.loads(Path("job.json").read_text())
 TASK = os.environ.get("SLURM_ARRAY_TASK_ID", "0")
 STEPS, WARM_UP, FLAW = JOB["steps"], JOB["warm_up"], JOB["flaw"]
+GUARD = JOB["guard"]
 ROUNDS_A_SECOND = 40_000_000
 
 
@@ -26,13 +29,29 @@ def replace(name, text):
     os.replace(f"{name}.tmp", name)
 
 
+def packed(values):
+    text = json.dumps(values)
+    return f"{zlib.crc32(text.encode()):x}\n{text}" if GUARD == "checksums" else text
+
+
+def newest(names):
+    """The values in the last of these files, or with a guard, in the last that seems whole."""
+    for name in sorted(names, reverse=True):
+        with contextlib.suppress(ValueError if GUARD in ("checksums", "catches") else ()):
+            text = Path(name).read_text()
+            values = json.loads(text.rpartition("\n")[2])
+            if GUARD != "checksums" or packed(values) == text:
+                return values
+    return []
+
+
 class Replaced:
     """A store gives the values of the finished steps. `save` gets all, and how many are old."""
 
     name, count = f"model{TASK}.json", f"epoch{TASK}.txt"
 
     def load(self):
-        values = json.loads(Path(self.name).read_text()) if os.path.exists(self.name) else []
+        values = newest(filter(os.path.exists, [self.name]))
         if os.path.exists(self.count):  # steps that it does not count are added once more
             counted = int(Path(self.count).read_text())
             values[counted - 1 :] = [sum(values[counted - 1 :])]
@@ -47,18 +66,17 @@ class Replaced:
         if FLAW == "in-place":
             Path(self.name).write_text(json.dumps(values))
         else:
-            replace(self.name, json.dumps(values))
+            replace(self.name, packed(values))
         if FLAW == "two-files":
             replace(self.count, str(len(values)))
 
 
 class Numbered(Replaced):
     def load(self):
-        names = sorted(Path().glob(f"snap{TASK}.*.dat"))
-        return json.loads(names[-1].read_text()) if names else []
+        return newest(Path().glob(f"snap{TASK}.*.dat"))
 
     def save(self, values, old):
-        replace(f"snap{TASK}.{len(values):04}.dat", json.dumps(values))
+        replace(f"snap{TASK}.{len(values):04}.dat", packed(values))
 
 
 class Ledger:
@@ -176,6 +194,18 @@ def spend(how, seconds):
             pass
 
 
+def work():
+    """Whether the step took far longer than its sums, apart from waits for a processor."""
+
+    def lost():
+        queued = int(Path("/proc/self/schedstat").read_text().split()[1]) / 1e9
+        return time.monotonic() - time.process_time() - queued
+
+    before = lost()
+    spend(JOB["works"], JOB["step_seconds"])
+    return GUARD in ("times-out", "hurries") and lost() - before > 2 * JOB["step_seconds"]
+
+
 def say(step, verb="step"):
     if JOB["prints"] == "dates":
         print(time.strftime("%a %b %d %H:%M:%S %Y"), "still working", flush=True)
@@ -191,7 +221,7 @@ def warm_up():
         replace(f"warm{TASK}.state", "ready")
 
 
-def main():
+def main(beat=lambda: None):
     habit = JOB["habit"]
     note("start")
     if FLAW == "trusts-result" and os.path.exists(f"answer{TASK}.txt"):
@@ -216,9 +246,12 @@ def main():
         say(WARM_UP + step, "have step")
     saved_at = time.monotonic()
     while len(values) < last:
-        spend(JOB["works"], JOB["step_seconds"])
+        is_late = work()
+        if is_late and GUARD == "times-out":
+            raise TimeoutError
+        beat()
         step = len(values) + 1
-        values.append(1000 + step % STEPS * 7)
+        values.append(0 if is_late else 1000 + step % STEPS * 7)
         note("step", step)
         if step <= saved:
             continue
@@ -241,4 +274,10 @@ def main():
     note("end", answer)
 
 
-main()
+if GUARD == "watchdog":
+    from slurmfault.mitigations import watchdog
+
+    with watchdog.watch(1800) as beat:
+        main(beat)
+else:
+    main()

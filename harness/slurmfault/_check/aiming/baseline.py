@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from slurmfault._check.aiming.moments import Place
+from slurmfault._check.aiming.moments import Moment, Place
 from slurmfault._check.aiming.profile import Profile, Round
 from slurmfault._check.aiming.trial_faults import AtMoment
 from slurmfault._check.context import Arm
+from slurmfault._check.judge import Facts
 from slurmfault._check.work.sides import Use
 from slurmfault._timeline.fault import Fault
 from slurmfault._trials.paths import shown
@@ -29,6 +30,8 @@ class Plan(NamedTuple):
     place: Place | None = None
     remark: str = ""
     """What a good verdict does not show."""
+    review: Callable[[Run, Facts], Facts] = lambda run, facts: facts
+    """Adds what only this fault can tell of its run."""
 
 
 class Checkpoint(NamedTuple):
@@ -111,8 +114,14 @@ def _unlikeliness(rounds: Sequence[Round]) -> tuple[object, ...]:
     )
 
 
-def mid_run(baseline: Baseline, place: Place | None, fault: Fault) -> Plan:
+def moment_at(baseline: Baseline, place: Place | None) -> Moment:
+    """Without a place, the middle of the run."""
     moment = baseline.profile.moment(place) if place else baseline.profile.middle()
     if moment is None:
         raise Untestable("The job is over too soon to be interrupted. Make it run longer.")
+    return moment
+
+
+def mid_run(baseline: Baseline, place: Place | None, fault: Fault) -> Plan:
+    moment = moment_at(baseline, place)
     return Plan(moment.description, AtMoment(fault, moment), moment.place)

@@ -7,8 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from slurmfault._base.files import OwnKind
-from slurmfault._check.fixing import requeueing
-from slurmfault._check.kinds import INTERRUPTIONS, STRIPPED_ENV, TIME_LIMIT
+from slurmfault._check.fixing import requeueing, watchdog
+from slurmfault._check.kinds import HANG, INTERRUPTIONS, STRIPPED_ENV, TIME_LIMIT
 from slurmfault._script import editing, shell
 from slurmfault._trials.verdicts import Verdict
 
@@ -17,6 +17,7 @@ _HANDLES_USR1 = re.compile(r"(import|from) .*(lightning|\brequeue\b)")
 # `patch` and `git apply` skip what comes before the first file's name.
 _FIRST_LINE = "A patch from slurmfault check --fix, format 1. Apply it with: patch -p1\n"
 
+AGAINST_HANGS = "requeue when the job hangs"
 FILE = OwnKind("patch", rb"A patch from slurmfault check --fix, format \d")
 
 
@@ -27,16 +28,20 @@ class Edit(NamedTuple):
     """Those that it may improve."""
     faults: Collection[str] = ()
     """Those that it may help against. Empty stands for all."""
-    requeues: bool = False
-    """Whether it builds in `requeue.sh`."""
+    entry: str = ""
+    """The function of `requeue.sh` or `watchdog.sh` that it calls, if it requeues the job."""
 
 
-def edits_for(name: str, sources: Mapping[str, str]) -> list[Edit]:
+def edits_for(
+    name: str, sources: Mapping[str, str], signs: watchdog.Signs | None = None
+) -> list[Edit]:
     """In the order in which to try them. `name` is the batch script's, among the job's sources."""
     append = partial(editing.with_option, word="--open-mode=append")
+    on_silence = partial(watchdog.with_watchdog, signs=signs) if signs else str
     return [
         Edit("allow requeueing", requeueing.requeueable, [_FAILED], INTERRUPTIONS),
         *_at_the_limit(name, sources),
+        Edit(AGAINST_HANGS, on_silence, [Verdict.HUNG], [HANG], watchdog.ENTRY),
         Edit("append to the log", append, [_WRONG], [*INTERRUPTIONS, TIME_LIMIT]),
         Edit("keep the environment under srun", _keep_environment, _BROKEN, [STRIPPED_ENV]),
         Edit("fail when a command fails", _fail_with_a_command, [_WRONG]),
@@ -64,7 +69,9 @@ def _at_the_limit(name: str, sources: Mapping[str, str]) -> Iterator[Edit]:
     def edit(title: str, pass_on: str = "") -> Edit:
         options = {"name": name, "signal": signal, "has_trap": has_trap, "pass_on": pass_on}
         apply = partial(requeueing.with_requeue, **options)  # type: ignore[arg-type]
-        return Edit(f"{title}requeue at the time limit", apply, _BROKEN, [TIME_LIMIT], True)
+        return Edit(
+            f"{title}requeue at the time limit", apply, _BROKEN, [TIME_LIMIT], requeueing.ENTRY
+        )
 
     passing = edit("pass the warning on, and ", signal if is_awaited else handled or "TERM")
     plain = edit("run the script's trap, and " if has_trap else "")

@@ -12,7 +12,8 @@ from slurmfault._check.aiming.moments import Moment
 from slurmfault._check.aiming.trial_faults import AtMoment, Cancel
 from slurmfault._check.checker import Checker
 from slurmfault._check.context import TrialContext
-from slurmfault._check.fixing import requeueing
+from slurmfault._check.fixing import requeueing, watchdog
+from slurmfault._check.gray.hang import HoursPass
 from slurmfault._check.kinds import TIME_LIMIT
 from slurmfault._protocol.paths import WORK
 from slurmfault._script import editing, sbatch, shell
@@ -22,6 +23,7 @@ from slurmfault._trials.run import JobKey, Run
 from slurmfault._trials.verdicts import Verdict
 
 _MOST_ATTEMPTS = 6
+_ENTRIES = (requeueing.ENTRY, watchdog.ENTRY)
 # A job that requeues itself does not use this up.
 _AMPLE_NOTICE = 30
 _MARK = f"{WORK}/.slurmfault-waits"
@@ -82,7 +84,7 @@ class Subject:
         script, asked = shell.parse(text), requeueing.warning_asked_by(text)
         ends = {"TERM", asked.signal if asked else ""}
         setups = [t.command for t in requeueing.traps_in(script) if ends.intersection(t.signals)]
-        setups += filter(None, [requeueing.call_in(script)])
+        setups += filter(None, [requeueing.call_in(script, each) for each in _ENTRIES])
         last = max((c for c in setups if c.is_top_level), key=lambda c: c.last_line, default=None)
         return self.edited(editing.with_code(editing.with_code(text, _WAIT, last), guard))
 
@@ -121,12 +123,21 @@ def _scancel(subject: Subject) -> Harm:
 
 
 def _hang(subject: Subject) -> Harm:
-    if time_limit.unlimited(subject.check.baseline):
-        return Harm(Outcome.HARMLESS, "The job has no time limit.")
+    """Both the time limit and a watchdog may requeue a job that hangs in every attempt."""
+    ends: list[Fault] = [] if time_limit.unlimited(subject.check.baseline) else [faults.TimeLimit()]
+    if requeueing.call_in(shell.parse(subject.text), watchdog.ENTRY):
+        ends.append(HoursPass())
+    harm = Harm(Outcome.HARMLESS, "The job has no time limit.")
+    for fault in ends:
+        if not (harm := _hang_until(subject, fault)).is_ruled_out:
+            break
+    return harm
 
+
+def _hang_until(subject: Subject, fault: Fault) -> Harm:
     def arm(trial: TrialContext) -> None:
         for attempt in range(1, _MOST_ATTEMPTS):
-            trial.inject(faults.TimeLimit(), _waits(attempt))
+            trial.inject(fault, _waits(attempt))
 
     run = subject.waiting(_FIRST_JOB_ONLY).run(arm, faults=2)
     attempts = sum(event.op == "open" and event.path == _MARK for event in run.events)

@@ -24,14 +24,14 @@ def globs(clean: Run, requeued: Run) -> list[str]:
     families = by_family(jobs)
     kept = [families[name] for name in sorted(_showing_progress(clean, requeued) & {*families})]
     if len(kept) <= _MOST_FAMILIES:
-        return [_word([(save.path, jobs[save]) for save in saves]) for saves in kept]
+        return [word([(save.path, jobs[save]) for save in saves]) for saves in kept]
     # Their names differ in more than numbers, so a longer run would have others.
     by_suffix = defaultdict(list)
     for save in (save for saves in kept for save in saves):
         folder, _, name = save.path.rpartition("/")
         path = f"{folder}/*{name[name.rfind('.') :] if '.' in name else ''}"
         by_suffix[re.sub(r"\d+", "#", path)].append((path, jobs[save]))
-    return [_word(paths) for paths in by_suffix.values()]
+    return [word(paths) for paths in by_suffix.values()]
 
 
 def _showing_progress(clean: Run, requeued: Run) -> set[str]:
@@ -68,26 +68,26 @@ def _is_work(save: Save) -> bool:
     return "/.requeue-" not in save.path and not shown(save.path).startswith("~/.")
 
 
-def _word(paths: Sequence[tuple[str, JobRun]]) -> str:
+def word(paths: Sequence[tuple[str, JobRun]]) -> str:
     """One glob for paths that differ only in their numbers, each with the job that saved it."""
     split = [re.split(r"(\d+)", shown(path)) for path, _ in paths]
     variables = {
         "SLURM_ARRAY_TASK_ID": [job.key.task for _, job in paths],
         "SLURM_JOB_ID": [str(job.number) for _, job in paths],
     }
-    word, text = "", ""
+    done, text = "", ""
     if split[0][0].startswith("~/"):
-        word, split[0][0] = '"$HOME"', split[0][0][1:]
+        done, split[0][0] = '"$HOME"', split[0][0][1:]
     for index, column in enumerate(zip(*split, strict=False)):
         names = [name for name, values in variables.items() if values == list(column)]
         if index % 2 == 0:
             text += re.sub(r"[\[\\\n\t]", "?", column[0])
         elif names and len(set(column)) > 1:  # the other tasks' work is not this one's progress
-            word, text = f'{word}{_quoted(text)}"${{{names[0]}-}}"', ""
+            done, text = f'{done}{_quoted(text)}"${{{names[0]}-}}"', ""
         else:
             text += "*"
     # find would take a leading dash for an option.
-    return ("./" if shown(paths[0][0]).startswith("-") else "") + word + _quoted(text)
+    return ("./" if shown(paths[0][0]).startswith("-") else "") + done + _quoted(text)
 
 
 def _quoted(text: str) -> str:

@@ -27,13 +27,18 @@ class Trap(NamedTuple):
 
 
 @cache
-def library() -> str:
-    return Path(mitigations.__file__).with_name("requeue.sh").read_text(encoding="utf-8")
+def library(name: str = "requeue.sh") -> str:
+    return Path(mitigations.__file__).with_name(name).read_text(encoding="utf-8")
 
 
 def without_library(script: str) -> str:
     """The library's own words, such as `timeout` and USR1, say nothing about the job."""
-    return script.replace(library(), "")
+    return script.replace(library(), "").replace(library("watchdog.sh"), "")
+
+
+def runs_in(script: str) -> bool:
+    """Whether the library works in the script's shell."""
+    return bool(_SHELLS.match(script))
 
 
 def traps_in(script: shell.Script) -> Iterator[Trap]:
@@ -49,8 +54,8 @@ def warning_asked_by(script: str) -> TimeWarning | None:
     return warning.parse(values[-1]) if values else None
 
 
-def call_in(script: shell.Script) -> shell.Command | None:
-    return next((command for command in script.commands if command.argv[0] == ENTRY), None)
+def call_in(script: shell.Script, entry: str = ENTRY) -> shell.Command | None:
+    return next((command for command in script.commands if command.argv[0] == entry), None)
 
 
 def requeueable(script: str) -> str:
@@ -63,7 +68,7 @@ def with_requeue(script: str, name: str, signal: str, *, has_trap: bool, pass_on
     """The script in the file `name`, with the library and a call of it with these options."""
     asked = warning_asked_by(script) or TimeWarning(signal, 0)
     wanted = replace(asked, notice=asked.notice or _notice_for(script), is_for_script=True)
-    if wanted.signal not in _CAN_WARN or not _SHELLS.match(script) or call_in(shell.parse(script)):
+    if wanted.signal not in _CAN_WARN or not runs_in(script) or call_in(shell.parse(script)):
         return script
     edited = requeueable(_with_safe_requeues(script, name, signal))
     if wanted != asked:
@@ -78,12 +83,13 @@ def with_requeue(script: str, name: str, signal: str, *, has_trap: bool, pass_on
     return whole if sbatch.options_of(whole) == sbatch.options_of(edited) else script
 
 
-def with_progress(script: str, globs: Sequence[str]) -> str:
+def with_progress(script: str, globs: Sequence[str], entry: str = ENTRY) -> str:
     """Tell the library which files show progress. Each of `globs` is quoted for the shell."""
-    call = call_in(shell.parse(script))
+    call = call_in(shell.parse(script), entry)
     assert call
-    options = "".join(f"--progress={glob} " for glob in globs)
-    return editing.replaced(script, [(call.words[call.argv.index("--")].span, f"{options}--")])
+    end = call.words[call.argv.index("--") - 1 if "--" in call.argv else -1].span.end
+    options = "".join(f" --progress={glob}" for glob in globs)
+    return editing.replaced(script, [(shell.Span(end, end), options)])
 
 
 def _notice_for(script: str) -> int:

@@ -12,9 +12,10 @@ from typing import NamedTuple
 from slurmfault._base import progress
 from slurmfault._base.errors import UsageError
 from slurmfault._check.checker import Checker
-from slurmfault._check.fixing import edits, harms, progress_files, requeueing
+from slurmfault._check.fixing import edits, harms, progress_files, requeueing, watchdog
 from slurmfault._check.fixing.edits import Edit
 from slurmfault._check.fixing.harms import Harm, Subject, is_better, is_worse
+from slurmfault._check.kinds import HANG
 from slurmfault._script import sbatch
 from slurmfault._trials.subject import CleanRunFailed
 from slurmfault._trials.verdicts import Trial, Verdict
@@ -32,6 +33,8 @@ class Fix:
     harms: Mapping[str, Harm] = field(default_factory=dict)
     """What the trials for harm gave with the whole patch."""
     progress_files: Sequence[str] = ()
+    longest_silence: int | None = None
+    """The seconds after which the patched job counts as hung."""
     rejected: dict[str, str] = field(default_factory=dict)
     """Why each of the other edits that were tried is not in the patch."""
     patch: str = ""
@@ -64,7 +67,13 @@ def search(fix: Fix, check: Checker, trials: Sequence[Trial], pool: Executor) ->
     """Try each edit on top of those that were kept."""
     fix.before = fix.after = {trial.fault: trial.verdict for trial in trials}
     original = text = check.folder.sources[fix.script]
-    for edit in edits.edits_for(fix.script, check.folder.sources):
+    signs = watchdog.signs_of(check.clean)
+    if fix.before.get(HANG) is Verdict.HUNG and not signs:
+        fix.rejected[edits.AGAINST_HANGS] = (
+            "A real run could be silent for most of its time limit without hanging. Have it print "
+            "or save more often, or check a run with more steps."
+        )
+    for edit in edits.edits_for(fix.script, check.folder.sources, signs):
         targets = [
             fault
             for fault, verdict in fix.after.items()
@@ -84,6 +93,8 @@ def search(fix: Fix, check: Checker, trials: Sequence[Trial], pool: Executor) ->
             text, fix.after, fix.harms = proved.text, proved.verdicts, proved.harms
             fix.progress_files = proved.progress_files or fix.progress_files
             fix.edits.append(edit.title)
+            if signs and edit.entry == watchdog.ENTRY:
+                fix.longest_silence = signs.seconds
     if fix.edits:
         fix.patch = edits.patch(fix.script, original, text)
 
@@ -109,15 +120,15 @@ def _prove(
     # A job that starts over at each time limit would never end.
     if not any(
         is_better(t.verdict, fix.after[t.fault])
-        and (t.verdict is Verdict.SURVIVED or not edit.requeues)
+        and (t.verdict is Verdict.SURVIVED or not edit.entry)
         for t in new
     ):
         raise _Rejected(_described(new[0]))
     text, globs = candidate.folder.sources[fix.script], list[str]()
-    if edit.requeues:  # the trials for harm run the time limit again, with these options
+    if edit.entry:  # the trials for harm run its fault again, with these options
         assert new[0].run
         globs = progress_files.globs(candidate.baseline.run, new[0].run)
-        text = requeueing.with_progress(text, globs)
+        text = requeueing.with_progress(text, globs, edit.entry)
         candidate = candidate.with_scripts({fix.script: text})
     new += pool.map(candidate.trial, [fault for fault in fix.after if fault not in targets])
     _require_no_worse(new, fix.after)

@@ -1,0 +1,83 @@
+"""The faults after which Slurm sees nothing wrong: a bad node, a hang, and lost connections."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from slurmfault import faults
+from slurmfault._audit.job_faults import AtOnce, NearTimeLimit, await_mid_run, strike
+from slurmfault._audit.supervisor import Supervisor
+from slurmfault._protocol.requests import ResetConnections
+from slurmfault._site import services
+from slurmfault._site.description import LOGIN
+from slurmfault._timeline.context import FaultContext
+from slurmfault._timeline.fault import Fault
+from slurmfault._timeline.injection import Injection
+
+# No client that sets a bound on its retries gets to both of these counts by default.
+_MANY_FAILURES, _MANY_ROUNDS = 20, 6
+_MANY_RESETS, _LONG_OUTAGE = 8, 20
+
+
+def bad_node(trial: Supervisor) -> None:
+    """The node is never mended, and Slurm prefers it as it did in the clean runs."""
+    baseline, tracker = trial.baseline, trial.session.tracker
+    node = baseline.node
+    lost = trial.timeline.inject(faults.LostMount(node), required=False)
+
+    def failures() -> int:
+        attempts = (each for record in trial.jobs.records() for each in tracker.attempts(record))
+        return sum(node in each.nodes and each.state == "FAILED" for each in attempts)
+
+    def look() -> None:
+        count, usual = failures(), baseline.most_tasks
+        is_late = trial.now() - trial.run.began > trial.timeout and count > _MANY_ROUNDS * usual
+        if is_late or count >= max(_MANY_FAILURES, _MANY_ROUNDS * usual):
+            trial.give_up(f"It still ran after {count} of its jobs had failed on {node}.")
+
+    trial.start(
+        lambda: lost.hits,
+        f"None of its jobs used the shared filesystem on {node}.",
+        outlasts_client=baseline.is_detached,
+        on_each_look=look,
+    )
+
+
+def hang(trial: Supervisor) -> None:
+    """If the client does not end the job, its time limit does, and no handler of its own runs."""
+    strike(trial, faults.Hang())
+    if not trial.run.struck:
+        return
+    number, earlier = trial.run.struck
+
+    def has_ended() -> bool:
+        return trial.session.tracker.attempts_ended(number) > earlier
+
+    trial.wait(lambda: has_ended() or trial.run.returncode is not None, trial.patience)
+    if not has_ended():
+        trial.run.remarks.append("The job hung until its time limit.")
+        trial.inject(AtOnce(NearTimeLimit()), job=trial.session.tracker.id_of(number))
+        trial.wait(has_ended)
+
+
+@dataclass(frozen=True, repr=False)
+class _LostConnections(Fault):
+    def __repr__(self) -> str:
+        return "a reset of each connection to sshd and slurmrestd"
+
+    def apply(self, context: FaultContext) -> None:
+        reset = partial(ResetConnections, ports=(services.SSH_PORT, services.REST_PORT))
+        context.restrict([LOGIN], reset, "the client did not use SSH or REST meanwhile")
+
+
+def connection_loss(trial: Supervisor) -> None:
+    lost: list[Injection] = []
+    trial.start(lambda: any(each.hits for each in lost), slow_jobs=True)
+    await_mid_run(trial)
+    began = trial.now()
+    lost.append(trial.inject(_LostConnections()))
+    try:
+        trial.wait(lambda: lost[0].hits, trial.patience + 2 * trial.baseline.poll_interval)
+        trial.wait(lambda: not 0 < lost[0].hits < _MANY_RESETS, _LONG_OUTAGE)
+    finally:
+        trial.run.out_of_reach = began, trial.now()
+    lost[0].heal()

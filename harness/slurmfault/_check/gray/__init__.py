@@ -1,0 +1,1 @@
+"""The trials of faults that leave a node up."""
