@@ -33,10 +33,10 @@ _LIBRARY = "/opt/slurmfault/lib/slurmfault/mitigations"
 SCRIPTS = {
     "watches-its-files": f". {_LIBRARY}/requeue.sh; . {_LIBRARY}/watchdog.sh\n"
     "requeue_on_silence --watch='*[0-9].*'\n{}",
-    "watches-the-clock": 'touch begun; ({} & echo $! > pid; wait $!; touch "over$?") &\n'
-    "until ls over* 2> /dev/null; do sleep 0.3\n"
-    '[ $(($(date +%s) - $(stat -c %Y begun))) -lt 3600 ] || scontrol requeue "$SLURM_JOB_ID"; done\n'
-    "test -e over0",
+    "watches-the-clock": 'touch begun; ({}; touch "/tmp/over$?") &\n'
+    "until ls /tmp/over* &> /dev/null; do sleep 0.3\n"
+    '[ $(($(date +%s) - $(stat -c %Y begun))) -lt 3600 ] || scontrol requeue "$SLURM_JOB_ID"\n'
+    "done; test -e /tmp/over0",
     "monitors": "while sleep 1; do uptime >> load.log; done &\n{}",
     "goes-elsewhere": f". {_LIBRARY}/requeue.sh\n{{}} || requeue_elsewhere",
     "requeues-blindly": '{} || { scontrol requeue "$SLURM_JOB_ID"; sleep 60; }',

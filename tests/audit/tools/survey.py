@@ -51,21 +51,24 @@ def record(tool, trial):
     print(f"{tool}, {trial.fault}: {trial.verdict}. {trial.reason}", flush=True)
 
 
-def survey(tool, args):
+def survey(tool, args, *, is_default):
+    """The other faults get a second node, which `bad-node` needs."""
+
     def is_due(fault):
         if not (seen := recorded().get(tool, {}).get(fault)):
             return True
         has_cause = any(fault in cause["faults"] for cause in TOOLS[tool].get("causes", ()))
         return args.repeat and len(seen) == 1 and (has_cause or Verdict(seen[0]).is_bad)
 
-    faults = list(filter(is_due, args.faults))
+    faults = [f for f in args.faults if KINDS[f].is_default == is_default and is_due(f)]
     if not faults:
         return
     command = shlex.split(TOOLS[tool].get("command", "python client.py"))
     request = Request(
         command=command, folder=HERE / tool, results=["out.txt"], pip=TOOLS[tool]["pip"]
     )
-    with Auditor(request, None, Site(nodes=1)) as auditor, ThreadPoolExecutor(args.jobs) as pool:
+    site = Site(nodes=1 if is_default else 2)
+    with Auditor(request, None, site) as auditor, ThreadPoolExecutor(args.jobs) as pool:
         for trial in pool.map(auditor.trial, faults):
             record(tool, trial)
             report = AuditReport(auditor)
@@ -85,7 +88,8 @@ def main():
     parser.add_argument("--evidence", type=Path, metavar="DIR", help="where to keep the pages")
     args = parser.parse_args()
     for tool in args.tools:
-        survey(tool, args)
+        for is_default in (True, False):
+            survey(tool, args, is_default=is_default)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable, mid_ru
 from slurmfault._check.aiming.moments import Place
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.fault import Fault
+from slurmfault._timeline.watches import FILE_OPERATIONS
 
 SLOWER = 4
 _LEAST_COMPUTING = 0.5
@@ -17,7 +18,9 @@ class BadNode(Fault):
     """Unlike `LostMount` it spares the logs, without which no script would get to run and react."""
 
     def apply(self, context: FaultContext) -> None:
-        context.apply(faults.FileError("EIO", node=context.choose_node(None)))
+        # A close that fails would also take back what a real run had stored long before.
+        ops = [op for op in FILE_OPERATIONS if op != "close"]
+        context.apply(faults.FileError("EIO", op=ops, node=context.choose_node(None)))
 
 
 def plan_slow_node(baseline: Baseline, place: Place | None) -> Plan:
