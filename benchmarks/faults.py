@@ -14,6 +14,7 @@ trap : USR1
 echo "attempt ${SLURM_RESTART_COUNT:-0}"
 while :; do sleep 1000 & wait; done
 """
+SUMS = "python3 -c 'import timeit; print(timeit.timeit(lambda: sum(range(10**6)), number=100))'"
 READ_THE_TIME = "python3 -m timeit -r 15 -u nsec -s 'from time import time' 'time()'"
 
 
@@ -60,7 +61,20 @@ def cost_of_the_clock():
     )
 
 
+def slow_node():
+    def seconds_of_sums():
+        return float(cluster.run(f"srun -w c1 {SUMS}").stdout)
+
+    with Cluster(Site()) as cluster:
+        usual = min(seconds_of_sums() for _ in range(3))
+        for factor in (1.5, 4, 10):
+            injection = cluster.inject(faults.SlowNode(factor, "c1"))
+            print(f"SlowNode({factor}) / none: {seconds_of_sums() / usual:.2f}x", flush=True)
+            injection.heal()
+
+
 def main():
+    slow_node()
     cost_of_the_clock()
     requeuing = {"Preemption": faults.Preempt(), "Node loss": faults.NodeLoss()}
     with ThreadPoolExecutor() as pool:

@@ -1,5 +1,6 @@
 """`slurmfault check` from end to end."""
 
+import argparse
 import json
 import os
 import re
@@ -12,7 +13,9 @@ from pathlib import Path
 import pytest
 
 from slurmfault._check.checker import trials_at_once
+from slurmfault._check.kinds import KINDS
 from slurmfault._cli import main
+from slurmfault._cli._trials import chosen_faults
 from slurmfault._hosts import data_volume, engine
 from slurmfault._trials.folder import MOST_BYTES
 
@@ -58,6 +61,15 @@ def test_bad_usage_is_refused_before_a_cluster_starts(check, words, message):
 
     assert status == 2
     assert message in errors
+
+
+@pytest.mark.parametrize(("given", "count"), [([], 10), (["hang"], 1), (["preempt,all"], 14)])
+def test_the_faults_that_leave_a_node_up_must_be_asked_for(given, count):
+    args = argparse.Namespace(faults=given, jobs=None, html=None)
+
+    names = chosen_faults(args, KINDS)
+
+    assert (len(names), "hang" in names) == (count, bool(given))
 
 
 def test_a_submit_command_gets_its_site_and_leaves_the_folder_alone(check, tmp_path):
@@ -207,6 +219,12 @@ def test_a_job_gets_the_programs_and_data_that_its_site_supplies(check, tmp_path
             "answer.txt",
             {"time-limit": ("failed", "survived")},
             ["pass the warning on, and requeue at the time limit"],
+        ),
+        (
+            "shell/no_requeue.sbatch",
+            "answer.txt",
+            {"hang": ("hung", "survived")},
+            ["requeue when the job hangs"],
         ),
         (
             "shell/result_in_log.sbatch",

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from slurmfault import UsageError, diagnose
-from slurmfault._check.fixing import edits, harms, progress_files, requeueing, search
+from slurmfault._check.fixing import edits, harms, progress_files, requeueing, search, watchdog
 from slurmfault._check.fixing.harms import Harm, Outcome
 from slurmfault._script import editing, sbatch
 from slurmfault._trials.run import Chain, JobKey, JobRun, Run, Strike
-from slurmfault._trials.trace import LOAD, Event
+from slurmfault._trials.trace import LOAD, PRINT, START, Event
 from slurmfault._trials.verdicts import Verdict
 
 SCRIPT = "#!/bin/bash\n#SBATCH --no-requeue\n\n# The work.\nexec 2>&1\ncat <<END\nhello\nEND"
@@ -20,7 +20,7 @@ SCRIPT = "#!/bin/bash\n#SBATCH --no-requeue\n\n# The work.\nexec 2>&1\ncat <<END
 def at_the_limit(script, **others):
     """Each patched script that would be tried."""
     found = edits.edits_for("job.sh", {"job.sh": script, **others})
-    return [edit.apply(script) for edit in found if edit.requeues]
+    return [edit.apply(script) for edit in found if edit.entry]
 
 
 def options(script):
@@ -37,7 +37,9 @@ def work(script):
 
 
 @pytest.mark.parametrize(
-    "edit", edits.edits_for("job.sh", {"job.sh": SCRIPT}), ids=lambda edit: edit.title
+    "edit",
+    edits.edits_for("job.sh", {"job.sh": SCRIPT}, watchdog.Signs(1800, ["'a b*'"])),
+    ids=lambda edit: edit.title,
 )
 @pytest.mark.parametrize("apply", [["git", "apply"], ["patch", "-p1"]], ids=" ".join)
 def test_an_edit_applies_as_a_patch_and_leaves_the_script_working(edit, apply, tmp_path):
@@ -251,3 +253,33 @@ def test_an_edit_is_kept_only_if_it_helps_and_does_no_harm(after, outcome, kept,
 
     assert (found.edits, bool(found.patch)) == (kept, bool(kept))
     assert ("allow requeueing" in found.rejected) == (not kept)
+
+
+def printing_at(seconds, limit):
+    job = JobRun(id="1", number=1, key=JobKey(0, ""), chain=Chain("a", 0), state="COMPLETED")
+    events = [Event(0, 1, 0, START, "log"), *(Event(at, 1, 0, PRINT, "log") for at in seconds)]
+    return Run(jobs=[job], events=events, submitted=[[f"--time={limit}"]])
+
+
+@pytest.mark.parametrize(
+    ("seconds", "limit", "allowed"),
+    [
+        (range(1, 101), "4:00:00", 1800),
+        (range(1, 11), "1-0", 13200),
+        ([6, 7, 8, 9, 10], "4:00:00", None),
+        ([], "4:00:00", None),
+        (range(1, 101), "30", None),
+    ],
+)
+def test_a_watchdog_allows_more_than_a_real_runs_longest_silence(seconds, limit, allowed):
+    signs = watchdog.signs_of(printing_at(seconds, limit))
+
+    assert (signs and signs.seconds) == allowed
+
+
+def test_both_edits_that_requeue_share_one_library():
+    patched = watchdog.with_watchdog(at_the_limit(SCRIPT)[0], watchdog.Signs(1800, []))
+    patched = requeueing.with_progress(patched, ["x"], watchdog.ENTRY)
+
+    assert patched.count(requeueing.library()) == 1
+    assert "\nrequeue_on_silence --seconds=1800 --progress=x\n" in patched

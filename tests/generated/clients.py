@@ -59,9 +59,10 @@ TRUTHS = [
     ("Careful", _DETACHED, ("hang",), "gave-up"),
     ("ReplacesStragglers", _ONE_JOB, ("hang",), "correct"),
     ("DoublesStragglers", _ONE_FILE, ("hang",), "duplicate-job"),
+    ("LeavesStragglers", _ONE_JOB, ("hang",), "orphan-job"),
     ("Careful", _REMOTE, ("connection-loss",), "correct"),
     ("GivesUpOnSqueue", _REMOTE, ("connection-loss",), "gave-up"),
-    ("TakesAnErrorForTheEnd", _REMOTE, ("connection-loss",), "duplicate-job"),
+    ("ResubmitsAtAnError", _REMOTE, ("connection-loss",), "duplicate-job"),
 ]
 
 

@@ -16,6 +16,14 @@ KNOWN_JOBS = [
     Job("resumes", warm_up=4, fault="kill-mid-write", flaw="removes-first"),
     Job("resumes", "mapped", "nothing", "computes"),
 ]
+GRAY_JOBS = [
+    Job("resumes", fault="hang", guard="monitors"),
+    Job("resumes", fault="hang", guard="watchdog"),
+    Job("loses", "ledger", fault="bad-node", guard="goes-elsewhere"),
+    Job("resumes", works="computes", fault="slow-node", guard="hurries"),
+    Job("resumes", "numbered", fault="corrupt-checkpoint", guard="catches"),
+    Job("resumes", "numbered", fault="corrupt-checkpoint", guard="checksums"),
+]
 KNOWN_CLIENTS = [
     Client("RetriesBlindly", "Probes", "sbatch-timeout", "duplicate-job"),
     Client("Careful", "Template", "sbatch-timeout", "correct"),
@@ -24,11 +32,16 @@ KNOWN_CLIENTS = [
     Client("GivesUpOnSqueue", "Waits", "controller-outage", "gave-up"),
     Client("Careful", "SubmitsAChain", "time-limit", "gave-up"),
     Client("LeavesDependents", "SubmitsAChain", "preempt-cancel", "orphan-job"),
+    Client("AvoidsNodes", "Waits", "bad-node", "correct"),
+    Client("TrustsTheQueue", "Waits", "hang", "false-success"),
+    Client("ResubmitsAtAnError", "OverSsh", "connection-loss", "duplicate-job"),
 ]
 CLIENT_SEEDS = (4, 16, 17, 18, 19, 24, 25)
 
 
-@pytest.mark.parametrize("job", KNOWN_JOBS, ids=lambda job: f"{job.habit}-{job.store}")
+@pytest.mark.parametrize(
+    "job", [*KNOWN_JOBS, *GRAY_JOBS], ids=lambda job: f"{job.habit}-{job.store}-{job.fault}"
+)
 def test_a_job_gets_its_verdict_and_its_figure(job):
     outcome = measure.outcome_of_job(job)
 

@@ -22,14 +22,18 @@ def bad_node(trial: Supervisor) -> None:
     """The node is never mended, and Slurm prefers it as it did in the clean runs."""
     baseline, tracker = trial.baseline, trial.session.tracker
     node = baseline.node
-    lost = trial.timeline.inject(faults.LostMount(node), required=False)
+    lost = trial.inject(faults.LostMount(node), stays=True)
 
     def failures() -> int:
         attempts = (each for record in trial.jobs.records() for each in tracker.attempts(record))
         return sum(node in each.nodes and each.state == "FAILED" for each in attempts)
 
+    count, usual = 0, baseline.most_tasks
+
     def look() -> None:
-        count, usual = failures(), baseline.most_tasks
+        nonlocal count
+        if count != (count := failures()):
+            trial.note_step()
         is_late = trial.now() - trial.run.began > trial.timeout and count > _MANY_ROUNDS * usual
         if is_late or count >= max(_MANY_FAILURES, _MANY_ROUNDS * usual):
             trial.give_up(f"It still ran after {count} of its jobs had failed on {node}.")
@@ -44,7 +48,7 @@ def bad_node(trial: Supervisor) -> None:
 
 def hang(trial: Supervisor) -> None:
     """If the client does not end the job, its time limit does, and no handler of its own runs."""
-    strike(trial, faults.Hang())
+    strike(trial, faults.Hang(), stays=True)
     if not trial.run.struck:
         return
     number, earlier = trial.run.struck

@@ -3,6 +3,7 @@
 import math
 import threading
 from dataclasses import dataclass
+from functools import partial
 
 from slurmfault import faults, when
 from slurmfault._audit.history import Task
@@ -88,18 +89,19 @@ def _before_its_file(trial: Supervisor, turn: threading.Lock) -> Trigger:
     )
 
 
-def strike(trial: Supervisor, fault: Fault, *, is_final: bool = True) -> None:
+def strike(trial: Supervisor, fault: Fault, *, is_final: bool = True, stays: bool = False) -> None:
     """Apply `fault` half-way through the job, or sooner if it is about to write its result.
 
     Unless `is_final`, Slurm needs the fault to stay until it has ended the attempt.
     """
     aim, turn = trial.baseline.aim, threading.Lock()
     injections: list[Injection] = []
+    inject = partial(trial.inject, stays=stays)
     if aim.nth_file:
-        injections.append(trial.inject(fault, _before_its_file(trial, turn)))
+        injections.append(inject(fault, _before_its_file(trial, turn)))
     elif aim.seconds is None:
         turn.acquire()
-        injections.append(trial.inject(AtOnce(fault), when.job_state("RUNNING")))
+        injections.append(inject(AtOnce(fault), when.job_state("RUNNING")))
     trial.start(
         lambda: any(each.hits for each in injections),
         "The client or its job ended before the fault's moment.",
@@ -114,7 +116,7 @@ def strike(trial: Supervisor, fault: Fault, *, is_final: bool = True) -> None:
         if is_half_way:
             with Pause(trial.session.hosts) as pause:  # or it could pass its file meanwhile
                 if pause.add(job.number) and turn.acquire(blocking=False):
-                    injections.append(trial.inject(AtOnce(fault), job=job.id))
+                    injections.append(inject(AtOnce(fault), job=job.id))
         is_applied = is_half_way or any(each.fired for each in injections)
         return job.ended is not None or (turn.locked() and is_applied)
 

@@ -72,6 +72,7 @@ class Supervisor(Observer):
         self.baseline = baseline
         self.patience = patience * slowdown()
         self._faults: list[Injection] = []
+        self._staying: set[Injection] = set()
         self._slow_jobs: Injection | None = None
         self._last_step = 0.0
         self.timeout = request.timeout
@@ -101,9 +102,17 @@ class Supervisor(Observer):
         *,
         until: Trigger | None = None,
         job: str | None = None,
+        stays: bool = False,
     ) -> Injection:
+        """A fault that `stays` is not healed, since nothing would mend it on a real cluster."""
         self._faults.append(self.timeline.inject(fault, when, until=until, job=job, required=False))
+        if stays:
+            self._staying.add(self._faults[-1])
         return self._faults[-1]
+
+    def note_step(self) -> None:
+        """The fault has struck again, so the client's time to react begins anew."""
+        self._last_step = self.now()
 
     def give_up(self, why: str) -> None:
         """The client counts as hung, however busy it is."""
@@ -158,7 +167,8 @@ class Supervisor(Observer):
 
     def _heal(self) -> None:
         for injection in reversed(self._faults):
-            injection.heal()
+            if injection not in self._staying:
+                injection.heal()
 
     def _is_overdue(self) -> bool:
         """The limit for a client whose jobs do not end either, and for a script's wait."""

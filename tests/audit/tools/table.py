@@ -21,7 +21,8 @@ PAGE = """\
 
 <!-- Generated: python tests/audit/tools/table.py > docs/audit-results.md -->
 
-Each tool ran one short task under [`slurmfault audit`](audit.md), on Slurm 24.11 with one node.
+Each tool ran one short task under [`slurmfault audit`](audit.md), on Slurm 24.11 with one node,
+or with two for `bad-node` and `hang`. None uses SSH or REST here.
 The clients are in `tests/audit/tools/`, where `survey.py` runs them. They use each tool's defaults,
 except for shorter intervals, Snakemake's `--retries 1` and Dask's `adapt`.
 `audit` had its default patience and two clean runs, on two cores that other tests kept busy.

@@ -345,6 +345,15 @@ class TakesAnErrorForTheEnd(Careful):
         return job in (slurm("squeue", "--me", "-h", "-o%F") or "").split()
 
 
+class ResubmitsAtAnError(TakesAnErrorForTheEnd, RetriesBlindly):
+    pass
+
+
+class LeavesStragglers(ReplacesStragglers):
+    def deal_with(self, job):
+        os._exit(1)
+
+
 class TrustsTheQueue(Careful):
     """A job that has left it has succeeded."""
 

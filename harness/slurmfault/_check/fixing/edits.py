@@ -37,11 +37,11 @@ def edits_for(
 ) -> list[Edit]:
     """In the order in which to try them. `name` is the batch script's, among the job's sources."""
     append = partial(editing.with_option, word="--open-mode=append")
-    on_silence = partial(watchdog.with_watchdog, signs=signs) if signs else str
+    on_silence = [partial(watchdog.with_watchdog, signs=signs)] if signs else []
     return [
         Edit("allow requeueing", requeueing.requeueable, [_FAILED], INTERRUPTIONS),
         *_at_the_limit(name, sources),
-        Edit(AGAINST_HANGS, on_silence, [Verdict.HUNG], [HANG], watchdog.ENTRY),
+        *(Edit(AGAINST_HANGS, each, [Verdict.HUNG], [HANG], watchdog.ENTRY) for each in on_silence),
         Edit("append to the log", append, [_WRONG], [*INTERRUPTIONS, TIME_LIMIT]),
         Edit("keep the environment under srun", _keep_environment, _BROKEN, [STRIPPED_ENV]),
         Edit("fail when a command fails", _fail_with_a_command, [_WRONG]),

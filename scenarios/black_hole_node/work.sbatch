@@ -1,0 +1,2 @@
+#!/bin/bash
+hostname > "$SLURM_SUBMIT_DIR/result.txt"

@@ -1,0 +1,4 @@
+#!/bin/bash
+#SBATCH --requeue
+#SBATCH --open-mode=append
+exec python3 -u train.py "$@"
