@@ -32,7 +32,7 @@ def test_on_one_node_it_works(fault_cluster):
 
 @scenario.reproduces("mpi-fabric")
 def test_on_two_a_rank_connects_to_its_own_node(fault_cluster):
-    job = submit(fault_cluster, 2).wait_for(output="btl_tcp", timeout=30)
+    job = submit(fault_cluster, 2).wait_for(output="cannot find a corresponding process")
 
     assert "passed" not in job.output
 

@@ -141,3 +141,9 @@ def test_status_names_the_owner(fault_cluster, request):
     (line,) = [line for line in listed.splitlines() if fault_cluster._instance.name in line]
     assert f"owned by process {os.getpid()} on" in line
     assert request.node.nodeid in line
+
+
+def test_a_command_may_have_a_path_without_the_systems_programs(fault_cluster):
+    result = fault_cluster.run("sbatch job.sh", env={"PATH": "/opt/R/bin"})
+
+    assert (result.returncode, result.signatures) == (127, ("command-not-found",))

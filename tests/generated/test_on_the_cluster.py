@@ -33,7 +33,8 @@ KNOWN_CLIENTS = [
     Client("Careful", "SubmitsAChain", "time-limit", "gave-up"),
     Client("LeavesDependents", "SubmitsAChain", "preempt-cancel", "orphan-job"),
     Client("AvoidsNodes", "Waits", "bad-node", "correct"),
-    Client("TrustsTheQueue", "Waits", "hang", "false-success"),
+    Client("LeavesStragglers", "Waits", "hang", "orphan-job"),
+    Client("Careful", "MonitoredWorkers", "hang", "not-tested"),
     Client("ResubmitsAtAnError", "OverSsh", "connection-loss", "duplicate-job"),
 ]
 CLIENT_SEEDS = (4, 16, 17, 18, 19, 24, 25)

@@ -336,7 +336,10 @@ def test_the_last_folders_are_kept_and_other_files_left_alone(tmp_path):
 
     assert atomic_save.latest(tmp_path) == saved[-1]
     assert shards_in(saved[-1]) == {"10"}
-    assert sorted(os.listdir(tmp_path)) == ["notes", "saved.v1.00000010", "saved.v1.00000011"]
+    assert sorted(os.listdir(tmp_path)) == [
+        *(f".saved.v1.000000{number}.sha256.v1.json" for number in (10, 11)),
+        *("notes", "saved.v1.00000010", "saved.v1.00000011"),
+    ]
 
 
 @pytest.mark.parametrize("scratch", [None, False])
@@ -504,7 +507,10 @@ def test_a_request_that_nfs_sends_twice_is_no_failure(tmp_path, monkeypatch, cap
         saved = atomic_save.save_folder(tmp_path / "c", shards(text), keep=1, attempts=1)
 
     assert {(tmp_path / name).read_text() for name in "ab"} | shards_in(saved) == {"new"}
-    assert os.listdir(tmp_path / "c") == ["saved.v1.00000002"]
+    assert {*os.listdir(tmp_path / "c")} == {
+        "saved.v1.00000002",
+        ".saved.v1.00000002.sha256.v1.json",
+    }
     assert "older save" not in caplog.text
 
 

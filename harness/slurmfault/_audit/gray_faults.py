@@ -12,6 +12,8 @@ from slurmfault._site.description import LOGIN
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.injection import Injection
+from slurmfault._timeline.target import JobProcess
+from slurmfault.faults import _resources
 
 # No client that sets a bound on its retries gets to both of these counts by default.
 _MANY_FAILURES, _MANY_ROUNDS = 20, 6
@@ -46,21 +48,45 @@ def bad_node(trial: Supervisor) -> None:
     )
 
 
+@dataclass(frozen=True, repr=False)
+class _Hang(Fault):
+    victims: list[JobProcess]
+
+    def __repr__(self) -> str:
+        return "Hang()"
+
+    def apply(self, context: FaultContext) -> None:
+        self.victims.append(_resources.hang(context))
+
+
 def hang(trial: Supervisor) -> None:
     """If the client does not end the job, its time limit does, and no handler of its own runs."""
-    strike(trial, faults.Hang(), stays=True)
-    if not trial.run.struck:
-        return
-    number, earlier = trial.run.struck
+    run, tracker, victims = trial.run, trial.session.tracker, list[JobProcess]()
+    was_felt = False
 
     def has_ended() -> bool:
-        return trial.session.tracker.attempts_ended(number) > earlier
+        return bool(run.struck and tracker.attempts_ended(run.struck[0]) > run.struck[1])
 
-    trial.wait(lambda: has_ended() or trial.run.returncode is not None, trial.patience)
-    if not has_ended():
-        trial.run.remarks.append("The job hung until its time limit.")
-        trial.inject(AtOnce(NearTimeLimit()), job=trial.session.tracker.id_of(number))
-        trial.wait(has_ended)
+    def is_over() -> bool:
+        """It also notes a supervisor that ends the process, as Dask's nanny may."""
+        nonlocal was_felt
+        is_gone = not victims[0].is_alive(trial.session.hosts)
+        was_felt |= is_gone and not any(call.command == "scancel" for call in trial.calls)
+        return has_ended() or run.returncode is not None
+
+    try:
+        strike(trial, _Hang(victims), stays=True)
+        if run.struck:
+            trial.wait(is_over, trial.patience)
+        if run.struck and not has_ended():
+            was_felt = True
+            run.remarks.append("The job hung until its time limit.")
+            trial.inject(AtOnce(NearTimeLimit()), job=tracker.id_of(run.struck[0]))
+            trial.wait(has_ended)
+    finally:  # the client's exit ends the script
+        is_as_usual = run.returncode == 0 and len(trial.tasks) <= trial.baseline.most_tasks
+        if victims and trial.baseline.has_workers and is_as_usual and not was_felt:
+            run.miss = f"The work was done without {victims[0].process.name}, which hung."
 
 
 @dataclass(frozen=True, repr=False)

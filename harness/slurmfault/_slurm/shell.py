@@ -14,7 +14,7 @@ from slurmfault._protocol.paths import BACKING, MOUNT, WORK
 from slurmfault._protocol.requests import Run, Start
 from slurmfault._signatures import signatures_in
 
-_BIND_BACKING = f'mount --bind {BACKING} {MOUNT} && exec "$@"'
+_BIND_BACKING = f'/bin/mount --bind {BACKING} {MOUNT} && exec "$@"'
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,19 @@ class Shell:
 
     def _request(self, timeout: float) -> Run:
         # The agent must not enter the mount itself: a fault may hang whoever does.
-        argv, user = ["env", "--chdir", WORK, "/bin/bash", "-c", self.command], self.user
+        argv, user = ["/usr/bin/env", "--chdir", WORK, "/bin/bash", "-c", self.command], self.user
         if self.bypasses_mount:
-            as_user = ["setpriv", f"--reuid={user}", f"--regid={user}", "--keep-groups"]
-            argv = ["unshare", "--mount", "sh", "-c", _BIND_BACKING, "sh", *as_user, *argv]
+            as_user = ["/usr/bin/setpriv", f"--reuid={user}", f"--regid={user}", "--keep-groups"]
+            argv = [
+                "/usr/bin/unshare",
+                "--mount",
+                "/bin/sh",
+                "-c",
+                _BIND_BACKING,
+                "sh",
+                *as_user,
+                *argv,
+            ]
             user = "root"
         return Run(argv, timeout, user, dict(self.env), True, self.watched)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import FaultNeverFired, UsageError
+from slurmfault._hosts.hosts import Hosts
 from slurmfault._protocol.requests import ListProcesses, Process
 from slurmfault._slurm.records import Record, submitted_id
 from slurmfault._timeline.events import Call, CommandCall, EffortEvent, Event, FileCall
@@ -24,6 +25,10 @@ class JobProcess:
     node: str
     job: int
     process: Process
+
+    def is_alive(self, hosts: Hosts) -> bool:
+        found = hosts[self.node].call(ListProcesses(self.job, False)).processes
+        return any(each.pid == self.process.pid for each in found)
 
     @property
     def is_auxiliary(self) -> bool:

@@ -177,6 +177,12 @@ class Workers(Careful):
         self.insist("scancel", job)
 
 
+class MonitoredWorkers(Workers):
+    """The largest process of each is one that the work does not need."""
+
+    options = ("--export=ALL,MONITOR=1",)
+
+
 class SbatchWait(Careful):
     options = ("--wait",)
 

@@ -67,8 +67,9 @@ def search(fix: Fix, check: Checker, trials: Sequence[Trial], pool: Executor) ->
     """Try each edit on top of those that were kept."""
     fix.before = fix.after = {trial.fault: trial.verdict for trial in trials}
     original = text = check.folder.sources[fix.script]
-    signs = watchdog.signs_of(check.clean)
-    if fix.before.get(HANG) is Verdict.HUNG and not signs:
+    hangs = fix.before.get(HANG) is Verdict.HUNG
+    signs = watchdog.signs_of(check.clean) if hangs else None
+    if hangs and not signs:
         fix.rejected[edits.AGAINST_HANGS] = (
             "A real run could be silent for most of its time limit without hanging. Have it print "
             "or save more often, or check a run with more steps."

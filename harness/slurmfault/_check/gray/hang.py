@@ -1,8 +1,9 @@
 """The trial `hang`: one process stops, and hours pass. Does anything notice?"""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from slurmfault._base.deadline import FOR_EVER, Deadline
 from slurmfault._check.aiming import time_limit
@@ -66,24 +67,23 @@ class _LongHang(Fault):
         victim, job = hang(context), context.target.running()
         self.seen.name = victim.process.name
 
-        def processes(node: str, number: int) -> list[Process]:
-            return [*context.hosts[node].call(ListProcesses(number, False)).processes]
+        is_still_there = partial(victim.is_alive, context.hosts)
 
-        def is_still_there() -> bool:
-            pids = {each.pid for each in processes(victim.node, victim.job)}
-            return victim.process.pid in pids
+        def processes() -> Sequence[Process]:
+            """Those beside the batch script."""
+            return context.hosts[job.nodes[0]].call(ListProcesses(job.number, False)).processes
 
         def follow() -> None:
             if _lasts(context, is_still_there, _BEFORE_THE_JUMP, lambda: 0):
                 let_hours_pass(context)
                 if _lasts(context, is_still_there, PATIENCE, lambda: self._work(job.number)):
-                    commands = (each.command for each in processes(job.nodes[0], job.number))
+                    commands = (each.command for each in processes())
                     self.seen.timers = [c for c in commands if re.match("(sleep|timeout) ", c)]
                     self.trial.hang = (
                         f"Nothing noticed that {self.seen.name} had stopped, so job {job.id} would "
                         "sit there until its time limit."
                     )
-            self.seen.was_ended = not is_still_there() and bool(processes(job.nodes[0], job.number))
+            self.seen.was_ended = not is_still_there() and bool(processes())
 
         context.afterwards(follow)
 
