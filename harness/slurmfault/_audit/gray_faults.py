@@ -74,19 +74,21 @@ def hang(trial: Supervisor) -> None:
         was_felt |= is_gone and not any(call.command == "scancel" for call in trial.calls)
         return has_ended() or run.returncode is not None
 
-    try:
-        strike(trial, _Hang(victims), stays=True)
-        if run.struck:
-            trial.wait(is_over, trial.patience)
-        if run.struck and not has_ended():
-            was_felt = True
-            run.remarks.append("The job hung until its time limit.")
-            trial.inject(AtOnce(NearTimeLimit()), job=tracker.id_of(run.struck[0]))
-            trial.wait(has_ended)
-    finally:  # the client's exit ends the script
+    def miss() -> str:
         is_as_usual = run.returncode == 0 and len(trial.tasks) <= trial.baseline.most_tasks
         if victims and trial.baseline.has_workers and is_as_usual and not was_felt:
-            run.miss = f"The work was done without {victims[0].process.name}, which hung."
+            return f"The work was done without {victims[0].process.name}, which hung."
+        return ""
+
+    trial.miss_at_the_end = miss
+    strike(trial, _Hang(victims), stays=True)
+    if run.struck:
+        trial.wait(is_over, trial.patience)
+    if run.struck and not has_ended():
+        was_felt = True
+        run.remarks.append("The job hung until its time limit.")
+        trial.inject(AtOnce(NearTimeLimit()), job=tracker.id_of(run.struck[0]))
+        trial.wait(has_ended)
 
 
 @dataclass(frozen=True, repr=False)

@@ -77,6 +77,8 @@ class Supervisor(Observer):
         self._last_step = 0.0
         self.timeout = request.timeout
         self._given_up = ""
+        self.miss_at_the_end: Callable[[], str] = lambda: ""
+        """Why a fault that fired proves nothing, where only the client's end can tell."""
 
     def start(
         self,
@@ -146,6 +148,7 @@ class Supervisor(Observer):
         while run.returncode is None and not (hang := self._hang()):
             self.release_jobs()
             self._look()
+        run.miss = run.miss or self.miss_at_the_end()
         if not self._has_fired():
             misses = (self.timeline.lifecycle_of(each).miss for each in self._faults)
             run.miss = str(next(filter(None, misses), self._why_not_fired))
