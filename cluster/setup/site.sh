@@ -9,6 +9,7 @@ $cc -o "$plugins/job_submit_warning.so" native/job_submit_warning.c
 $cc -o /usr/lib/slurmfault-spank.so native/spank_tasks.c
 $cc -o /usr/lib/slurmfault-private-tmp.so native/spank_private_tmp.c
 $cc -o /usr/lib/slurmfault-clock.so native/clock.c native/timestamps.c -ldl
+sh slurmfault_gpus/build.sh
 echo /usr/lib/slurmfault-clock.so > /etc/ld.so.preload
 
 # The agent points a command's link at its shim for as long as a test watches that command.
@@ -31,7 +32,7 @@ MODULE
 sed -i '/^export FPATH=/s/^/[ -n "${FPATH-}" ] || /' /usr/share/lmod/lmod/init/bash
 echo /opt/modulefiles > /etc/lmod/modulespath
 [ ! -e /etc/slurmfault/modulespath ] || cat /etc/slurmfault/modulespath >> /etc/lmod/modulespath
-echo /opt/slurmfault/lib > "$(python3 -c 'import site; print(site.getsitepackages()[0])')/slurmfault.pth"
+cat setup/slurmfault.pth > "$(python3 -c 'import site; print(site.getsitepackages()[0])')/slurmfault.pth"
 
 mkdir -p /etc/slurmfault /shared
 echo 'export LANG=C.UTF-8' > /etc/profile.d/locale.sh

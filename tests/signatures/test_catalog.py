@@ -141,7 +141,8 @@ def test_a_scenario_role_checks_a_sites_own_signature(pytester, monkeypatch, tmp
 
 
 def test_the_catalog_marks_as_proved_exactly_what_a_scenario_shows():
-    shown = {signature for scenario in by_name().values() for signature in scenario.shows}
+    real = [scenario for scenario in by_name().values() if not scenario.is_simulated]
+    shown = {signature for scenario in real for signature in scenario.shows}
 
     assert {entry.id for entry in built_in().values() if entry.proved} == shown
 

@@ -1,11 +1,14 @@
 """The public face of a check."""
 
+import contextlib
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 
-from slurmfault._check.checker import Checker
+from slurmfault._check.checker import Checker, checked
 from slurmfault._site.site import Site
-from slurmfault._timeline.schedule import Step
+from slurmfault._timeline.schedule import Step, describe
 from slurmfault._trials.request import Request, StrPath, submission_of
+from slurmfault._trials.subject import CannotRun
 from slurmfault._trials.verdicts import Trial
 
 
@@ -62,14 +65,32 @@ class Check:
             timeout=timeout,
         )
         self._checker = Checker(request, slurm, site)
+        self._entered = contextlib.ExitStack()
+        self._unable: dict[Checker, CannotRun] = {}
+        self._with_gpus: Checker | None = None
+        self._lock = threading.Lock()
 
     def __enter__(self) -> "Check":
-        self._checker.__enter__()
+        self._enter(self._checker)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._checker.__exit__()
+        self._entered.close()
+        self._unable, self._with_gpus = {}, None
+
+    def _enter(self, checker: Checker) -> Checker:
+        try:
+            self._entered.enter_context(checker)
+        except CannotRun as why:
+            self._unable[checker] = why
+        return checker
 
     def trial(self, fault: str | Iterable[Step]) -> Trial:
         """Run the job under a fault that is named as for `--faults`, or under a schedule."""
-        return self._checker.trial(fault)
+        checker, given = self._checker, checked(fault)
+        if checker.lacks_gpus_for(given):
+            with self._lock:
+                checker = self._with_gpus = self._with_gpus or self._enter(checker.with_gpus())
+        if why := self._unable.get(checker):
+            return why.trial(given if isinstance(given, str) else describe(given))
+        return checker.trial(given)

@@ -40,12 +40,13 @@ from slurmfault._trials.paths import shown
 from slurmfault._trials.pool import ClusterPool
 from slurmfault._trials.request import Request
 from slurmfault._trials.run import Run
-from slurmfault._trials.subject import CleanRunFailed, Subject
+from slurmfault._trials.subject import CannotRun, CleanRunFailed, Subject
 from slurmfault._trials.trace import LOAD, saves_in
 from slurmfault._trials.verdicts import Trial, Verdict
+from slurmfault.faults._gpus import GpuFault
 
 _MOST_AT_ONCE = 5
-_MOST_FITTINGS = 6
+_MOST_FITTINGS = 7
 # Slurm takes about 20 s to miss a node and to start its job again.
 _RECOVERY_SECONDS = 60
 
@@ -91,20 +92,27 @@ class Checker(Subject):
     def adaptations(self) -> Sequence[str]:
         return [*self.fit.adaptations, *self._moved]
 
+    def offer_gpus(self) -> None:
+        """From the first clean run on, simulate those that the job asks for."""
+        self._inference.offers_gpus = True
+        self.fit = self._inference.fit()
+
+    def lacks_gpus_for(self, fault: str | Sequence[Step]) -> bool:
+        if isinstance(fault, str):
+            is_of_gpus = KINDS[fault].needs_gpus
+        else:
+            is_of_gpus = any(isinstance(each, GpuFault) for each, _ in fault)
+        return is_of_gpus and self._inference.needs_gpus and not self.fit.site.simulate_gpus
+
     def trials_at_once(self) -> int:
         return self.trials.at_once
 
     def trial(self, fault: str | Iterable[Step]) -> Trial:
         """Run the job under a fault that is named as for `--faults`, or under a schedule."""
-        if isinstance(fault, str):
-            require_one_of("fault", fault, KINDS)
-            trials = self.trials
-            return (
-                in_each_state(trials, fault) if KINDS[fault].tears_a_save else trials.named(fault)
-            )
-        if not (steps := schedules.checked(fault)):
-            raise UsageError("A schedule needs at least one (fault, trigger) pair.")
-        return self.trials.scheduled(steps)
+        given, trials = checked(fault), self.trials
+        if not isinstance(given, str):
+            return trials.scheduled(given)
+        return in_each_state(trials, given) if KINDS[given].tears_a_save else trials.named(given)
 
     def run(self, arm: Arm, faults: int = 1, resubmits: bool = False) -> Run:
         """Run the job with time for that many faults, and do not judge it."""
@@ -121,6 +129,15 @@ class Checker(Subject):
         """A new check of other texts of some scripts, which --verify compares with this one."""
         other = Checker(self.request, self.slurm, self._site, edited, self.clusters)
         other._original_results = self._runner.clean_results
+        if self._inference.offers_gpus:
+            other.offer_gpus()
+        return other
+
+    def with_gpus(self) -> "Checker":
+        """A new check of this job, whose GPUs are simulated."""
+        self.clusters.require_open()
+        other = Checker(self.request, self.slurm, self._site, clusters=self.clusters)
+        other.offer_gpus()
         return other
 
     def with_scripts(self, edited: Mapping[str, str]) -> "Checker":
@@ -180,11 +197,16 @@ class Checker(Subject):
             has_failed = (_problem_of(first) and not first.hang) or STEP_TOO_LARGE in log
             self._inference.learn(first.submitted, log if has_failed else "")
             before, self.fit = self.fit, self._inference.fit()
+            if self.fit == before and has_failed:  # only if nothing else may be the cause
+                self.offer_gpus()
             if self.fit == before or first.hang:
                 break
         if first.stop and not first.unfinished and not course_of(first).checkpoints[1:]:
             first = self._with_checkpoints(first)
         second = first if _problem_of(first) else self._runner.run(self.fit, self.request.timeout)
+        if _problem_of(second) and second.unsimulated:
+            why = judge.beyond_the_simulation(second.unsimulated)
+            raise CannotRun(why, why, second)
         if problem := _problem_of(second):
             problem = f"{problem} {self._against_a_hang(second)}" if second.hang else problem
             if second is not first:
@@ -242,6 +264,10 @@ class Checker(Subject):
             )
         elif doubt := trials.observe(clean).doubt:
             notes.append(doubt)
+        notes += [
+            f"The job passed, although the simulated GPUs cannot run {what}."
+            for what in clean.unsimulated[:5]
+        ]
         if request.verify and not self._runner.clean_results:
             notes.append("The results exceed 256 MB, so --verify gets no copy of the clean ones.")
         if request.until and not clean.stop:
@@ -250,6 +276,16 @@ class Checker(Subject):
         if request.progress and not trials.laboratory.gauge(work).has_progress:
             notes.append(f"No line of the job's logs matches {request.progress!r}.")
         return notes
+
+
+def checked(fault: str | Iterable[Step]) -> str | Sequence[Step]:
+    """A fault's name, or a schedule."""
+    if isinstance(fault, str):
+        require_one_of("fault", fault, KINDS)
+        return fault
+    if not (steps := schedules.checked(fault)):
+        raise UsageError("A schedule needs at least one (fault, trigger) pair.")
+    return steps
 
 
 def trials_at_once(busy_share: float) -> int:

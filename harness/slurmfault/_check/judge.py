@@ -1,5 +1,6 @@
 """Judge a job's run against its clean ones. docs/check.md states these rules."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from slurmfault._check.work.kept import Kept
@@ -133,6 +134,9 @@ def observe(run: Run, expected: Expectation, *, trusts_verify: bool) -> Facts:
     is_whole = expected.is_whole and not (elsewhere or expected.doubt_about(run))
     is_known = is_verified or is_whole
     problem = failure(run, is_right=is_known and not wrong) or _early_end(run, expected.clean)
+    refused = [what for what in run.unsimulated if what not in expected.clean.unsimulated]
+    if refused and (run.hang or problem or wrong):
+        return Facts(miss=beyond_the_simulation(refused))
     is_same = is_whole and not differences
     result = "The same result." if is_same else "The result passed --verify."
     if any(job.state == "OUT_OF_MEMORY" for job in run.unfinished):
@@ -147,6 +151,10 @@ def observe(run: Run, expected: Expectation, *, trusts_verify: bool) -> Facts:
         doubt="" if is_known else elsewhere or _doubt(run, expected, trusts_verify),
         result=result,
     )
+
+
+def beyond_the_simulation(refused: Sequence[str]) -> str:
+    return f"The simulated GPUs cannot run {refused[0]}. That is no fault of the job."
 
 
 def _works_on(run: Run, clean: Run) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from slurmfault import faults
+from slurmfault._check import gpus
 from slurmfault._check.aiming import time_limit
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable, mid_run
 from slurmfault._check.aiming.moments import Place
@@ -105,6 +106,12 @@ def _of_timers(site: Site) -> str:
     )
 
 
+def _of_gpus(site: Site) -> str:
+    if "HealthCheckProgram" in Settings(site.config.items()):
+        return "A lost GPU stays lost, and only the site's own health check may drain its node."
+    return "A lost GPU stays lost, and no health check drains its node."
+
+
 def _of_exports(site: Site) -> str:
     return (
         f"{STRIPPED_ENV} submits with an --export list that lacks ALL. If you never submit that "
@@ -132,6 +139,7 @@ class Kind:
     explains: Collection[Verdict] = ()
     """The verdicts for which `helps` is all the advice."""
     is_default: bool = True
+    needs_gpus: bool = False
 
     @property
     def needs_a_requeue(self) -> bool:
@@ -236,6 +244,16 @@ KINDS = {
         other_plans=[partial(corruption.plan, how) for how in DAMAGES[1:]],
         explains=[Verdict.FAILED, Verdict.WRONG_RESULT, Verdict.HUNG, Verdict.RESTARTED],
         is_default=False,
+    ),
+    "gpu-lost": Kind(
+        gpus.plan,
+        "Slurm goes on handing out a dead GPU, so a job that is requeued or submitted again gets "
+        "it again. When the program fails, call requeue_elsewhere of requeue.sh.",
+        "requeue",
+        assumes=(_of_gpus, _of_attempts),
+        explains=[Verdict.FAILED, Verdict.HUNG],
+        is_default=False,
+        needs_gpus=True,
     ),
 }
 #: The faults after which a job runs again only if Slurm requeues it.

@@ -21,6 +21,7 @@ from slurmfault._timeline.schedule import describe
 from slurmfault._trials.report import Report, listed, wrapped
 from slurmfault._trials.reproducer import Reproducer, command_for
 from slurmfault._trials.run import Run
+from slurmfault._trials.subject import CannotRun
 from slurmfault._trials.verdicts import Trial, Verdict
 
 _MOST_REMEDIES = 8
@@ -64,6 +65,7 @@ class CheckReport(Report[Checker]):
     def as_json(self) -> dict[str, Any]:
         report = super().as_json()
         report |= {"summary": self.summary(), "assumptions": self.assumptions}
+        report["fidelity"] = "simulated" if self.subject.fit.site.simulate_gpus else None
         findings = self._diagnosis(self.problem.run) if self.problem else []
         report["baseline"] |= {"findings": [*map(asdict, findings)], "remedies": self._remedies()}
         if explored := self.exploration:
@@ -91,7 +93,9 @@ class CheckReport(Report[Checker]):
     def _sections(self) -> list[str]:
         if problem := self.problem:
             return [
-                wrapped("", f"{opening(problem.run)} {problem.reason}"),
+                self._table()
+                if self.trials
+                else wrapped("", f"{opening(problem.run)} {problem.reason}"),
                 f"The end of its output:{last_lines(telling_log(problem.run), 15)}",
                 render_findings(self._diagnosis(problem.run)),
                 listed("To make it run here:", self._remedies()),
@@ -172,6 +176,8 @@ class CheckReport(Report[Checker]):
 
     def _diagnosis(self, run: Run) -> list[Finding]:
         """Of the baseline's logs, and of the shell scripts themselves."""
+        if isinstance(self.problem, CannotRun):  # its logs show our limit, and no cause of its own
+            return []
         found = {finding.signature: finding for finding in findings_of(run)}
         found.pop("preempted", None)  # nothing preempts a clean run, whatever it prints
         for name, text in self.subject.folder.sources.items():

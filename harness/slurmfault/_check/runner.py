@@ -11,7 +11,7 @@ from operator import sub
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import DeadlineExceeded
-from slurmfault._check import submission
+from slurmfault._check import gpus, submission
 from slurmfault._check.context import Arm, TrialContext
 from slurmfault._check.long_jobs import stopping
 from slurmfault._check.long_jobs.clock import Jumps
@@ -105,6 +105,8 @@ class Runner:
                         self._remove_old_outputs(cluster, {s.path for s in saves_in(run.events)})
                     self._read_results(cluster, run, env, is_clean=not arm)
                     run.stop = stopper.stop_of(run) if stopper else None
+                if fit.site.simulate_gpus:
+                    run.unsimulated = gpus.take_refusals(cluster.session.hosts, run)
 
             submit(run)
             read(run, may_go_on=bool(has_failed and run.unfinished))

@@ -44,6 +44,11 @@ class Scenario:
         """A README's last line is "**Group.** name", with a key of `GROUPS`."""
         return self.readme.rpartition("**Group.**")[2].strip()
 
+    @property
+    def is_simulated(self) -> bool:
+        """Whether its messages are imitations, which prove no signature."""
+        return "**Fidelity.** Simulated" in self.readme
+
     @cached_property
     def cases(self) -> dict[str, ast.ClassDef]:
         """A folder that serves several related failures has one test class for each."""

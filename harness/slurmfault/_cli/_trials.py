@@ -16,7 +16,7 @@ from slurmfault._base.validate import require_count, require_one_of
 from slurmfault._cli._common import add_cluster_options, add_json_option, assignments, print_json
 from slurmfault._report import page
 from slurmfault._trials.report import Report
-from slurmfault._trials.subject import CleanRunFailed, FaultKind
+from slurmfault._trials.subject import CannotRun, CleanRunFailed, FaultKind
 from slurmfault._trials.verdicts import Trial
 
 _ALL = "all"
@@ -122,6 +122,8 @@ def drive(
             afterwards(pool, width)
     except CleanRunFailed as problem:
         report.problem = problem
+        if isinstance(problem, CannotRun):
+            report.trials = list(map(problem.trial, names))
     finally:
         if pool:  # only now that the clusters are gone, or Ctrl-C would wait for the trials
             pool.shutdown(cancel_futures=True)

@@ -90,6 +90,8 @@ def run(args: argparse.Namespace) -> int:
     if args.html and args.fix and os.path.realpath(args.html) == os.path.realpath(args.fix):
         raise UsageError(f"--html and --fix both name {args.fix}. Give each a file of its own.")
     report = CheckReport(_check_for(args))
+    if any(Checker.FAULTS[name].needs_gpus for name in names):
+        report.subject.offer_gpus()
     wanted_fix = fix.prepare(report.subject, args.fix) if args.fix else None
 
     def afterwards(pool: Executor, width: int) -> None:

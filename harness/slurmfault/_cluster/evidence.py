@@ -33,6 +33,7 @@ def collect(session: Session) -> Evidence:
     return {
         "schema": 1,
         "slurm": session.description.release.name,
+        "fidelity": "simulated" if session.description.site.simulate_gpus else None,
         "shortened_timers": [timer._asdict() for timer in session.description.shortened_timers],
         "shortcuts": [e.text for e in session.journal.entries() if e.kind == "shortcut"],
         "jobs": [

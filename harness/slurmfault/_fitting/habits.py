@@ -232,7 +232,11 @@ HABITS = [
     _stand_in(_RUNNERS, "runs commands, but installs nothing; --pip does", "runner"),
     _stand_in(["sbcast"], "copies with srun, into the job's own /tmp", "sbcast"),
     _stand_in(["numactl"], "runs the command without binding it", "numactl"),
-    _stand_in(["nvidia-smi"], "only lists the job's GPUs", "nvidia-smi"),
+    Habit(
+        lambda c: [] if c.site.simulate_gpus else c.named("nvidia-smi"),
+        _as("nvidia-smi"),
+        "a stand-in for nvidia-smi only lists the job's GPUs",
+    ),
     _stand_in(["ws_allocate", "ws_find"], "gives a shared folder", "workspace"),
     _stand_in(
         ["wandb", "huggingface-cli"],

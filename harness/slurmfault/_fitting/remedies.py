@@ -88,6 +88,8 @@ def _remedies(log: str, names: Collection[str]) -> Iterator[str]:
             f"{outside[1]} is outside the folder that was copied. Copy its parent: "
             "--folder .. -- bash -c 'cd FOLDER && sbatch SCRIPT'"
         )
+    if re.search("No CUDA GPUs are available|no GPUs found!", log):
+        yield "The job has no GPU. Ask for one: -- sbatch --gres=gpu:1 SCRIPT"
     if "Read-only file system" in log:
         yield "The job writes where it may only read. If that path came by --data, use --map."
     for path, why in _NO_LOG.findall(log):

@@ -101,6 +101,10 @@ def with_whole_nodes(
     return replace(site, partitions={n: {"OverSubscribe": "EXCLUSIVE"} for n in site.partitions})
 
 
+def asks_for_gpus(asked: Submission) -> bool:
+    return "gpu" in asked.get("gres", "") or any(name.startswith("gpus") for name in asked)
+
+
 def adaptations(before: Site, after: Site) -> list[str]:
     lines = [
         f"added the {noun} {name}"
@@ -117,6 +121,11 @@ def adaptations(before: Site, after: Site) -> list[str]:
         lines.append("kept the site's own nodes, partitions and limits, and did not grow them")
     elif is_described(after):
         lines.append("a job gets whole nodes, since its srun asks for more than the job does")
+    if after.simulate_gpus and not before.simulate_gpus:
+        lines.append(
+            f"simulated GPUs of {after.gpu_memory_mb} MB: the CPU does their sums, and their "
+            "messages are imitations"
+        )
     if after.ssh and not before.ssh:
         lines.append("let ssh reach the cluster's own hosts")
     if (size := after.config.get("MaxArraySize")) != before.config.get("MaxArraySize"):

@@ -25,6 +25,7 @@ from slurmfault._trials.request import Request
 DEFAULT_TIME_LIMIT = "2-00:00:00"
 _TASK_PROLOG = f"{LIBRARY}/task-prolog"
 _EMPTY_ROOT = re.compile("No such file|Permission denied|unbound variable")
+_OF_GPUS = re.compile(r"\b(CUDA|NCCL|NVML|NVIDIA)\b|torch\.cuda")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class SiteInference:
         self._base = request.software_on(site)
         self.scan = self._scanned(roots=())
         self._notes: list[str] = []
+        self.offers_gpus = False
+        """Whether they are simulated, if the job asks for any."""
         scripts, given = submissions_in(folder.sources), list[sbatch.Option]()
         if request.command[0] == "sbatch":
             given += [
@@ -71,6 +74,12 @@ class SiteInference:
         else:
             self.scan.read_failure(failure)
 
+    @property
+    def needs_gpus(self) -> bool:
+        """A job may also count on GPUs that its own site would give it unasked."""
+        asks = any(map(resources.asks_for_gpus, self._submissions))
+        return asks or bool(_OF_GPUS.search(self.scan.failures))
+
     def _scanned(self, roots: Collection[str]) -> ScriptScan:
         scan, request = ScriptScan(), self._request
         sources = {**self._folder.sources, "": " ".join(request.command)}
@@ -83,6 +92,8 @@ class SiteInference:
         too_large = (resources.is_too_large(step, self._submissions) for step in self.scan.steps)
         if habits.STEP_TOO_LARGE in self.scan.failures or (self._submissions and any(too_large)):
             site = resources.with_whole_nodes(site, self._submissions, self.scan.steps)
+        if self.offers_gpus and self.needs_gpus:
+            site = replace(site, simulate_gpus=True)
         for submission in self._submissions:
             self.scan.read_submission(submission)
         # Slurm opens a log before the job could make its folder in an empty /tmp.

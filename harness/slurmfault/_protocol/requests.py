@@ -561,6 +561,22 @@ class ResetConnections(Request[None]):
 
 
 @dataclass
+class BreakGpu(Request[None]):
+    key: str
+    index: int
+    how: Literal["lost", "ecc_errors"]
+
+
+@dataclass
+class TakeGpuMemory(Request[None]):
+    """Leave `free` bytes beyond what its processes hold now."""
+
+    key: str
+    index: int
+    free: int
+
+
+@dataclass
 class CountHits(Request[int]):
     """How much the restriction with this key has changed, also after it was lifted."""
 

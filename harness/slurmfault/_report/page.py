@@ -113,6 +113,8 @@ def _section(number: int, case: Case) -> Markup:
 
 def _evidence(evidence: Evidence, case: Case) -> Iterator[Markup | None]:
     is_bad = _tone(case) == "bad"
+    if evidence.get("fidelity") == "simulated":
+        yield tag("p", "Fidelity: simulated. The GPUs and their messages are imitations.")
     yield chart(evidence)
     if case.calls:
         table = commands.table(case.calls, evidence["timeline"])

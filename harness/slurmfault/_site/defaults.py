@@ -24,7 +24,7 @@ else:
 _OF_THE_PROJECT = (
     *("pip", "conda", "modules", "apt", "base_image", "files", "ssh", "rest", "dns"),
     *("host_memory_mb", "shm_mb", "attribute_cache", "private_tmp", "groups", "accounts"),
-    *("shortcuts", "users", "shared_software"),
+    *("shortcuts", "users", "shared_software", "simulate_gpus", "gpu_memory_mb"),
 )
 
 

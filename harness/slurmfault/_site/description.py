@@ -1,6 +1,7 @@
 """A cluster as a value: its hosts, with the daemons and files of each. Boot only carries it out."""
 
 import re
+import shlex
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -22,6 +23,7 @@ __all__ = ["CONTROLLER", "LOGIN", "Description", "HostDescription", "describe"]
 _LUA_FILTER = "/etc/slurm/job_submit.lua"
 # Commands start from a copy of a login shell's environment, which a site's profile can change.
 _COPY_LOGIN_ENVIRONMENT = "sh /opt/slurmfault/setup/login-env.sh"
+_ENABLE_GPUS = "/opt/slurmfault/slurmfault_gpus/enable.sh"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +99,7 @@ def describe(site: Site, release: Release, cgroup: int) -> Description:
         files=files + _controller_files(site),
         setup=setup + (services.MAKE_SSH_KEYS,) * site.ssh,
     )
-    nodes = (_node(login, group, name) for group in groups if group.is_real for name in group.names)
+    nodes = (_node(site, login, g, name) for g in groups if g.is_real for name in g.names)
     return Description(
         site=site,
         release=release,
@@ -118,15 +120,17 @@ def _require_accounting(site: Site) -> None:
         raise UsageError("A QOS's limits, and preemption by QOS, need a site with accounting=True.")
 
 
-def _node(login: HostDescription, group: NodeGroup, name: str) -> HostDescription:
+def _node(site: Site, login: HostDescription, group: NodeGroup, name: str) -> HostDescription:
     # slurmd takes the host's name up to its first dot for the node's.
     slurmd = replace(daemons.SLURMD, argv=(*daemons.SLURMD.argv, *("-N", name) * ("." in name)))
+    simulate = ["sh", _ENABLE_GPUS, name, str(site.gpu_memory_mb), *group.gpu_types]
     return replace(
         login,
         name=name,
         role="node",
         daemons=(daemons.MUNGED, *(d for d in login.daemons if d == services.SSHD), slurmd),
         files=(*login.files, File("/etc/slurm/gres.conf", slurm_conf.gres_conf(group).encode())),
+        setup=login.setup + (shlex.join(simulate),) * bool(site.simulate_gpus and group.gpu_types),
         gpus=len(group.gpu_types),
     )
 

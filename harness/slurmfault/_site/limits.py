@@ -15,6 +15,7 @@ MOST_PARTITION_MEMBERS = 2_000_000
 MOST_CPUS = 65_533
 #: On one node. Each is a file.
 MOST_GPUS = 1024
+MOST_SIMULATED_GPUS = 63  # a job's GPUs are the bits of one number
 MOST_MEGABYTES = 1 << 40
 MOST_SECONDS = 365 * 86400
 #: Of the names in one list, or the keys in one table.

@@ -37,12 +37,14 @@ _FLAGS = (
     "rest",
     "dns",
     "shared_software",
+    "simulate_gpus",
 )
 _COUNTS = {
     "nodes": (1, limits.MOST_REAL_NODES),
     "cpus": (1, limits.MOST_CPUS),
     "memory_mb": (1, limits.MOST_MEGABYTES),
     "gpus": (0, limits.MOST_GPUS),
+    "gpu_memory_mb": (1, limits.MOST_MEGABYTES),
     "grace_time": (0, limits.MOST_SECONDS),
     "host_memory_mb": (256, limits.MOST_MEGABYTES),
     "shm_mb": (1, limits.MOST_MEGABYTES),
@@ -65,6 +67,8 @@ class Site:
     memory_mb: int = 192_000
     gpus: int = 4
     gpu_types: Sequence[str] = ()
+    simulate_gpus: bool = False
+    gpu_memory_mb: int = 16_384
     features: Sequence[str] = ()
     node_groups: _Tables = field(default_factory=dict)
     partitions: Sequence[str] | _Tables = ("normal",)
@@ -216,6 +220,9 @@ def _require_possible(site: Site) -> None:
     groups = node_groups(site)
     for group in groups:
         group.require_possible()
+        if site.simulate_gpus and group.is_real:
+            what = f"The count of simulated GPUs of each node of {group.hostlist[:80]}"
+            limits.require_at_most(what, len(group.gpu_types), limits.MOST_SIMULATED_GPUS)
     claimed = max(group.processors for group in groups if group.is_real)
     if binds_tasks(site) and claimed > (real := os.cpu_count() or 1):
         raise UsageError(

@@ -156,7 +156,7 @@ def gres_conf(group: NodeGroup) -> str:
 
 
 def plugstack_conf(site: Site) -> str:
-    plugins = ["spank", *["private-tmp"] * site.private_tmp]
+    plugins = ["spank", *["private-tmp"] * site.private_tmp, *["gpus"] * site.simulate_gpus]
     return _text(f"required /usr/lib/slurmfault-{name}.so" for name in plugins)
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 IMAGE_PYTHON = "/usr/bin/python3"
 SOFTWARE = "/opt/software"
-MITIGATIONS = "/opt/slurmfault/lib"
 #: The program that the image's own `python` module provides.
 MODULE_PYTHON = "/opt/apps/python/bin/python"
 

@@ -11,7 +11,7 @@ from slurmfault._base import settings
 from slurmfault._hosts import locks
 
 # Raise this when the same inputs must give a different tree, volume or record.
-_FORMAT = 2
+_FORMAT = 3
 
 
 def key(*inputs: object) -> str:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
+from slurmfault._base import settings
 from slurmfault._base.progress import Task
 from slurmfault._software import conda, pip
-from slurmfault._software.layout import IMAGE_PYTHON, MITIGATIONS, Layout, Target
+from slurmfault._software.layout import IMAGE_PYTHON, Layout, Target
 from slurmfault._software.origins import Origins
 from slurmfault._software.pip_settings import PipSettings
 from slurmfault._software.projects import Wheel
@@ -83,7 +84,7 @@ class Recipe:
         # Both come after site-packages, so a slurmfault that the user installs is not shadowed.
         (tree / target.site_packages / "zz_slurmfault.pth").write_text(
             f"import site; site.addsitedir({f'{self.layout.projects}/{target.site_packages}'!r})\n"
-            f"{MITIGATIONS}\n"
+            + (settings.data_directory("cluster") / "setup/slurmfault.pth").read_text()
         )
         return Built(target, needs_image=version is None)
 

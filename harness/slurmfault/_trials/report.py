@@ -12,7 +12,7 @@ from slurmfault._base.text import for_terminal, printable
 from slurmfault._report.page import Case, Page
 from slurmfault._trials import verdicts
 from slurmfault._trials.run import Run
-from slurmfault._trials.subject import CleanRunFailed, SubjectT
+from slurmfault._trials.subject import CannotRun, CleanRunFailed, SubjectT
 from slurmfault._trials.verdicts import Trial, Verdict
 
 WIDTH = 100
@@ -46,7 +46,8 @@ class Report(ABC, Generic[SubjectT]):
         return ""
 
     def exit_status(self) -> int:
-        return 1 if self.problem else verdicts.exit_status([t.verdict for t in self.trials])
+        has_failed = self.problem and not isinstance(self.problem, CannotRun)
+        return 1 if has_failed else verdicts.exit_status([t.verdict for t in self.trials])
 
     def as_json(self) -> dict[str, Any]:
         subject, problem = self.subject, self.problem
@@ -75,7 +76,7 @@ class Report(ABC, Generic[SubjectT]):
 
     def as_page(self) -> Page:
         if problem := self.problem:
-            clean = Case("baseline", "failed", problem.reason)
+            clean = Case("baseline", "not-tested" if self.trials else "failed", problem.reason)
         else:
             clean = Case("baseline", "passed", "No fault.")
         clean = self._with_evidence(clean, problem.run if problem else self.subject.clean)

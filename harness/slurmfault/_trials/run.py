@@ -146,6 +146,8 @@ class Run:
     last_fault: Strike | None = None
     setup_problems: Sequence[str] = ()
     """The stand-ins that could not be made."""
+    unsimulated: Sequence[str] = ()
+    """What it asked of simulated GPUs, and they could not do."""
     seconds: float = 0
     ended: float = 0
     """As its events count their seconds."""
@@ -155,6 +157,10 @@ class Run:
 
     def events_of(self, job: JobRun) -> list[Event]:
         return [event for event in self.events if event.job == job.number]
+
+    @property
+    def has_simulated_gpus(self) -> bool:
+        return self.evidence.get("fidelity") == "simulated"
 
     @property
     def own_jobs(self) -> list[JobRun]:

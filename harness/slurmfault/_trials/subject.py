@@ -9,7 +9,7 @@ from slurmfault._site import releases
 from slurmfault._trials.pool import ClusterPool
 from slurmfault._trials.request import Request
 from slurmfault._trials.run import Run
-from slurmfault._trials.verdicts import Trial
+from slurmfault._trials.verdicts import Trial, Verdict
 
 SubjectT = TypeVar("SubjectT", bound="Subject")
 
@@ -28,6 +28,15 @@ class CleanRunFailed(SlurmfaultError):
     def __init__(self, message: str, reason: str, run: Run) -> None:
         super().__init__(message)
         self.reason, self.run = reason, run
+
+
+class CannotRun(CleanRunFailed):
+    """The subject needs what the cluster cannot give it, which says nothing against it."""
+
+    _exit_status = 5
+
+    def trial(self, fault: str) -> Trial:
+        return Trial(fault=fault, verdict=Verdict.NOT_TESTED, reason=self.reason)
 
 
 class Subject(ABC):

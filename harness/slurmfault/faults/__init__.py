@@ -4,6 +4,7 @@ from slurmfault._timeline.fault import Context, Fault
 from slurmfault.faults._commands import Banner, CommandDelay, CommandFailure, CommandHang, Rewrite
 from slurmfault.faults._daemons import Outage, Stall
 from slurmfault.faults._files import Corrupt, FileDelay, FileError, FileHang, NoLocks, StaleView
+from slurmfault.faults._gpus import GpuEccError, GpuLost, GpuMemoryPressure
 from slurmfault.faults._nodes import (
     Drain,
     LostMount,
@@ -39,6 +40,9 @@ __all__ = [
     "FileError",
     "FileHang",
     "FileQuota",
+    "GpuEccError",
+    "GpuLost",
+    "GpuMemoryPressure",
     "Hang",
     "Kill",
     "LostMount",

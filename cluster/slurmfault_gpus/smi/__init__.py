@@ -1,0 +1,1 @@
+"""Our own nvidia-smi. NVIDIA licenses its own for its hardware only."""
