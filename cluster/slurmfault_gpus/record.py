@@ -91,12 +91,11 @@ class Record:
 
     def holders(self, index: int) -> dict[int, int]:
         """The bytes of each process that has that GPU open."""
-        card = self.cards[index]
-        return {
-            pid: card.held[slot]
-            for slot, pid in enumerate(card.pids)
-            if pid and _lock(self._descriptor, _F_OFD_GETLK, index, slot) != fcntl.F_UNLCK
-        }
+        card, found = self.cards[index], dict[int, int]()
+        for slot, pid in enumerate(card.pids):
+            if pid and _lock(self._descriptor, _F_OFD_GETLK, index, slot) != fcntl.F_UNLCK:
+                found[pid] = found.get(pid, 0) + card.held[slot]
+        return found
 
     def free(self, index: int) -> int:
         card = self.cards[index]

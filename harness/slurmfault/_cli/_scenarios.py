@@ -17,6 +17,7 @@ GROUPS = {
     "resources": "The job runs out of something",
     "files": "Files and filesystems",
     "network": "Networks and parallel programs",
+    "gpus": "GPUs, which are simulated",
     "frameworks": "Frameworks that run inside a job",
     "clients": "Tools that submit and watch jobs",
 }

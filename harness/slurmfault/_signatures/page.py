@@ -28,8 +28,9 @@ never renamed, but a release may make it match more.
 
 Of the {total} log signatures, {proved} are **proved**: a [scenario](../scenarios/README.md)
 makes Slurm or a real program print the message on the cluster, and tests a fix. The rest are
-**seen in logs only**, since they need GPUs or a license server. Advice that no
-scenario tests comes from public threads and Slurm's documentation.
+**seen in logs only**, since they need GPUs or a license server. A scenario with
+[simulated GPUs](gpus.md) tests a fix, but its message is an imitation and proves nothing. Advice
+that no scenario tests comes from public threads and Slurm's documentation.
 "Unconfirmed" marks a fix that threads suggest and nobody there reported on.
 """
 

@@ -60,7 +60,7 @@ def trained(device, optimizer):
 def test_training_gives_exactly_the_numbers_of_the_cpu(optimizer):
     on_cpu, on_gpu = (trained(device, optimizer) for device in ("cpu", "cuda:1"))
 
-    for expected, found in zip(on_cpu.parameters(), on_gpu.parameters()):
+    for expected, found in zip(on_cpu.parameters(), on_gpu.parameters(), strict=True):
         assert (found.device, found.grad.device) == (SECOND, SECOND)
         assert torch.equal(found.cpu(), expected)
 

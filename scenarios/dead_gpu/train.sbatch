@@ -1,0 +1,10 @@
+#!/bin/bash
+#SBATCH --gres=gpu:1
+#SBATCH --requeue
+#SBATCH --open-mode=append
+# Usage: sbatch train.sbatch [elsewhere]
+. /opt/slurmfault/lib/slurmfault/mitigations/requeue.sh
+python3 -u train.py && exit
+[ "$1" != elsewhere ] || requeue_elsewhere
+[ "${SLURM_RESTART_COUNT:-0}" -ge 2 ] || requeue_job
+exit 1
