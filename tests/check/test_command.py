@@ -63,7 +63,7 @@ def test_bad_usage_is_refused_before_a_cluster_starts(check, words, message):
     assert message in errors
 
 
-@pytest.mark.parametrize(("given", "count"), [([], 10), (["hang"], 1), (["preempt,all"], 14)])
+@pytest.mark.parametrize(("given", "count"), [([], 10), (["hang"], 1), (["preempt,all"], 15)])
 def test_the_faults_that_leave_a_node_up_must_be_asked_for(given, count):
     args = argparse.Namespace(faults=given, jobs=None, html=None)
 

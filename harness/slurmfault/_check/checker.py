@@ -11,7 +11,7 @@ from slurmfault._base import progress
 from slurmfault._base.errors import UsageError
 from slurmfault._base.settings import slowdown
 from slurmfault._base.validate import require_one_of
-from slurmfault._check import judge
+from slurmfault._check import gpus, judge
 from slurmfault._check.aiming.baseline import Baseline
 from slurmfault._check.aiming.profile import Profile
 from slurmfault._check.context import Arm
@@ -204,8 +204,7 @@ class Checker(Subject):
         if first.stop and not first.unfinished and not course_of(first).checkpoints[1:]:
             first = self._with_checkpoints(first)
         second = first if _problem_of(first) else self._runner.run(self.fit, self.request.timeout)
-        if _problem_of(second) and second.unsimulated:
-            why = judge.beyond_the_simulation(second.unsimulated)
+        if _problem_of(second) and (why := gpus.excuse_for(second)):
             raise CannotRun(why, why, second)
         if problem := _problem_of(second):
             problem = f"{problem} {self._against_a_hang(second)}" if second.hang else problem

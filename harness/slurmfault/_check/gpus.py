@@ -6,7 +6,7 @@ from dataclasses import replace
 from slurmfault import faults
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable, mid_run
 from slurmfault._check.aiming.moments import Place
-from slurmfault._check.judge import Facts
+from slurmfault._check.judge import Facts, beyond_the_simulation
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._trials.run import Run
 
@@ -27,6 +27,18 @@ def take_refusals(hosts: Hosts, run: Run) -> list[str]:
     if said := _OF_COMPILED_CODE.search("\n".join(run.logs().values())):
         found.append(f"code that is compiled for a GPU ({said[0]!r})")
     return found
+
+
+def excuse_for(clean: Run) -> str | None:
+    """Why the simulation, and not the job, may be to blame for a clean run that failed."""
+    if clean.unsimulated:
+        return beyond_the_simulation(clean.unsimulated)
+    if clean.has_simulated_gpus and any(job.state == "OUT_OF_MEMORY" for job in clean.own_jobs):
+        return (
+            "The job ran out of main memory, which here also holds what it keeps on its GPUs. "
+            "Check it with more --mem, or with a smaller model."
+        )
+    return None
 
 
 def plan(baseline: Baseline, place: Place | None) -> Plan:

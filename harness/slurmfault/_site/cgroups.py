@@ -11,7 +11,7 @@ CONF = "/etc/slurm/cgroup.conf"
 IMPOSSIBLE = Settings(
     {
         # Slurm would take /dev/null from every job that has not asked for all GPUs.
-        "ConstrainDevices": "the GPUs are only names, with no device of their own",
+        "ConstrainDevices": "the GPUs have no device of their own; simulate_gpus confines a job",
     }.items()
 )
 

@@ -1,0 +1,2 @@
+#!/bin/bash
+echo 10 > result.txt
