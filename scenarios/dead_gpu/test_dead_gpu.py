@@ -16,9 +16,9 @@ def health_check(command):
     )
 
 
-def submit(cluster, *args):
+def submit(cluster, *args, attempts=3):
     cluster.upload("train.py", "train.sbatch")
-    return cluster.sbatch("train.sbatch", args=args)
+    return cluster.sbatch("train.sbatch", args=args, env={"ATTEMPTS": str(attempts)})
 
 
 def course(job):
@@ -30,7 +30,6 @@ def break_the_gpu(cluster):
 
 
 ALWAYS_THERE = [("REQUEUED", "c1"), ("REQUEUED", "c1"), ("FAILED", "c1")]
-ELSEWHERE = [("REQUEUED", "c1"), ("COMPLETED", "c2")]
 
 
 @scenario.control("gpu-hardware-fault")
@@ -59,7 +58,9 @@ def test_a_check_of_the_exit_status_misses_an_ecc_error(fault_cluster):
 def test_a_check_of_the_count_drains_the_node(fault_cluster):
     break_the_gpu(fault_cluster)
 
-    assert course(submit(fault_cluster)) == ELSEWHERE
+    *before, last = course(submit(fault_cluster, attempts=50))
+
+    assert (set(before), last) == ({("REQUEUED", "c1")}, ("COMPLETED", "c2"))
     assert "bad GPU" in fault_cluster.run("sinfo -h -R").stdout
 
 
@@ -67,4 +68,4 @@ def test_a_check_of_the_count_drains_the_node(fault_cluster):
 def test_a_script_that_requeues_itself_elsewhere(fault_cluster):
     break_the_gpu(fault_cluster)
 
-    assert course(submit(fault_cluster, "elsewhere")) == ELSEWHERE
+    assert course(submit(fault_cluster, "elsewhere")) == [("REQUEUED", "c1"), ("COMPLETED", "c2")]

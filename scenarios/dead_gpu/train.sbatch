@@ -6,5 +6,5 @@
 . /opt/slurmfault/lib/slurmfault/mitigations/requeue.sh
 python3 -u train.py && exit
 [ "$1" != elsewhere ] || requeue_elsewhere
-[ "${SLURM_RESTART_COUNT:-0}" -ge 2 ] || requeue_job
+[ $((SLURM_RESTART_COUNT + 1)) -ge "${ATTEMPTS:-3}" ] || requeue_job
 exit 1

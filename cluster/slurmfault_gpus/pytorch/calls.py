@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import checkpoint
 from torch.utils._device import DeviceContext, _device_constructors
 
-from slurmfault_gpus.pytorch import errors, gpus, moving, nccl, operators, tensor_types
+from slurmfault_gpus.pytorch import errors, gpus, marks, moving, nccl, operators, tensor_types
 from slurmfault_gpus.pytorch.gpus import Gpu
 from slurmfault_gpus.pytorch.marks import Tensor, gpu_of, mark, storage_of, tensors_in
 from slurmfault_gpus.pytorch.moving import device_of, made_on, placed
@@ -120,7 +120,8 @@ def _pinned(tensor: Any, device: Any = None) -> Any:
         raise RuntimeError(f"cannot pin '{kind}' only dense CPU tensors can be pinned")
     if not _is_pinned(tensor):
         tensor = tensor.clone()
-        storage_of(tensor)._is_pinned = True
+        marks.hide_from_the_collector(storage := storage_of(tensor))
+        storage._is_pinned = True
     return tensor
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,6 +15,10 @@ Tensor = torch.Tensor
 _storage = torch._C.TensorBase.untyped_storage
 # A storage keeps its Python object, and so this attribute, for as long as any tensor uses it.
 torch.UntypedStorage._block = None
+# PyTorch 2.8 lets the collector empty that object if only garbage refers to it, as after a save.
+hide_from_the_collector = ctypes.PYFUNCTYPE(None, ctypes.py_object)(
+    ("PyObject_GC_UnTrack", ctypes.pythonapi)
+)
 
 
 def storage_of(tensor: Any) -> Any:
@@ -40,6 +45,7 @@ def mark(storage: Any, gpu: Gpu | None) -> None:
     block, size = storage._block, storage.nbytes()
     if block and block.gpu is gpu and block.fits(size):
         return
+    hide_from_the_collector(storage)
     storage._block = Block(gpu, size) if gpu else None
 
 

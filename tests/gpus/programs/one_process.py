@@ -1,6 +1,7 @@
 """pytest runs this in a job with two GPUs of 64 MB. Nothing here names the simulation's insides."""
 
 import copy
+import gc
 import io
 import multiprocessing
 import subprocess
@@ -251,6 +252,17 @@ def test_a_file_remembers_its_gpu():
     assert loaded(tensor, map_location="cpu").device.type == "cpu"
     assert loaded(tensor, map_location={"cuda:1": "cuda:0"}).device == FIRST
     assert loaded(tensor.cpu(), map_location=lambda storage, _: storage.cuda(1)).device == SECOND
+
+
+def test_a_tensor_stays_on_its_gpu_when_garbage_has_held_its_storage():
+    tensors = [torch.ones(3, device=SECOND) for _ in range(2)]
+    loaded(tensors[0])
+    garbage = [tensors[1].untyped_storage()]
+    garbage.append(garbage)
+    del garbage
+    gc.collect()
+
+    assert [tensor.device for tensor in tensors] == [SECOND] * 2
 
 
 @pytest.mark.parametrize("restores_both", [True, False])
