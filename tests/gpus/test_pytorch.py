@@ -1,4 +1,4 @@
-"""Unedited PyTorch programs on simulated GPUs, with two releases and both kinds of build."""
+"""Unedited PyTorch programs on simulated GPUs, with three releases and both kinds of build."""
 
 from pathlib import Path
 
@@ -25,7 +25,7 @@ while True:
 pytestmark = [pytest.mark.heavy, pytest.mark.slurmfault_site(simulate_gpus=True, gpu_memory_mb=64)]
 
 
-class Programs:
+class TorchAlone:
     def test_one_process(self, fault_cluster, script):
         fault_cluster.upload(PROGRAMS / "one_process.py")
 
@@ -63,7 +63,7 @@ class Programs:
 
         job = script(f"export PATIENCE=20\n{RANKS} endless", *shape.split()).wait(timeout=300)
 
-        assert job.output.count("AcceleratorError: CUDA error: unspecified launch failure") == 1
+        assert job.output.count("Error: CUDA error: unspecified launch failure") == 1
         assert words in job.output
         assert "task 1: Aborted" in job.output
 
@@ -83,6 +83,8 @@ class Programs:
 
         assert (job.state, words in job.output) == ("FAILED", True), job.output
 
+
+class Programs(TorchAlone):
     def test_lightning_with_two_nodes(self, fault_cluster, script):
         fault_cluster.upload(PROGRAMS / "with_lightning.py")
         shape = ("--nodes=2", "--ntasks-per-node=1", "--gres=gpu:1")
@@ -109,4 +111,9 @@ class TestCondaForge(Programs):
 
 @pytest.mark.slurmfault_site(**BUILDS["pypi"])
 class TestPypi(Programs):
+    pass
+
+
+@pytest.mark.slurmfault_site(conda=["python=3.12", "pytorch 2.4.* cpu_generic*", "pytest"])
+class TestOldest(TorchAlone):
     pass

@@ -13,7 +13,7 @@ from slurmfault_gpus.pytorch.patching import nothing, replace
 from slurmfault_gpus.record import CAPABILITY, CUDA, MEBIBYTE
 
 _SEGMENT = 2 * MEBIBYTE
-_CUDNN, _NCCL = 91002, (2, 27, 3)
+_COMPILED_FOR, _CUDNN, _NCCL = 12080, 91002, (2, 27, 3)
 _POOLED = (
     *("allocation", "segment", "active", "inactive_split", "allocated_bytes", "reserved_bytes"),
     *("active_bytes", "inactive_split_bytes", "requested_bytes"),
@@ -104,6 +104,7 @@ def install() -> None:
     cuda = {
         "init": gpus.start,
         "getDeviceCount": gpus.count,
+        "getCompiledVersion": lambda: _COMPILED_FOR,
         "getDevice": gpus.current,
         **dict.fromkeys(("setDevice", "exchangeDevice", "maybeExchangeDevice"), gpus.exchange),
         "synchronize": _synchronize,

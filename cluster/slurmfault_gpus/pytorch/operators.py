@@ -19,6 +19,11 @@ _TOO_LARGE = re.compile(r"DefaultCPUAllocator.* allocate (\d+) bytes")
 _NO_KERNEL = re.compile(r"""Could not run '\S+' with arguments|" not implemented for '\w+'""")
 # Their last result is on the CPU wherever their arguments are.
 _ENDS_WITH_LENGTHS = ("aten::_pack_padded_sequence", "aten::_pad_packed_sequence")
+_HALVES = (torch.float16, torch.bfloat16)
+_PRODUCTS = {
+    f"aten::{name}"
+    for name in ("convolution", "convolution_backward", "mm", "addmm", "bmm", "baddbmm")
+}
 
 
 class Placement(threading.local):
@@ -37,6 +42,7 @@ placement = Placement()
 class _Traits(NamedTuple):
     is_view: bool
     draws: bool
+    is_product: bool
     size_at: int | None
     """The position of the argument that is its result's shape."""
     marks_results: slice
@@ -56,6 +62,7 @@ def _traits(operator: Any) -> _Traits:
     return _Traits(
         is_view=is_view or schema.name in ("aten::set_", "aten::record_stream"),
         draws=torch.Tag.nondeterministic_seeded in operator.tags,
+        is_product=schema.name in _PRODUCTS and not schema.overload_name,
         size_at=names.index("size") if "size" in names and "device" in names else None,
         marks_results=marks_results,
     )
@@ -95,6 +102,8 @@ def _on_gpu(gpu: Gpu, operator: Any, traits: _Traits, args: Any, kwargs: Any) ->
         if traits.draws:
             with generators.of_the_gpus.drawing():
                 result = operator(*args, **kwargs)
+        elif traits.is_product and args[0].dtype in _HALVES:
+            result = _widened(operator, args, kwargs)
         else:
             result = operator(*args, **kwargs)
     except RuntimeError as error:
@@ -109,6 +118,17 @@ def _on_gpu(gpu: Gpu, operator: Any, traits: _Traits, args: Any, kwargs: Any) ->
         if not tensor.is_meta:
             mark(storage_of(tensor), gpu)
     return result
+
+
+def _widened(operator: Any, args: Any, kwargs: Any) -> Any:
+    """A GPU adds up 16-bit products in 32 bits. Most CPUs are also far quicker that way."""
+    half = args[0].dtype
+    if any(tensor.dtype != half for tensor in tensors_in(args)):
+        return operator(*args, **kwargs)  # which refuses them
+    result = operator(*(a.float() if isinstance(a, Tensor) else a for a in args), **kwargs)
+    if isinstance(result, Tensor):
+        return result.to(half)
+    return tuple(None if each is None else each.to(half) for each in result)
 
 
 class Mode(TorchDispatchMode):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import time
+from abc import ABCMeta
 from typing import Any
 
 import torch
@@ -72,6 +73,10 @@ def install() -> None:
     def current(device: Any = None) -> Stream:
         return of_ordinal(torch.cuda._get_device_index(device, optional=True))
 
+    for own in (Stream, Event):  # torch._dynamo insists on these bases before 2.6
+        for base in getattr(torch.cuda, own.__name__).__bases__:
+            if isinstance(base, ABCMeta):
+                base.register(own)
     replace(torch, torch.cuda, torch.cuda.streams, Stream=Stream, Event=Event)
     replace(torch.cuda, current_stream=current, default_stream=current, set_stream=nothing)
     replace(torch.cuda, stream=contextlib.nullcontext)

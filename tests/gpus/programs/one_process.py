@@ -238,6 +238,19 @@ def test_autocast_and_a_scaler_work(dtype):
     assert model(torch.ones(4).cuda()).dtype == torch.float32
 
 
+def test_a_convolution_in_16_bits_is_summed_in_32():
+    layer, batch = nn.Conv2d(8, 4, 3).cuda().half(), torch.randn(2, 8, 6, 6).cuda().half()
+    result = layer(batch)
+    result.sum().backward()
+
+    assert torch.equal(
+        result, F.conv2d(batch.float(), *(p.float() for p in layer.parameters())).half()
+    )
+    assert (layer.weight.grad.dtype, layer.weight.grad.device) == (torch.half, FIRST)
+    with pytest.raises(RuntimeError, match="should be the same"):
+        layer(batch.float())
+
+
 def loaded(value, **options):
     file = io.BytesIO()
     torch.save(value, file)
