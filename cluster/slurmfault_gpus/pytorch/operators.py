@@ -19,6 +19,7 @@ _TOO_LARGE = re.compile(r"DefaultCPUAllocator.* allocate (\d+) bytes")
 _NO_KERNEL = re.compile(r"""Could not run '\S+' with arguments|" not implemented for '\w+'""")
 # Their last result is on the CPU wherever their arguments are.
 _ENDS_WITH_LENGTHS = ("aten::_pack_padded_sequence", "aten::_pad_packed_sequence")
+_PARTS = torch._C.DispatchKey.CompositeImplicitAutograd
 _HALVES = (torch.float16, torch.bfloat16)
 _PRODUCTS = {
     f"aten::{name}"
@@ -41,6 +42,8 @@ placement = Placement()
 
 class _Traits(NamedTuple):
     is_view: bool
+    may_copy: bool
+    """As `reshape` and `to` do. Only in inference mode do they get here, and not their parts."""
     draws: bool
     is_product: bool
     size_at: int | None
@@ -61,6 +64,8 @@ def _traits(operator: Any) -> _Traits:
         marks_results = slice(0)
     return _Traits(
         is_view=is_view or schema.name in ("aten::set_", "aten::record_stream"),
+        may_copy=is_view
+        and torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), _PARTS),
         draws=torch.Tag.nondeterministic_seeded in operator.tags,
         is_product=schema.name in _PRODUCTS and not schema.overload_name,
         size_at=names.index("size") if "size" in names and "device" in names else None,
@@ -75,7 +80,10 @@ def _run(_: Any, operator: Any, types: Any, args: Any = (), kwargs: Any = None) 
     with torch._C.DisableTorchFunction():
         traits = _traits(operator)
         if traits.is_view:
-            return operator(*args, **kwargs)
+            result = operator(*args, **kwargs)
+            if traits.may_copy and isinstance(result, Tensor) and not result.is_meta:
+                _mark_if_copied(result, args[0])
+            return result
         tensors, source = tensors_in(args), None
         for tensor in tensors:
             if source := gpu_of(tensor):
@@ -89,6 +97,13 @@ def _run(_: Any, operator: Any, types: Any, args: Any = (), kwargs: Any = None) 
         if target is not source:
             target.check()
         return _on_gpu(target, operator, traits, args, kwargs)
+
+
+def _mark_if_copied(result: Any, source: Any) -> None:
+    gpu = placement.gpu if placement.is_forced else gpu_of(source)
+    if gpu and storage_of(result) is not storage_of(source):
+        gpu.check()
+        mark(storage_of(result), gpu)
 
 
 def _on_gpu(gpu: Gpu, operator: Any, traits: _Traits, args: Any, kwargs: Any) -> Any:

@@ -79,5 +79,5 @@ def install() -> None:
                 base.register(own)
     replace(torch, torch.cuda, torch.cuda.streams, Stream=Stream, Event=Event)
     replace(torch.cuda, current_stream=current, default_stream=current, set_stream=nothing)
-    replace(torch.cuda, stream=contextlib.nullcontext)
+    replace(torch.cuda, stream=lambda stream: contextlib.nullcontext())
     replace(torch._C, _accelerator_getStream=current, _accelerator_setStream=nothing)

@@ -22,6 +22,12 @@ def megabytes(count, device="cuda"):
     return torch.empty(count * MB, dtype=torch.uint8, device=device)
 
 
+@pytest.fixture(params=[torch.enable_grad, torch.no_grad, torch.inference_mode])
+def mode(request):
+    with request.param():
+        yield
+
+
 class Mixture(nn.Module):
     def __init__(self):
         super().__init__()
@@ -64,6 +70,8 @@ def test_training_gives_exactly_the_numbers_of_the_cpu(optimizer):
     for expected, found in zip(on_cpu.parameters(), on_gpu.parameters(), strict=True):
         assert (found.device, found.grad.device) == (SECOND, SECOND)
         assert torch.equal(found.cpu(), expected)
+    with torch.inference_mode():
+        assert on_gpu.eval()(torch.ones(2, 6, dtype=int, device=SECOND)).device == SECOND
 
 
 @pytest.mark.parametrize(
@@ -87,6 +95,10 @@ def test_training_gives_exactly_the_numbers_of_the_cpu(optimizer):
         "other[other > 0]",
         "F.one_hot(other.long())",
         "copy.deepcopy(other)",
+        "other.to(torch.half)",
+        "other.expand(2, 3).reshape(6)",
+        "other.expand(2, 3).contiguous()",
+        "torch.ones(3).cuda(0).to(1)",
         "other.to_sparse()",
         "torch.vmap(torch.sin)(other)",
         "torch.randn(3, device=SECOND, generator=torch.Generator(SECOND))",
@@ -97,7 +109,7 @@ def test_training_gives_exactly_the_numbers_of_the_cpu(optimizer):
         "torch.cuda.FloatTensor(3, device=1)",
     ],
 )
-def test_a_tensor_says_where_it_is(make):
+def test_a_tensor_says_where_it_is(make, mode):
     tensor = eval(make, {**globals(), "other": torch.ones(3, device="cuda:1"), "copy": copy})
 
     assert (tensor.device, tensor.is_cuda, tensor.get_device()) == (SECOND, True, 1)
@@ -116,7 +128,7 @@ def test_a_tensor_says_where_it_is(make):
         "nn.utils.rnn.pack_padded_sequence(other[:, None], [3]).batch_sizes",
     ],
 )
-def test_what_belongs_on_the_cpu_is_there(make):
+def test_what_belongs_on_the_cpu_is_there(make, mode):
     assert eval(make, {**globals(), "other": torch.ones(3, device="cuda")}).device.type == "cpu"
 
 
@@ -177,7 +189,7 @@ def test_another_thread_has_the_gpus_too():
         ("torch.cuda.memory_snapshot()", NotImplementedError, "simulated GPUs cannot run"),
     ],
 )
-def test_a_mistake_raises(mistake, kind, words):
+def test_a_mistake_raises(mistake, kind, words, mode):
     with pytest.raises(kind, match=words):
         eval(mistake, {**globals(), "other": torch.ones(3, device="cuda")})
 
@@ -306,7 +318,7 @@ def test_data_parallel_uses_both_gpus():
 def test_streams_and_events_work():
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     start.record()
-    with torch.cuda.stream(side := torch.cuda.Stream()):
+    with torch.cuda.stream(stream=(side := torch.cuda.Stream())):
         tensor = torch.ones(3).pin_memory().cuda(non_blocking=True)
     torch.cuda.current_stream().wait_stream(side)
     tensor.record_stream(torch.cuda.current_stream())

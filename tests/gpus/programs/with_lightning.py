@@ -14,6 +14,9 @@ class Line(lightning.LightningModule):
         self.log("loss", loss, sync_dist=True)
         return loss
 
+    def validation_step(self, batch):
+        self.log("error", (self.line(batch).double() - 2 * batch).abs().mean(), sync_dist=True)
+
     def on_train_end(self):
         print(f"slope {self.line.weight.item():.1f} on {self.line.weight.device}", flush=True)
 
@@ -25,4 +28,6 @@ lightning.seed_everything(0)
 trainer = lightning.Trainer(
     accelerator="gpu", num_nodes=2, precision="16-mixed", max_epochs=8, enable_progress_bar=False
 )
-trainer.fit(Line(), torch.utils.data.DataLoader(torch.randn(128, 1), 8, pin_memory=True))
+batches = torch.utils.data.DataLoader(torch.randn(128, 1), 8, pin_memory=True)
+trainer.fit(Line(), batches, batches)
+trainer.validate(dataloaders=batches, ckpt_path="best")
