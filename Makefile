@@ -16,7 +16,7 @@ ifdef SLURM
 export SLURMFAULT_SLURM := $(SLURM)
 endif
 
-.PHONY: scenarios core test heavy verdicts test-podman test-cgroup-v2 matrix soak bench lint image cluster-up cluster-down shell status
+.PHONY: scenarios core test heavy verdicts diagnoses test-podman test-cgroup-v2 matrix soak bench login-tool lint image cluster-up cluster-down shell status
 
 # These mostly wait for Slurm, so there can be many more workers than cores.
 scenarios: image
@@ -37,6 +37,10 @@ heavy: image
 verdicts: image
 	$(ENGINE) $(BIN)/python -m tests.generated.measure $(ARGS)
 
+# `diagnose --job` after each scenario. See docs/diagnose.md.
+diagnoses: image
+	PYTHONPATH=. $(PYTEST) -p tests.support.after_scenarios scenarios $(ARGS)
+
 matrix: .venv/installed
 	$(ENGINE) $(BIN)/python scripts/matrix.py -n $(WORKERS) $(ARGS)
 
@@ -54,6 +58,10 @@ test-podman: .venv/installed
 test-cgroup-v2: image
 	scripts/guest-tools.sh
 	$(ENGINE) $(BIN)/python tests/guest/run.py -v $(or $(ARGS),$(addprefix scenarios/,$(CORE)))
+
+# One file for login nodes. See docs/diagnose.md.
+login-tool: .venv/installed
+	$(BIN)/python scripts/login_tool.py dist/slurmfault
 
 lint: .venv/installed
 	$(BIN)/ruff check .

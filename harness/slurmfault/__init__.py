@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     )
     from slurmfault._check.check import Check
     from slurmfault._cluster.cluster import Cluster
-    from slurmfault._signatures.diagnosis import Diagnosis, diagnose
     from slurmfault._signatures.findings import Finding
     from slurmfault._site.site import Site
     from slurmfault._slurm.job import Attempt, Job
     from slurmfault._slurm.process import Process
     from slurmfault._slurm.shell import Result
+    from slurmfault._support.diagnosis import Diagnosis, diagnose
     from slurmfault._timeline.injection import Injection
     from slurmfault._trials.verdicts import Trial
 
@@ -65,14 +65,14 @@ _HOMES = {
     "Result": "_slurm.shell",
     "Site": "_site.site",
     "DeadlineExceeded": "_base.errors",
-    "Diagnosis": "_signatures.diagnosis",
+    "Diagnosis": "_support.diagnosis",
     "FaultNeverFired": "_base.errors",
     "Finding": "_signatures.findings",
     "HostError": "_base.errors",
     "SlurmfaultError": "_base.errors",
     "SubmissionRefused": "_base.errors",
     "UsageError": "_base.errors",
-    "diagnose": "_signatures.diagnosis",
+    "diagnose": "_support.diagnosis",
 }
 
 

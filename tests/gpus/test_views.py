@@ -160,7 +160,7 @@ def test_another_site_has_nothing_of_it(fault_cluster, script):
     loaded = """python3 -c 'import sys; print([m for m in sys.modules if "gpus" in m])'"""
 
     job = script(
-        f"{loaded}; /sbin/ldconfig -p | grep -i 'cuda\\|nvidia'; which nvidia-smi", "-G", "1"
+        f"{loaded}; /sbin/ldconfig -p | grep -i 'libcuda\\|nvidia'; which nvidia-smi", "-G", "1"
     )
 
     assert job.wait().output == "[]\n"

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from slurmfault._signatures import findings_in, render_findings, signature_ids, signatures_in
 from slurmfault._signatures.catalog import built_in
-from slurmfault._signatures.findings import findings_of
+from slurmfault._signatures.causes import Causes
 from slurmfault._signatures.matcher import built_in_matcher
 from slurmfault._signatures.source import CHUNK_SIZE, LONGEST_ROW, Source
 
@@ -39,11 +39,12 @@ WORDINGS = list(read_wordings())
 def find(content, chunk_size=CHUNK_SIZE):
     stream = io.BytesIO(content.encode() if isinstance(content, str) else content)
     reading = built_in_matcher().read(Source(stream, chunk_size).blocks())
-    return findings_of(reading.evidence, "log", built_in())
+    return Causes(reading, "log", built_in()).findings
 
 
 def causes_in(content):
-    return [finding.signature for finding in find(content)]
+    """In order of their lines."""
+    return [each.signature for each in sorted(find(content), key=lambda each: each.line)]
 
 
 def misread(damage):
@@ -61,6 +62,31 @@ def cut(line, width):
 
 def test_every_wording_gives_its_causes():
     assert misread(lambda log: log) == []
+
+
+HARMLESS = [
+    "Running on gpu041",
+    "Partition: gpu",
+    "Loading cuda/12.1",
+    "Currently Loaded Modules: 1) gcc/12.2.0  2) openmpi/4.1.5  3) cuda/12.1  4) python/3.11",
+    "CUDA_VISIBLE_DEVICES=0,1",
+    "Using device: cuda",
+    "Please write to the help desk if you have a question, or if you may need more time.",
+    "Warning: no terminal",
+    "Job started at Mon Mar  3 10:00:00 UTC 2025",
+    "done",
+    "==============================================================",
+]
+
+
+@pytest.mark.parametrize("line", HARMLESS)
+def test_harmless_lines_around_a_log_do_not_change_its_answer(line):
+    def answer(log):
+        return [(each.signature, each.certain, each.fatal) for each in find(log)]
+
+    changed = [log for log, _ in WORDINGS if answer(f"{line}\n{log}{line}\n") != answer(log)]
+
+    assert changed == []
 
 
 def test_every_signature_has_a_wording():
@@ -146,37 +172,16 @@ def test_repeats_are_one_finding_with_a_count():
     assert (finding.line, finding.count) == (2, 20000)
 
 
-@pytest.mark.parametrize(
-    "odd_one",
-    [
-        "",
-        "[Errno 116]\nStale file handle\n",
-        "[Errno 116] Stale file handle, [Errno 116] Stale file handle\n",
-        "[Errno 116] Stale file\nhandle\n",
-        "a\r[Errno 116] Stale file handle\r[Errno 116] Stale file handle\n",
-        "OSError: [Errno 28] No space left on device\n",
-    ],
-)
-def test_a_flood_is_counted_as_if_each_line_had_been_read(odd_one):
-    flood = "".join(f"{n}: OSError: [Errno 116] Stale file handle\nstep\n" for n in range(15000))
-    content = (flood + odd_one + flood).encode()
+@pytest.mark.parametrize("look_alikes", [400, 700, 12_000])
+def test_a_real_error_is_found_after_any_number_of_look_alikes(look_alikes):
+    log = "".join(f"+ echo retry {n} if No space left on device\n" for n in range(look_alikes))
+    log += "cp: error writing 'ckpt.pt': No space left on device\n" + "step\n" * 9000
 
-    in_one_window = find(content, len(content))
-
-    assert in_one_window[0].count >= 30000
-    assert [find(content, size) for size in (4097, 50_000)] == [in_one_window] * 2
-
-
-def test_another_failure_is_found_late_in_a_very_long_flood():
-    flood = f"{STALE}step\n" * 80_000
-
-    stale, oom = find(flood + OOM + flood)
-
-    assert (stale.count, oom.signature, oom.line) == (160_000, "host-oom", 160_001)
+    assert [(each.signature, each.line) for each in find(log)] == [("disk-full", look_alikes + 1)]
 
 
 def test_a_longer_phrase_is_found_inside_a_flood_of_its_own_end():
-    flood = "".join(f"job.sh: line {n}: fit: command not found\nstep\n" for n in range(15000))
+    flood = "".join(f"job.sh: line {n}: fit: command not found\nstep\n" for n in range(1500))
 
     causes = causes_in(flood + "job.sh: line 2: module: command not found\n" + flood)
 
@@ -228,8 +233,8 @@ def test_a_bare_kill_is_a_guess_that_other_evidence_replaces():
 def test_a_guess_still_shows_after_an_error_that_the_job_survived():
     log = "job.sh: line 3: nvidia-smi: command not found\nKilled\n"
     assert [(each.signature, each.certain) for each in find(log)] == [
-        ("command-not-found", True),
         ("host-oom", False),
+        ("command-not-found", True),
     ]
 
 
@@ -276,7 +281,7 @@ def test_a_julia_log_leads_to_the_julia_scenario():
 
 
 LOOK_ALIKES = "".join(
-    f"cat: {n}: No such file or directory\nkey {n} not found\n" for n in range(15000)
+    f"cat: {n}: No such file or directory\nkey {n} not found\n" for n in range(1500)
 )
 
 

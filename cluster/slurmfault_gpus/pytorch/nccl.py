@@ -148,7 +148,9 @@ def _collective(run: Function, *args: Any, **kwargs: Any) -> Any:
         if work:
             work.wait()
         with torch.no_grad():
-            next(iter(given.values())).div_(dist.get_world_size(group))
+            total = next(iter(given.values()))
+            rounding = None if total.is_floating_point() else "trunc"
+            total.div_(dist.get_world_size(group), rounding_mode=rounding)
         return work
 
 

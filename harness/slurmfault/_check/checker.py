@@ -197,9 +197,11 @@ class Checker(Subject):
             has_failed = (_problem_of(first) and not first.hang) or STEP_TOO_LARGE in log
             self._inference.learn(first.submitted, log if has_failed else "")
             before, self.fit = self.fit, self._inference.fit()
-            if self.fit == before and has_failed:  # only if nothing else may be the cause
-                self.offer_gpus()
-            if self.fit == before or first.hang:
+            before = self.fit if first.hang else before  # no other change mends a hang
+            requeues_itself = first.hang and any(job.outputs[1:] for job in first.own_jobs)
+            if self.fit == before and (has_failed or requeues_itself):
+                self.offer_gpus()  # only now that nothing else may be the cause
+            if self.fit == before:
                 break
         if first.stop and not first.unfinished and not course_of(first).checkpoints[1:]:
             first = self._with_checkpoints(first)

@@ -3,7 +3,7 @@
 import argparse
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib import import_module
 
 from slurmfault._base import settings
@@ -20,10 +20,14 @@ _COMMANDS: dict[str, str] = {
     "audit": "run a Slurm client under scheduler faults, and judge what it does",
     "list": "name the scenarios by group, or search them",
     "reproduce": "run a scenario: show the failure's real log, then the fix",
-    "diagnose": "name the causes of failure that a log shows, with their fixes",
+    "new": "write a scenario of your own, which runs as it stands",
+    "diagnose": "say what ended a job, from its id or its log, and how to mend it",
     "site": "turn a real site's slurm.conf into a [tool.slurmfault] table",
     "up": "start a cluster that stays until `down`",
-    "shell": "open a shell on that cluster",
+    "shell": "open a shell on that cluster, or on one that a test holds",
+    "inject": "apply a fault to that cluster, until Ctrl-C",
+    "put": "copy files into that cluster",
+    "get": "copy a file or a folder out of that cluster",
     "status": "show the running clusters",
     "down": "remove the clusters that `up` or --slurmfault-keep left running",
     "build": "build the cluster's image",
@@ -40,14 +44,15 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def _parser(chosen: str | None) -> argparse.ArgumentParser:
+def _parser(chosen: str | None, offered: Collection[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="slurmfault",
         description="Make a Slurm job fail on purpose, and prove whether a fix works.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, summary in _COMMANDS.items():
+    for name in offered:
+        summary = _COMMANDS[name]
         command = commands.add_parser(name, help=summary, description=summary)
         if name == chosen:  # `diagnose` must not pay for importing the Docker client
             module = import_module(f"{__name__}.{name}")
@@ -59,11 +64,16 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def on_a_login_node() -> int:
+    """The entry point of the one file that `make login-tool` builds."""
+    return main(offered=("diagnose", "site"))
+
+
+def main(argv: Sequence[str] | None = None, offered: Collection[str] = tuple(_COMMANDS)) -> int:
     """Run one subcommand and return its exit status."""
     words = [*(sys.argv[1:] if argv is None else argv)]  # `list` here may be the submodule
     with _streams.forgiving() as (output, errors):
-        status = _status_of(words, errors)
+        status = _status_of(words, offered, errors)
         output.flush()
         if output.error:
             print(f"slurmfault: Cannot write the output: {output.error.strerror}.", file=sys.stderr)
@@ -71,9 +81,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _status_of(words: Sequence[str], errors: _streams.Stream) -> int:
+def _status_of(words: Sequence[str], offered: Collection[str], errors: _streams.Stream) -> int:
     try:
-        arguments = _parser(words[0] if words else None).parse_args(words)
+        arguments = _parser(words[0] if words else None, offered).parse_args(words)
         arguments.words = words
         settings.site_file = getattr(arguments, "site", None)
         if variables := getattr(arguments, "env", None):

@@ -19,7 +19,17 @@ def add_cluster_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_json_option(parser: argparse.ArgumentParser) -> None:
+def add_cluster_choice(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cluster", metavar="NAME", help="default: the newest")
+
+
+def add_lists(parser: "argparse._ActionsContainer", *options: tuple[str, str, str]) -> None:
+    """Options that may be given several times."""
+    for flag, metavar, summary in options:
+        parser.add_argument(flag, action="append", default=[], metavar=metavar, help=summary)
+
+
+def add_json_option(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 

@@ -1,6 +1,6 @@
 """The index of the scenarios, which `COMMAND` writes."""
 
-from slurmfault._cli._scenarios import GROUPS, Scenario, by_group, by_name
+from slurmfault._cli._scenarios import GROUPS, Scenario, built_in, by_group
 
 COMMAND = "python -m slurmfault._cli._scenario_index > scenarios/README.md"
 
@@ -21,7 +21,7 @@ pytest scenarios/stale_nfs_handle           # all of one folder's tests
 
 def page() -> str:
     lines = [_INTRODUCTION]
-    for group, scenarios in by_group(by_name().values()).items():
+    for group, scenarios in by_group(built_in().values()).items():
         lines += [
             "",
             f"## {GROUPS[group]}",

@@ -1,4 +1,4 @@
-"""The scenarios that ship with the package, read from their folders without running them."""
+"""Our scenarios and the project's own, read from their folders without running them."""
 
 import ast
 import re
@@ -7,8 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from slurmfault._base.settings import data_directory
+from slurmfault._base.errors import UsageError
+from slurmfault._base.settings import data_directory, project_root
+from slurmfault._base.text import decode
+from slurmfault._signatures.catalog import site_files
 
+OWN = "own"
 GROUPS = {
     "submission": "Slurm refuses the job, or never starts it",
     "scheduler": "Slurm, a node or a daemon interrupts the job",
@@ -20,12 +24,14 @@ GROUPS = {
     "gpus": "GPUs, which are simulated",
     "frameworks": "Frameworks that run inside a job",
     "clients": "Tools that submit and watch jobs",
+    OWN: "This project's own",
 }
 
 
 @dataclass(frozen=True)
 class Scenario:
     folder: Path
+    is_own: bool = False
 
     @property
     def name(self) -> str:
@@ -33,17 +39,17 @@ class Scenario:
 
     @cached_property
     def readme(self) -> str:
-        return (self.folder / "README.md").read_text(encoding="utf-8")
+        return decode((self.folder / "README.md").read_bytes())
 
     @property
     def summary(self) -> str:
         """A README's first line is "# name: summary"."""
-        return self.readme.splitlines()[0].partition(": ")[2]
+        return self.readme.partition("\n")[0].lstrip("# ").split(": ", 1)[-1].strip()
 
     @property
     def group(self) -> str:
         """A README's last line is "**Group.** name", with a key of `GROUPS`."""
-        return self.readme.rpartition("**Group.**")[2].strip()
+        return OWN if self.is_own else self.readme.rpartition("**Group.**")[2].strip()
 
     @property
     def is_simulated(self) -> bool:
@@ -80,13 +86,37 @@ class Scenario:
 
     @cached_property
     def _tests(self) -> ast.Module:
-        modules = sorted(self.folder.glob("test_*.py"))
-        return ast.parse("\n".join(path.read_text(encoding="utf-8") for path in modules))
+        bodies = (_parsed(path).body for path in sorted(self.folder.glob("test_*.py")))
+        return ast.Module([node for body in bodies for node in body], [])
+
+
+def _parsed(path: Path) -> ast.Module:
+    try:
+        return ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError, OSError) as error:
+        raise UsageError(f"Cannot read the scenario's {path}: {error}") from None
+
+
+def own_folder() -> Path:
+    return project_root() / "scenarios"
+
+
+def built_in() -> dict[str, Scenario]:
+    return _in(data_directory("scenarios"), is_own=False)
 
 
 def by_name() -> dict[str, Scenario]:
-    readmes = sorted(data_directory("scenarios").glob("*/README.md"))
-    return {readme.parent.name: Scenario(readme.parent) for readme in readmes}
+    """Also those beside each of the site's catalogs, and the project's. The later ones win."""
+    found = built_in()
+    for folder in (*(Path(file).parent / "scenarios" for file in site_files()), own_folder()):
+        if folder.resolve() != data_directory("scenarios").resolve():
+            found |= _in(folder.resolve(), is_own=True)
+    return found
+
+
+def _in(folder: Path, *, is_own: bool) -> dict[str, Scenario]:
+    folders = sorted(readme.parent for readme in folder.glob("*/README.md"))
+    return {each.name: Scenario(each, is_own) for each in folders if any(each.glob("test_*.py"))}
 
 
 def by_group(scenarios: Iterable[Scenario]) -> dict[str, list[Scenario]]:

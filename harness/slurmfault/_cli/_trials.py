@@ -13,7 +13,13 @@ from slurmfault._base.futures import as_done
 from slurmfault._base.secret_values import SecretValues
 from slurmfault._base.text import printable
 from slurmfault._base.validate import require_count, require_one_of
-from slurmfault._cli._common import add_cluster_options, add_json_option, assignments, print_json
+from slurmfault._cli._common import (
+    add_cluster_options,
+    add_json_option,
+    add_lists,
+    assignments,
+    print_json,
+)
 from slurmfault._report import page
 from slurmfault._trials.report import Report
 from slurmfault._trials.subject import CannotRun, CleanRunFailed, FaultKind
@@ -24,12 +30,6 @@ _ALL = "all"
 
 def _defaults(faults: Mapping[str, FaultKind]) -> list[str]:
     return [name for name, kind in faults.items() if kind.is_default]
-
-
-def add_lists(parser: argparse._ActionsContainer, *options: tuple[str, str, str]) -> None:
-    """Options that may be given several times."""
-    for flag, metavar, summary in options:
-        parser.add_argument(flag, action="append", default=[], metavar=metavar, help=summary)
 
 
 def add_options(

@@ -16,7 +16,7 @@ from slurmfault._check.explore import Exploration, Search
 from slurmfault._check.fixing import search as fix
 from slurmfault._check.report import CheckReport
 from slurmfault._cli import _trials
-from slurmfault._cli._common import assignments
+from slurmfault._cli._common import add_lists, assignments
 from slurmfault._trials.request import Request, submission_of
 from slurmfault._trials.verdicts import Trial, Verdict
 
@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     judging.add_argument(
         "--verify", metavar="COMMAND", help="a command that exits with 0 if the result is right"
     )
-    _trials.add_lists(
+    add_lists(
         site,
         ("--apt", "PACKAGE", "install this Debian package"),
         (

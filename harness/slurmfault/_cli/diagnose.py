@@ -1,4 +1,4 @@
-"""`slurmfault diagnose`: from a log to its causes."""
+"""`slurmfault diagnose`: from a log or a job's id to its causes."""
 
 import argparse
 import os
@@ -7,16 +7,12 @@ from dataclasses import asdict
 
 from slurmfault._base.errors import UsageError, exit_status
 from slurmfault._base.text import printable
+from slurmfault._cli._common import add_json_option, print_json
 from slurmfault._signatures.catalog import site_files
-from slurmfault._signatures.diagnosis import Diagnosis, diagnose
-from slurmfault._signatures.findings import Finding
-from slurmfault._signatures.render import (
-    WHAT_TO_COLLECT,
-    describe,
-    describe_last_errors,
-    table,
-    task_of,
-)
+from slurmfault._support.diagnosis import Diagnosis, diagnose
+from slurmfault._support.reply import reply
+from slurmfault._support.report import as_text, task_of
+from slurmfault._support.tasks import Task
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +20,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "logs",
         nargs="*",
         metavar="FILE",
-        help="a log, a directory of logs, or - to read a log from standard input",
+        help="a log, a directory of logs or of a workflow, or - for standard input",
+    )
+    parser.add_argument(
+        "--job", metavar="ID", help="ask this machine's Slurm about that job, and find its logs"
     )
     parser.add_argument(
         "--script",
@@ -37,57 +36,45 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="also use the signatures in this catalog file ($SLURMFAULT_CATALOG names more)",
     )
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    form = parser.add_mutually_exclusive_group()
+    add_json_option(form)
+    form.add_argument("--reply", action="store_true", help="print an answer for the ticket")
 
 
 def run(args: argparse.Namespace) -> int:
-    if not args.logs and args.script is None:
-        raise UsageError("Give a log, a directory of logs, - for standard input, or --script.")
-    diagnosis = diagnose(*args.logs, script=args.script, catalogs=[*site_files(), *args.catalog])
+    if not args.logs and args.script is None and args.job is None:
+        raise UsageError("Give a log, a directory, - for standard input, --job or --script.")
+    catalogs = [*site_files(), *args.catalog]
+    diagnosis = diagnose(*args.logs, script=args.script, job=args.job, catalogs=catalogs)
     for file, reason in diagnosis.unreadable.items():
         print(printable(f"slurmfault: cannot read {file}: {reason}."), file=sys.stderr)
-    if report := _as_json(diagnosis) if args.json else _as_text(diagnosis, args):
-        print(report)
+    if args.json:
+        _print_json(diagnosis)
+    elif args.reply:
+        print(reply(diagnosis))
+        for sentence in diagnosis.unseen:
+            print(printable(f"slurmfault: {sentence}"), file=sys.stderr)
+    elif text := as_text(diagnosis, wants_a_table=any(map(os.path.isdir, args.logs))):
+        print(text)
     return exit_status(UsageError) if diagnosis.unreadable else 0
 
 
-def _as_json(diagnosis: Diagnosis) -> str:
-    import json
-
-    def task(file: str) -> str | None:
-        numbers = task_of(file)
-        return f"{numbers[0]}_{numbers[1]}" if numbers else None
-
+def _print_json(diagnosis: Diagnosis) -> None:
     errors = {file: asdict(error) for file, error in diagnosis.last_errors.items()}
-    report = {
-        "schema": 1,
-        "findings": [asdict(finding) for finding in diagnosis.findings],
-        "files": [
-            {"file": file, "task": task(file), "last_error": errors.get(file)}
-            for file in diagnosis.files
+    ends = {file: asdict(finish) for file, finish in diagnosis.finished.items()}
+    print_json(
+        findings=[*map(asdict, diagnosis.findings)],
+        files=[
+            {"file": f, "task": task_of(f), "last_error": errors.get(f), "finished": ends.get(f)}
+            for f in diagnosis.files
         ],
-        "unreadable": [{"file": f, "reason": why} for f, why in diagnosis.unreadable.items()],
-    }
-    return json.dumps(report, indent=2)
+        unreadable=[{"file": f, "reason": why} for f, why in diagnosis.unreadable.items()],
+        tasks=[*map(_task, diagnosis.tasks)],
+        resubmit=diagnosis.resubmit,
+        unseen=diagnosis.unseen,
+    )
 
 
-def _as_text(diagnosis: Diagnosis, args: argparse.Namespace) -> str:
-    files, findings = diagnosis.files, diagnosis.findings
-    sections = []
-    if len(files) > 1 or (files and any(map(os.path.isdir, args.logs))):
-        sections.append(table(files, findings, diagnosis.last_errors))
-    # The table has every file; a hundred tasks with one cause need its advice once.
-    first_of_each: dict[str, Finding] = {}
-    for finding in findings:
-        first_of_each.setdefault(finding.signature, finding)
-    for signature, first in first_of_each.items():
-        others = [each for each in findings if each.signature == signature and each is not first]
-        sections.append(describe(first, also=others))
-    in_logs = any(finding.file != args.script for finding in findings)
-    if diagnosis.last_errors:
-        sections.append(describe_last_errors(diagnosis.last_errors, has_findings=in_logs))
-    elif files and not in_logs:
-        sections.append(WHAT_TO_COLLECT if not findings else "The log itself shows no known cause.")
-    elif not findings and not diagnosis.unreadable:
-        sections.append("The script shows none of the known mistakes.")
-    return "\n\n".join(sections)
+def _task(task: Task) -> dict[str, object]:
+    found = {"findings": [each.signature for each in task.findings]}
+    return asdict(task) | found | {"cause": task.cause and task.cause.signature}

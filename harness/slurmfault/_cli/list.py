@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(scenarios=[_as_json(scenario) for scenario in scenarios])
     elif scenarios:
-        print(_as_text(scenarios))
+        print(printable(_as_text(scenarios), keep="\n"))
     else:
         print(
             f"No scenario mentions {printable(' '.join(args.search))!r}. Try fewer words, "
@@ -44,6 +44,7 @@ def _as_json(scenario: Scenario) -> dict[str, object]:
         "name": scenario.name,
         "summary": scenario.summary,
         "group": scenario.group,
+        "fidelity": "simulated" if scenario.is_simulated else None,
         "cases": list(scenario.cases),
         "signatures": scenario.shows,
     }

@@ -16,6 +16,7 @@ from slurmfault._cli._common import add_cluster_options, add_json_option, print_
 from slurmfault._cluster.evidence import Evidence
 from slurmfault._hosts import engine, images
 from slurmfault._report import terminal
+from slurmfault._signatures.catalog import site_files
 from slurmfault._site import releases
 from slurmfault._site.image import Image
 
@@ -49,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     images.ensure(engine.connect(), Image(slurm))
     progress.say(f"running {args.name} on Slurm {slurm}")
     with tempfile.TemporaryDirectory(prefix="slurmfault-") as scratch:
-        done = _run_pytest(scenario.folder, tests_to_run, slurm, Path(scratch), everything=args.all)
+        done = _run_pytest(scenario, tests_to_run, slurm, Path(scratch), everything=args.all)
         found = sorted(Path(scratch).glob("*/evidence.json"), key=lambda p: p.stat().st_mtime_ns)
         tests: list[Evidence] = [json.loads(path.read_text()) for path in found]
     if not tests:  # with status 0, all were skipped for something that this host lacks
@@ -63,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
         print(scenario.readme)
         for test in tests:
             claim = test["test"].rpartition("::test_")[2].replace("_", " ")
-            print(f"== {_HEADINGS[test['role']]}: {claim} ({test['outcome']})")
+            print(f"== {_HEADINGS.get(test['role'], 'Test')}: {claim} ({test['outcome']})")
             print(terminal.jobs(test, lines=40), end="\n\n")
         if len(scenario.cases) > 1:
             cases = ", ".join(scenario.cases)
@@ -78,21 +79,29 @@ def _node_id(scenario: _scenarios.Scenario, case: str | None) -> str:
     if not scenario.cases:
         raise UsageError(f"The scenario {scenario.name} has no cases. Leave out {case!r}.")
     require_one_of(f"case of {scenario.name}", case, scenario.cases)
-    return f"{scenario.folder / f'test_{scenario.name}.py'}::{scenario.cases[case].name}"
+    name = scenario.cases[case].name
+    modules = scenario.folder.glob("test_*.py")
+    return f"{next(each for each in modules if name.encode() in each.read_bytes())}::{name}"
 
 
 def _run_pytest(
-    folder: Path, tests: str, slurm: str, scratch: Path, *, everything: bool
+    scenario: _scenarios.Scenario, tests: str, slurm: str, scratch: Path, *, everything: bool
 ) -> subprocess.CompletedProcess[str]:
-    """Run apart from the user's own pytest set-up, and write nothing outside `scratch`."""
+    """Run apart from the user's own pytest set-up, and write nothing outside `scratch`.
+
+    A scenario of the user's own keeps its project's site, and the site's catalog.
+    """
+    folder = scenario.folder
+    root = folder.parents[1] if scenario.is_own else folder
     command = [sys.executable, "-B", "-m", "pytest", tests, "-q", "-rfEs", "--tb=short"]
-    command += ["-c", os.devnull, f"--rootdir={folder}", f"--confcutdir={folder.parent}"]
+    command += ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={folder.parent}"]
     command += ["-p", "no:cacheprovider", "-p", "slurmfault._plugin", "--import-mode=importlib"]
     command += [f"--slurmfault-slurm={slurm}", f"--slurmfault-artifacts={scratch}"]
     command += [f"--slurmfault-site={settings.site_file.resolve()}"] if settings.site_file else []
     if not everything:
         command += ["-p", "slurmfault._cli._first_of_each"]
     environment = {name: v for name, v in os.environ.items() if not name.startswith("PYTEST_")}
-    environment.pop("SLURMFAULT_CATALOG", None)
+    catalogs = map(os.path.abspath, site_files() if scenario.is_own else ())
+    environment["SLURMFAULT_CATALOG"] = os.pathsep.join(catalogs)
     environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     return subprocess.run(command, cwd=scratch, env=environment, stdout=subprocess.PIPE, text=True)

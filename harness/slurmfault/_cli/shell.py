@@ -1,4 +1,4 @@
-"""`slurmfault shell`: log in to a detached cluster."""
+"""`slurmfault shell`: log in to a running cluster."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ import sys
 
 from slurmfault._base.errors import HostError, UsageError
 from slurmfault._base.validate import require_one_of
+from slurmfault._cli._common import add_cluster_choice
 from slurmfault._hosts import engine, inventory
 from slurmfault._protocol.paths import USER, WORK
 from slurmfault._site.description import LOGIN
@@ -16,12 +17,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("host", nargs="?", default=LOGIN, help="default: login")
     parser.add_argument("-c", dest="command", help="run this command, and exit with its status")
     parser.add_argument("--root", action="store_true", help="as root, not as the job user")
-    parser.add_argument("--cluster", metavar="NAME", help="default: the newest")
+    add_cluster_choice(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     client = engine.connect()
-    clusters = inventory.detached(client, args.cluster)
+    running = [each for each in inventory.clusters(client) if each.running]
+    # That of `up` goes before one that a test holds.
+    clusters = sorted(running, key=lambda each: each.detached)
+    if args.cluster is not None:
+        clusters = [each for each in running if each.name == args.cluster]
+        clusters = clusters or inventory.detached(client, args.cluster)
     if not clusters:
         raise UsageError("No cluster is up. Start one with `slurmfault up`.")
     hosts = clusters[-1].running

@@ -38,15 +38,15 @@ def run(args: argparse.Namespace) -> int:
             title.lower(): [{"what": what, "why": why} for why in each for what in each[why]]
             for title, each in _sections(report).items()
         }
-        print_json(site=_table(site), kept=report.kept, **reasons)
+        print_json(site=table_of(site), kept=report.kept, **reasons)
     else:
         print(*(f"# {printable(line)}".rstrip() for line in _report_lines(report)), sep="\n")
-        table = tomli_w.dumps({"tool": {"slurmfault": _table(site)}})
+        table = tomli_w.dumps({"tool": {"slurmfault": table_of(site)}})
         print(f"\n{table}", end="")
     return 0
 
 
-def _table(site: Site) -> dict[str, object]:
+def table_of(site: Site) -> dict[str, object]:
     """The fields that differ from the default site's. `nodes` follows from the groups."""
     usual, names = Site(), (field.name for field in dataclasses.fields(Site))
     own = [name for name in names if getattr(site, name) != getattr(usual, name)]

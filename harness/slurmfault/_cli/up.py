@@ -6,14 +6,16 @@ import os
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 from slurmfault._base.errors import UsageError
-from slurmfault._cli._common import add_cluster_options
+from slurmfault._cli import _keeper
+from slurmfault._cli._common import add_cluster_options, add_lists
 from slurmfault._cluster.cluster import cluster_of
 from slurmfault._cluster.instance import Instance
 from slurmfault._hosts import engine, inventory
 from slurmfault._site import defaults, releases
-from slurmfault._site.site import node_groups
+from slurmfault._trials.request import Request
 
 _HINT = "`slurmfault shell` logs in, and `slurmfault down` removes it."
 
@@ -23,6 +25,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--nodes", type=int, metavar="N", help="compute nodes (default: 2)")
     parser.add_argument("--ssh", action="store_true", help="run sshd, and say how to log in")
     parser.add_argument("--rest", action="store_true", help="run slurmrestd, and give a token")
+    add_lists(
+        parser,
+        ("--pip", "PACKAGE", "install this with pip; '.' is this project"),
+        ("--conda", "PACKAGE", "install this from conda-forge"),
+        ("--apt", "PACKAGE", "install this Debian package"),
+    )
+    parser.add_argument("--base-image", metavar="IMAGE", help="build the cluster on this image")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
 
 
@@ -30,10 +39,13 @@ def run(args: argparse.Namespace) -> int:
     if args.serve:
         _serve(Instance(pickle.load(sys.stdin.buffer), args.slurm))
         return 0
-    site = defaults.site(nodes=args.nodes)
+    software = {name: getattr(args, name) for name in ("pip", "conda", "apt", "base_image")}
+    request = Request(command=["up"], folder=Path(), **software)
+    site = request.software_on(defaults.site(nodes=args.nodes))
     site = dataclasses.replace(site, ssh=site.ssh or args.ssh, rest=site.rest or args.rest)
     cluster = Instance(site, releases.choose(args.slurm))
-    is_special = args.site or args.ssh or args.rest  # no cluster that is up can be known to suit
+    # No cluster that is up can be known to suit these.
+    is_special = args.site or args.ssh or args.rest or any(software.values())
     for found in [] if is_special else inventory.detached(engine.connect()):
         nodes = len(found.running) - 2
         if found.slurm != cluster.slurm or args.nodes not in (None, nodes):
@@ -43,12 +55,7 @@ def run(args: argparse.Namespace) -> int:
             )
         print(f"{found.name} is up already. {_HINT}")
         return 0
-    if site.ssh or site.rest or not all(group.is_real for group in node_groups(site)):
-        return _start_server(cluster, is_verbose=args.verbose)
-    cluster.start(detached=True)
-    print(_welcome(cluster), flush=True)
-    cluster.leave_running()
-    return 0
+    return _start_server(cluster, is_verbose=args.verbose)
 
 
 def _welcome(cluster: Instance) -> str:
@@ -68,7 +75,7 @@ def _welcome(cluster: Instance) -> str:
 
 
 def _start_server(cluster: Instance, *, is_verbose: bool) -> int:
-    """Leave a process until `down`, to listen on 127.0.0.1 and to cancel jobs that cannot start."""
+    """Leave a process for `inject`, SSH and REST, and to cancel jobs that cannot start."""
     command = [sys.executable, "-m", "slurmfault", "up", "--serve", f"--slurm={cluster.slurm}"]
     command += ["--verbose"] if is_verbose else []
     server = subprocess.Popen(
@@ -90,11 +97,12 @@ def _start_server(cluster: Instance, *, is_verbose: bool) -> int:
 def _serve(cluster: Instance) -> None:
     cluster.start(detached=True)
     cluster.stay()
-    print(_welcome(cluster), flush=True)
-    with open(os.devnull, "w") as nowhere:
-        for stream in (sys.stdout, sys.stderr):
-            os.dup2(nowhere.fileno(), stream.fileno())
     try:
-        cluster.await_removal()
+        with _keeper.serving(cluster.name, cluster_of(cluster)):
+            print(_welcome(cluster), flush=True)
+            with open(os.devnull, "w") as nowhere:
+                for stream in (sys.stdout, sys.stderr):
+                    os.dup2(nowhere.fileno(), stream.fileno())
+            cluster.await_removal()
     finally:
         cluster.access.close()

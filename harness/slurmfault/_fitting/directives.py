@@ -9,8 +9,11 @@ from slurmfault._trials.folder import Folder
 
 
 def packed(folder: Folder) -> bytes:
-    texts = {name: text.splitlines(keepends=True) for name, text in folder.sources.items()}
-    return folder.packed({name: "".join(map(_edited, lines)) for name, lines in texts.items()})
+    return folder.packed({name: portable_text(text) for name, text in folder.sources.items()})
+
+
+def portable_text(script: str) -> str:
+    return "".join(map(_edited, script.splitlines(keepends=True)))
 
 
 def adaptations(folder: Folder) -> list[str]:

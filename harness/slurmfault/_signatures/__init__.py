@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from slurmfault._signatures.findings import Finding
+    from slurmfault._signatures.matcher import Matcher
 
 
 def signature_ids() -> tuple[str, ...]:
@@ -20,9 +21,16 @@ def signatures_in(text: str) -> tuple[str, ...]:
 
     Tests assert on these, so guesses (findings that are not `certain`) are left out.
     """
-    from slurmfault._signatures.findings import certain_ids
+    from slurmfault._signatures.matcher import built_in_matcher
 
-    return certain_ids(text)
+    return _certain_ids(text, built_in_matcher())
+
+
+def _certain_ids(text: str, matcher: "Matcher") -> tuple[str, ...]:
+    from slurmfault._signatures.causes import firm_evidence
+    from slurmfault._signatures.source import blocks_of_text
+
+    return tuple(firm_evidence(matcher.read(blocks_of_text(text)).evidence))
 
 
 def site_signature_ids() -> tuple[str, ...]:
@@ -39,17 +47,19 @@ def site_signature_ids() -> tuple[str, ...]:
 def site_signatures_in(text: str) -> tuple[str, ...]:
     """Return `signatures_in`, with the entries of the files that SLURMFAULT_CATALOG names."""
     from slurmfault._signatures.catalog import site_files
-    from slurmfault._signatures.findings import certain_ids
     from slurmfault._signatures.matcher import site_matcher
 
-    return certain_ids(text, site_matcher(site_files()))
+    return _certain_ids(text, site_matcher(site_files()))
 
 
 def findings_in(text: str, file: str = "<text>") -> tuple["Finding", ...]:
-    """Return the causes that a log shows, in order, each with its consequences."""
-    from slurmfault._signatures.findings import findings_in_text
+    """Return the causes that a log shows, that of its end first, each with its consequences."""
+    from slurmfault._signatures.causes import Causes
+    from slurmfault._signatures.matcher import built_in_matcher
+    from slurmfault._signatures.source import blocks_of_text
 
-    return findings_in_text(text, file)
+    matcher = built_in_matcher()
+    return Causes(matcher.read(blocks_of_text(text)), file, matcher.catalog).findings
 
 
 def findings_in_script(content: bytes, file: str = "<script>") -> tuple["Finding", ...]:

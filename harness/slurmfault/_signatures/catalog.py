@@ -34,10 +34,16 @@ _LONGEST_PHRASE = 200
 _ADVICE = ("causes", "checks", "fixes", "non_fixes")
 _RELATIONS = ("follows", "overrides")
 _PATTERNS = ("line", "unless", "near", "unless_near", "around")
-_FLAGS = ("proved", "conclusive", "catch_all")
+_FLAGS = ("proved", "conclusive", "catch_all", "transient")
 _SIGNATURE_KEYS = ("id", "symptom", "scenario", "rule", "advice", *_FLAGS, *_ADVICE, *_RELATIONS)
-_RULE_KEYS = ("phrases", "until", "tentative", "repeated", "before", *_PATTERNS)
-_ADVICE_KEYS = ("line", "around", "symptom", "scenario", *_ADVICE)
+_RULE_KEYS = ("phrases", "until", "tentative", "final", "repeated", "before", *_PATTERNS)
+_ADVICE_KEYS = ("line", "around", "symptom", "scenario", "follows", "transient", *_ADVICE)
+
+
+class ForOneProgram(str):
+    """A sentence of advice that is given only if the log has this sign of its program."""
+
+    sign: re.Pattern[str]
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,8 @@ class Advice:
     non_fixes: tuple[str, ...] | None
     scenario: str | None
     """Empty if the signature's scenario does not show this wording."""
+    follows: tuple[str, ...] | None
+    transient: bool | None
 
     def applies(self, place: RowInContext) -> bool:
         return (self.line is None or place.matches(pattern(self.line))) and (
@@ -74,6 +82,7 @@ class Signature:
     proved: bool
     conclusive: bool
     catch_all: bool
+    transient: bool
     follows: tuple[str, ...]
     overrides: tuple[str, ...]
     rules: tuple[Rule, ...]
@@ -84,9 +93,18 @@ class Signature:
 
     def following(self, advice: Advice | None) -> "Signature":
         """Return this signature with the fields that the advice replaces."""
-        given = {key: getattr(advice, key, None) for key in ("symptom", "scenario", *_ADVICE)}
+        given = {key: getattr(advice, key, None) for key in _ADVICE_KEYS if key not in _PATTERNS}
         changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
         return replace(self, **changes)
+
+    def for_the_programs_in(self, text: str) -> "Signature":
+        def applies(sentence: str) -> bool:
+            return not isinstance(sentence, ForOneProgram) or bool(sentence.sign.search(text))
+
+        kept: dict[str, Any] = {
+            key: tuple(map(str, filter(applies, getattr(self, key)))) for key in _ADVICE
+        }
+        return replace(self, **kept)
 
 
 Catalog = Mapping[str, Signature]
@@ -157,7 +175,8 @@ def _check_site_entry(entry: Signature, catalog: Catalog) -> None:
             f"The new signature {entry.id!r} needs a symptom and a [[signature.rule]]."
         )
     later = filter(None, (rule.before for rule in entry.rules))
-    for other in (*entry.follows, *entry.overrides, *later):
+    followed = (name for advice in entry.advice for name in advice.follows or ())
+    for other in (*entry.follows, *entry.overrides, *later, *followed):
         require_one_of("signature", other, [*catalog, ANY])
     for part in (*entry.rules, *entry.advice):
         for source in filter(None, (getattr(part, key, None) for key in _PATTERNS)):
@@ -190,9 +209,11 @@ def _signature(table: dict[str, Any]) -> Signature:
         proved=_flag(table, "proved"),
         conclusive=_flag(table, "conclusive"),
         catch_all=_flag(table, "catch_all"),
+        transient=_flag(table, "transient"),
         advice=tuple(_advice(name, advice) for advice in _tables(table, "advice")),
         rules=tuple(_rule(name, rule) for rule in _tables(table, "rule")),
-        **{key: _texts(table, key) for key in (*_ADVICE, *_RELATIONS)},
+        **{key: _texts(table, key) for key in _RELATIONS},
+        **{key: _sentences(table, key) for key in _ADVICE},
     )
 
 
@@ -205,7 +226,9 @@ def _advice(signature: str, table: dict[str, Any]) -> Advice:
         around=_text(table, "around"),
         symptom=_text(table, "symptom"),
         scenario="" if table.get("scenario") == "" else _text(table, "scenario"),
-        **{key: _texts(table, key) if key in table else None for key in _ADVICE},
+        follows=_texts(table, "follows") if "follows" in table else None,
+        transient=_flag(table, "transient") if "transient" in table else None,
+        **{key: _sentences(table, key) if key in table else None for key in _ADVICE},
     )
 
 
@@ -225,6 +248,7 @@ def _rule(signature: str, table: dict[str, Any]) -> Rule:
         phrases=phrases,
         until=until,
         tentative=_flag(table, "tentative"),
+        final=_flag(table, "final"),
         repeated=_flag(table, "repeated"),
         before=_text(table, "before"),
         **{key: _text(table, key) for key in _PATTERNS},
@@ -255,6 +279,23 @@ def _texts(table: dict[str, Any], key: str) -> tuple[str, ...]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise UsageError(f"{key} must be a list of strings, not {value!r}.")
     return tuple(value)
+
+
+def _sentences(table: dict[str, Any], key: str) -> tuple[str, ...]:
+    def sentence(item: object) -> object:
+        if not isinstance(item, dict):
+            return item
+        if item.keys() != {"text", "if"}:
+            raise UsageError(f"A table in {key} needs exactly `text` and `if`.")
+        made = ForOneProgram(_text(item, "text"))
+        try:
+            made.sign = pattern(str(_text(item, "if")))
+        except (re.error, OverflowError) as error:
+            raise UsageError(f"{item['if']!r} is not a regular expression: {error}.") from None
+        return made
+
+    value = table.get(key, [])
+    return _texts({key: [*map(sentence, value)] if isinstance(value, list) else value}, key)
 
 
 def _flag(table: dict[str, Any], key: str) -> bool:

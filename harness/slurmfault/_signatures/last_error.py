@@ -17,7 +17,10 @@ _ERRORS = (
         r"""(?:\[?\d[\d:.,/T\ -]*\]?\ )?(?:                         # a rank or a time
             (?:[\w$]+\.)*\w*(?:Error|Exception)(?::\ ?\S|$)      # Python, Java
           | Exception\ in\ thread\ " | Caused\ by:\ \S
+          | \w+(?:Error|Exception)(?::$|\ in\ (?:rule|file|line)\ )          # Snakemake
           | Error(?:\ in\ |\ using\ |:\ ) | ERROR:\ ?\S | FATAL:\ ?\S  # R, MATLAB, Julia
+          | Unrecognized\ function\ or\ variable | Undefined\ function\ | Index\ exceeds\ the
+          | ERROR\ on\ proc\ \d+: | (?:ERROR\ )?STOP\ (?!0\b)\S | Error\ termination\ via
           | (?i:fatal\ error|fortran\ runtime\ error)\b | forrtl:\ severe | panic:\ | what\(\):
           | thread\ '.*'.*\ panicked\ at | .*\bAssertion\ .*\ failed
           | (?!s(?:run|batch|alloc):|slurmstepd)[\w./+-]+(?::\d+)*:\ (?:fatal\ )?error:[ ]
@@ -41,7 +44,11 @@ _LOGGED_ERROR = re.compile(r"(?:\S+ ){0,5}?\W{0,2}(?:ERROR|FATAL|CRITICAL)\b(?! 
 _MOST_ROWS_AFTER_LOGGED = 10
 _ONLY_PASSES_IT_ON = re.compile(
     r"ChildFailedError|CalledProcessError|torch\.distributed\.elastic|LD_PRELOAD|\bignored\b"
+    r"|^Error in (rule|group) |^Error in \S+ \(line \d+\)$|^WorkflowError|^RuleException"
 )
+# The message is on the next row: in R, in MATLAB and in Snakemake.
+_GOES_ON = re.compile(r"Error (in .*:|using \S+( \(line \d+\))?)$|\w+(Error|Exception)( in .*)?:$")
+_OF_NEXTFLOW = re.compile(r"Process `.*` terminated |Missing output file\(s\) |Process exceeded ")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,16 +58,26 @@ class LastError:
     line: int
     excerpt: str
 
+    @property
+    def only_passes_it_on(self) -> bool:
+        """Whether it is a launcher's word that something else has failed."""
+        return bool(_ONLY_PASSES_IT_ON.search(self.excerpt) or _ERRORS[-1].match(self.excerpt))
+
 
 def last_error(window: Window) -> LastError | None:
     """Return the last error in a log's last window."""
     numbered = list(zip(window.line_numbers, window.rows, strict=False))[-_MOST_ROWS_AFTER:]
     messages = [(line, message_of(row)) for line, row in reversed(numbered)]
+    messages = [(line, text.strip("\b{}\a")) for line, text in messages]  # MATLAB adds those
     matches = [(line, text) for error in _ERRORS for line, text in messages if error.match(text)]
+    if not any(_ERRORS[0].match(t) and not _ONLY_PASSES_IT_ON.search(t) for _, t in matches):
+        matches = [(n, t) for n, t in messages if _OF_NEXTFLOW.match(t)] + matches
     last_few = messages[:_MOST_ROWS_AFTER_LOGGED]
     matches += [(line, text) for line, text in last_few if _LOGGED_ERROR.match(text)]
     if not matches:
         return None
     line, text = next((m for m in matches if not _ONLY_PASSES_IT_ON.search(m[1])), matches[0])
+    if _GOES_ON.match(text):
+        text += " " + next((rest for n, rest in reversed(messages) if n > line and rest), "")
     excerpt = text[:_EXCERPT_LENGTH] + "..." * (len(text) > _EXCERPT_LENGTH)
     return LastError(line=line, excerpt=printable(excerpt))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import islice
+from itertools import islice, takewhile
 
 from slurmfault._base.text import printable
 from slurmfault._signatures.cleanup import decode_row, message_of
@@ -17,6 +17,7 @@ _NEAR_BEFORE = 7
 _NEAR_AFTER = 2
 _WRAPPED_ROWS = 3
 _WRAPPED_CHARACTERS = 240
+_NARROWEST, _GUTTER = 40, 14
 _SHORT_PHRASE = 10
 _EXCERPT_LENGTH = 240
 
@@ -27,10 +28,12 @@ _SOURCE_CODE = re.compile(
 )
 # A row like these is not the rest of the one above it.
 _STARTS_A_LINE = re.compile(
-    r"[\w.]+(?:Error|Exception): |File \"|Traceback "
+    r"[\w.]+(?:Error|Exception)(?:: |$)|File \"|Traceback |fatal error: |\[ *\d+\.\d+\] "
     r"|\[?20\d\d-\d\d-\d\d[T ]\d\d:[\d:.,]+\]? (?:DEBUG|INFO|WARN|ERROR|error:)"
     r"|(?:s(?:run|batch|alloc)|slurmstepd\S*|-?bash|\S+\.sh|/\S+/slurm_script): "
 )
+_ENDS_A_MESSAGE = re.compile(r"(?i:memory|error|!)$|: \d+$")
+_ENDS_A_SENTENCE = re.compile(r" [a-z]{3,}\.$")
 _SPACES_OUTSIDE_SETS = re.compile(r"(\\.|\[(?:\\.|[^\]\\])*\])| +[*+?]?")
 
 
@@ -42,6 +45,7 @@ class Rule:
     phrases: tuple[str, ...]
     until: tuple[str, ...]
     tentative: bool
+    final: bool
     repeated: bool
     line: str | None
     unless: str | None
@@ -49,6 +53,11 @@ class Rule:
     unless_near: str | None
     around: str | None
     before: str | None
+
+    @property
+    def weight(self) -> int:
+        """Of a signature's rules that one row satisfies, the heaviest counts."""
+        return self.final - self.tentative
 
     def accepts(self, place: "RowInContext", phrase: str) -> bool:
         return (
@@ -132,22 +141,34 @@ class RowInContext:
         return printable("..." * (start > 0) + text[start:end] + "..." * (end < len(text)))
 
     def _wraps(self, phrase: str) -> bool:
-        joined = self.text + self._wrapped_neighbours[1]
+        rest = map(message_of, self._after[:_WRAPPED_ROWS])
+        joined = self.text + "".join(takewhile(lambda row: not _STARTS_A_LINE.match(row), rest))
         matches = _phrase_pattern(phrase, wrapped=True).finditer(joined)
         return any(match.start() < len(self.text) < match.end() for match in matches)
 
     @cached_property
     def _wrapped_neighbours(self) -> tuple[str, str]:
         before = after = ""
+        later = earlier = self.text
         for text in map(message_of, self._before[:_WRAPPED_ROWS]):
-            if _STARTS_A_LINE.match(before or self.text):
+            if not _may_go_on(text, later):
                 break
-            before = text + before
+            before, later = text + before, text
         for text in map(message_of, self._after[:_WRAPPED_ROWS]):
-            if _STARTS_A_LINE.match(text):
+            if not _may_go_on(earlier, text):
                 break
-            after += text
+            after, earlier = after + text, text
         return before[-_WRAPPED_CHARACTERS:], after[:_WRAPPED_CHARACTERS]
+
+
+def _may_go_on(row: str, rest: str) -> bool:
+    """A line is wrapped only where it has no room left, and its rest is no wider."""
+    if _ENDS_A_SENTENCE.search(row) or (_ENDS_A_MESSAGE.search(row) and rest[:1].isupper()):
+        return False
+    if not (row and rest):  # some pastes are double spaced
+        return not _STARTS_A_LINE.match(rest)
+    width = len(row) + 1 + len(rest.split(maxsplit=1)[0])
+    return width >= max(_NARROWEST, len(rest) - _GUTTER) and not _STARTS_A_LINE.match(rest)
 
 
 def _same_message(rows: Iterable[bytes], phrase: str, most: int) -> list[str]:

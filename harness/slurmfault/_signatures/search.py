@@ -5,7 +5,7 @@ gutters and line breaks inside a phrase do not hide it.
 """
 
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 
@@ -23,8 +23,8 @@ _PHRASE_BITS = 20
 _PHRASE_MASK = (1 << _PHRASE_BITS) - 1
 _LINE_FEED = ord("\n")
 
-# A row's index in its window, the indices of its phrases, and where it ends in `normalized`.
-Hit = tuple[int, tuple[int, ...], int]
+# A row's index in its window, and the indices of its phrases.
+Hit = tuple[int, tuple[int, ...]]
 
 
 class Window:
@@ -60,18 +60,12 @@ class Window:
         ends_line = (self._text[end - 1] == _LINE_FEED for end in ends)
         return list(accumulate(ends_line, initial=self._first_line))
 
-    def normalized_row(self, end: int) -> bytes:
-        """Return the normalized row that ends here in `normalized`."""
-        return self.normalized[self.normalized.rfind(b"\n", 0, end) + 1 : end]
+    @property
+    def length(self) -> int:
+        return len(self._text)
 
-    def letters(self, end: int) -> bytes:
-        """Return that row's letters, which its repeats share."""
-        return self.normalized_row(end).translate(None, b"0123456789")
-
-    def context(self) -> list[bytes]:
-        """Return the normalized rows that are not its own."""
-        before = self.normalized.split(b"\n", self.own.start)[:-1]
-        return before + self.normalized.rsplit(b"\n", self.size - self.own.stop + 1)[1:]
+    def last_rows(self, count: int) -> list[bytes]:
+        return self._rows_text[-count * 200 :].split(b"\n")[1:-1][-count:]
 
     def continued(self, row: int, block: bytes) -> "Window":
         """Return the window of this one's rows from `row` on, and then `block`."""
@@ -117,33 +111,18 @@ def _with_last_block(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
     yield rest[cut:], True
 
 
-def compile_literals(
-    literals: list[bytes], without: Collection[int] = (), flags: int = 0
-) -> hyperscan.Database:
-    """Compile the literals, less those at some indices. A match's id is its index."""
-    ids = [index for index in range(len(literals)) if index not in without]
-    database = hyperscan.Database()
-    database.compile(expressions=[literals[i] for i in ids], ids=ids, flags=flags, literal=True)
-    return database
-
-
 class PhraseSearch:
-    """Normalized phrases, compiled, less the `ignored` ones. Threads may share it."""
+    """Normalized phrases, compiled. Threads may share it."""
 
-    def __init__(self, literals: list[bytes], ignored: frozenset[int] = frozenset()) -> None:
+    def __init__(self, literals: list[bytes]) -> None:
         self._to_start = [
             index - (len(text) << _PHRASE_BITS) for index, text in enumerate(literals)
         ]
-        self.literals = literals
-        self.ignored = ignored
-        self._database = compile_literals(literals, ignored)
+        self._database = hyperscan.Database()
+        self._database.compile(literals, ids=[*range(len(literals))], flags=0, literal=True)
 
     def scratch(self) -> hyperscan.Scratch:
         return hyperscan.Scratch(self._database)
-
-    def with_ignored(self, phrases: tuple[int, ...], row: bytes) -> tuple[int, ...]:
-        """Add to a hit's phrases the ignored ones that its normalized row has."""
-        return phrases + tuple(index for index in self.ignored if self.literals[index] in row)
 
     def hits(self, window: Window, scratch: hyperscan.Scratch) -> list[Hit]:
         """Return the window's own rows that have a phrase, in order."""
@@ -169,7 +148,7 @@ class PhraseSearch:
                     phrases += (phrase,)
                 continue
             if phrases and row in wanted:
-                hits.append((row, phrases, counted))
+                hits.append((row, phrases))
             # `normalized` is the flat text plus one line feed for each row before this one.
             while passed := count(b"\n", counted, start + row + 1):
                 counted = start + row + 1
@@ -178,5 +157,5 @@ class PhraseSearch:
             row_end = counted - row
             phrases = (phrase,)
         if phrases and row in wanted:
-            hits.append((row, phrases, counted))
+            hits.append((row, phrases))
         return hits

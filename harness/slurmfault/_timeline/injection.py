@@ -40,3 +40,7 @@ class Injection:
         if not self._lifecycle.await_hit(deadline):
             raise DeadlineExceeded(f"Waited {deadline.seconds:g} s. {self._lifecycle.why_no_hit()}")
         return self
+
+
+def lifecycle_of(injection: Injection) -> Lifecycle:
+    return injection._lifecycle  # noqa: SLF001 (a public name would be part of the API)
