@@ -39,6 +39,12 @@ CASES = {
         [("cancelled", True), ("conda-not-initialized", None)],
     ),
     "a script goes on after a command fails": (NO_CONDA, [("conda-not-initialized", None)]),
+    "also after one that looks like an exception": (
+        "CommandNotFoundError: Your shell has not been properly configured to use 'conda "
+        "activate'.\n"
+        "Lmod has detected the following error: The following module(s) are unknown: a\n",
+        [("conda-not-initialized", None), ("module-unavailable", None)],
+    ),
     "an exception at the end": (steps(9) + FULL, [("disk-full", True)]),
     "a buffer may be written late": (FULL + steps(9), [("disk-full", None)]),
     "more than a buffer is not": (FULL + steps(900), [("disk-full", False)]),

@@ -75,7 +75,7 @@ def test_a_site_without_a_name_server_says_so(fault_cluster):
         fault_cluster.inject(faults.Outage("dns"), required=False)
 
 
-@site(pip=["msgpack==1.1.0"], modules={"old/1": {"pip": ["six==1.16.0"]}}, shared_software=True)
+@site(pip=["msgpack==1.1.2"], modules={"old/1": {"pip": ["six==1.16.0"]}}, shared_software=True)
 class TestSharedSoftware:
     @pytest.mark.parametrize(
         ("command", "path"),

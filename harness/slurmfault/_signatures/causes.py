@@ -158,7 +158,12 @@ class Causes:
             return None
         for root in self._chains:
             entry, evidence = self._catalog[root], self._evidence[root]
-            if error.line in (evidence.line, evidence.last_line):
+            parts = (
+                n for n in self._chains[root] if n == root or ANY not in self._catalog[n].follows
+            )
+            if any(
+                error.line in (e.line, e.last_line) for e in map(self._evidence.get, parts) if e
+            ):
                 return None
             is_only_the_end = ANY in entry.follows or root not in self._firm
             explains = entry.conclusive and self._work_after(root) < Work.MUCH
@@ -183,6 +188,8 @@ class Causes:
             if entry.conclusive or ANY in entry.follows or _REFUSAL.search(evidence.excerpt):
                 return True
             is_last_error = error and error.line == evidence.last_line
+            if any(other.row > self._last_row(root) for other in self._firm.values()):
+                continue  # the script went on to that
             if error and is_last_error and _ENDS_ITS_PROGRAM.search(error.excerpt):
                 return True
             if self._exit_status and _NOT_FOUND.search(evidence.excerpt):

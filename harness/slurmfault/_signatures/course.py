@@ -22,7 +22,7 @@ _AFTERMATH = re.compile(
       | 0x[0-9a-f]{4}|[0-9a-f]{12}|\bframe\b|^file\ "|^at\ |^\#\d|^\[\d+\]\ |^@\ |^in\ |\bline\ \d
       | \.(?:py|jl|c|cc|cpp|h|f90|so|java|rs|go)\b|^(?:srun|slurmstepd|sbatch)|\bpid\b|\bnccl\b
       | ^(?:rank|task|proc\w*|host|node|gpu|time)\W*\d+\W*$|^[\d\s:.-]*$(?<![\d\s.-]{30})
-      | \d:\d\d:\d\d.*\b\d+:\d+\b|\b(?:batch|extern)\b\s+\S*\d""",
+      | ^(?:real|user|sys)\s|\d:\d\d:\d\d.*\b\d+:\d+\b|\b(?:batch|extern)\b\s+\S*\d""",
     re.IGNORECASE | re.VERBOSE,
 )
 # Only a program's own last words count. A script's `echo done` comes whatever has happened.
