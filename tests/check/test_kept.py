@@ -173,7 +173,12 @@ PAIRS = {
     ),
     "starts over": ([RESTARTED, RESTARTED_LATE], {"count": WRITES}, SAME_BY_COUNT),
     "starts over in silence": ([RESTARTED, RESTARTED_LATE], {}, SAME_BY_TIME),
-    "skips a warm-up": ([WARMED, WARMED_LATE], {"count": LINES}, SAME_BY_COUNT),
+    "skips a warm-up": ([WARMED, WARMED_LATE], {"count": NUMBERED}, SAME_BY_COUNT),
+    "which lines without numbers do not show at once": (
+        [WARMED, WARMED_LATE],
+        {"count": LINES},
+        SAME_BY_TIME,
+    ),
     "skips a warm-up in silence": ([WARMED, WARMED_LATE], {}, SAME_BY_TIME),
     "skips most of its work as a warm-up": ([reading((13, 8)), reading((17, 8))], {}, None),
     "which its count shows when it repeats": (

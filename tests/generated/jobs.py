@@ -101,7 +101,13 @@ class Job:
         """
         if self.flaw:
             return FLAWS[self.flaw], None
-        if self.guard == "requeues-blindly" or (self.fault, self.guard) in _UNNOTICED:
+        # Slurm may pass over the bad node while the array's other task has it.
+        has_ended = {task for task, what, *_ in notes if what == "end"}
+        is_lucky = self.is_array and len(has_ended) == 2
+        if (self.guard == "requeues-blindly" and not is_lucky) or (
+            self.fault,
+            self.guard,
+        ) in _UNNOTICED:
             return "hung", None
         if self.guard == "hides-errors":
             return "wrong-result", None
@@ -116,6 +122,8 @@ class Job:
             return "failed", None
         if any(end != [self.right_answer] for end in ends):
             return "wrong-result", None
+        if self.guard == "requeues-blindly":
+            return "hung", None  # as it would have, but for that luck
         if self.fault == "slow-node":
             return "survived", 1.0
         if self.fault == "corrupt-checkpoint" and self.guard != "checksums":

@@ -3,7 +3,7 @@
 import dataclasses
 import random
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from . import jobs, measure, model
@@ -24,6 +24,9 @@ def outcome_of(seed, chance, most_load):
 
 @settings(max_examples=300, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.integers(), st.floats(1, 2))
+@example(471966, 209822, 2)
+@example(568, 568, 2)
+@example(926, 926, 2)
 def test_no_verdict_is_false(seed, noise, most_load):
     outcome = outcome_of(seed, random.Random(noise), most_load)
 

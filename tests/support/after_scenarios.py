@@ -68,6 +68,8 @@ def _scored(staff, jobs, causes):
             & {*causes, ends.get(each["signature"])}
         ]
     verdict = "wrong" if wrong else "first" if {*firsts} & {*causes} else "missed"
+    if all(job.state == "COMPLETED" and not {*job.signatures} & {*causes} for job in jobs):
+        verdict = "of a command" if verdict == "missed" else verdict  # its jobs had no trouble
     return verdict, f"{causes}, but {wrong or firsts} for {[job.state for job in jobs]}"
 
 

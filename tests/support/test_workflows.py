@@ -78,3 +78,32 @@ def test_a_job_needs_an_id_and_a_slurm(monkeypatch, tmp_path):
         diagnose(job="--all")
     with pytest.raises(HostError, match="on a login node"):
         diagnose(job=7)
+
+
+SNAKEFILE = """
+rule all:
+    input: "large", "broken"
+rule large:
+    output: "large"
+    resources: mem_mb=300
+    shell: "python3 -c 'bytes([1]) * (900 << 20)'"
+rule broken:
+    output: "broken"
+    log: "logs/broken.log"
+    shell: "python3 -c 'dict()[7]' 2> {log}"
+"""
+
+
+@pytest.mark.heavy
+@pytest.mark.slurmfault_needs("memory")
+@pytest.mark.slurmfault_site(pip=["snakemake==9.27.2", "snakemake-executor-plugin-slurm==2.8.0"])
+def test_a_real_snakemake(fault_cluster, tmp_path):
+    fault_cluster.write_text("run/Snakefile", SNAKEFILE)
+    pace = "--seconds-between-status-checks 2 --slurm-init-seconds-before-status-checks 2"
+    fault_cluster.run(f"cd run; snakemake --executor slurm -j 2 --keep-going {pace}", timeout=300)
+
+    diagnosis = diagnose(fault_cluster.download("run", tmp_path))
+
+    found = {task.name: task for task in diagnosis.tasks}
+    assert (len(diagnosis.tasks), found["large"].cause.signature) == (2, "host-oom"), diagnosis
+    assert (found["broken"].error.excerpt, found["broken"].exit_status) == ("KeyError: 7", 1)

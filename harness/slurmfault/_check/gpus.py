@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 from slurmfault import faults
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable, mid_run
 from slurmfault._check.aiming.moments import Place
+from slurmfault._check.gray.nodes import doubt_luck
 from slurmfault._check.judge import Facts, beyond_the_simulation
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._trials.run import Run
@@ -44,12 +46,12 @@ def excuse_for(clean: Run) -> str | None:
 def plan(baseline: Baseline, place: Place | None) -> Plan:
     if not baseline.run.has_simulated_gpus:
         raise Untestable("The job asks for no GPU.")
-    return mid_run(baseline, place, faults.GpuLost())._replace(review=_doubt_the_cpu)
+    return mid_run(baseline, place, faults.GpuLost())._replace(review=partial(_review, baseline))
 
 
-def _doubt_the_cpu(run: Run, facts: Facts) -> Facts:
+def _review(baseline: Baseline, run: Run, facts: Facts) -> Facts:
     """Here the CPU is as fast as a GPU, so a job that falls back on it would seem to be well."""
     if not any(_HAS_NO_CUDA in job.outputs[-1] for job in run.own_jobs if job.state == "COMPLETED"):
-        return facts
+        return doubt_luck(baseline, run, facts)
     doubt = "It found no GPU and went on without, which may take a real run far beyond its limit."
     return replace(facts, doubt=doubt)

@@ -221,7 +221,7 @@ KINDS = {
         is_default=False,
     ),
     "bad-node": Kind(
-        partial(mid_run, fault=nodes.BadNode()),
+        nodes.plan_bad_node,
         "A bad node is soon idle again, so a job that is requeued or submitted again lands on it "
         "again. When the program fails, call requeue_elsewhere of requeue.sh.",
         "requeue",

@@ -59,15 +59,22 @@ class Course:
     def __init__(self) -> None:
         self._rows: list[int] = []
         self._bytes_until: list[int] = [0]
+        self._is_settled = False
+        """Whether much work has followed the last evidence, so that more would say nothing."""
         self.finish: Finish | None = None
         self.finish_row = -1
 
     def read(self, window: Window, *, closely: bool) -> None:
-        """Unless `closely`, the window's last rows stand for all of it."""
-        if not closely:
+        """Unless `closely`, the window's last rows stand for all of it. It has no evidence."""
+        if closely:
+            self._is_settled = False
+        elif self._is_settled:
+            return
+        else:
             rows = window.last_rows(_SAMPLED_ROWS)
             if 2 * len(_at_work([*map(message_of, rows)])) >= len(rows) > 0:
                 self._note(window.first_row + window.own.start, window.length)
+                self._is_settled = window.length > _BUFFERED_BYTES
             return
         texts = [*map(message_of, window.rows)]
         for index in _at_work(texts):

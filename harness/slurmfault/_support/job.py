@@ -1,7 +1,9 @@
 """`diagnose --job`: all that this machine's Slurm and files tell of one job."""
 
 import os
+import pwd
 import re
+import stat
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -10,7 +12,8 @@ from slurmfault._base.files import read_whole
 from slurmfault._base.text import decode
 from slurmfault._script.sbatch import LARGEST_SCRIPT
 from slurmfault._signatures import findings_in_script
-from slurmfault._signatures.findings import Finding
+from slurmfault._signatures.findings import Finding, finding
+from slurmfault._signatures.matcher import Evidence
 from slurmfault._support import attempts, facts, log_paths
 from slurmfault._support.attempts import Attempt
 from slurmfault._support.logs import Logs
@@ -102,8 +105,19 @@ class JobEnquiry:
         for file in (file for file in files if file not in self._given):
             if why := self._logs.unreadable.pop(file, None):
                 self.unseen.append(f"The log {file} was not read: {why}.")
-        told = (facts.added(each, own, files, self._slurm) for each in task.findings)
-        return replace(task, findings=tuple(told))
+        found = (self._blamed_on_the_node(each, last) for each in task.findings)
+        return replace(task, findings=tuple(facts.added(f, own, files, self._slurm) for f in found))
+
+    def _blamed_on_the_node(self, found: Finding, last: Attempt) -> Finding:
+        """Slurm could not open a log, although its folder is in order as seen from here."""
+        if found.signature != "output-path-unwritable" or not found.fatal:
+            return found
+        logs = log_paths.named_by_slurm(last, self._script)
+        if not all(_may_be_made(log, last.user) for log in logs):
+            return found
+        evidence = Evidence(0, found.line, found.excerpt, count=1)
+        guess = finding(self._logs.catalog["lost-mount"], found.file, evidence, certain=False)
+        return replace(guess, consequences=(found,))
 
     def _logs_of(self, last: Attempt, ran: Sequence[Attempt]) -> list[str]:
         if not ran and not last.restarts:
@@ -138,3 +152,12 @@ def _is_missing(path: str) -> bool:
     except OSError as error:
         return not isinstance(error, PermissionError)
     return False
+
+
+def _may_be_made(path: str, user: str) -> bool:
+    try:
+        folder = os.stat(os.path.dirname(path))
+        is_owner = pwd.getpwnam(user).pw_uid == folder.st_uid
+    except (OSError, KeyError):
+        return False
+    return is_owner and bool(folder.st_mode & stat.S_IWUSR) and not os.path.lexists(path)

@@ -105,7 +105,14 @@ def _ending(
     if last.state != "FAILED":
         return None
     # Slurm's word on a crash or a step's memory counts unless the program went on to another error.
-    candidates = [each for each in shown if each.fatal] + ([] if error else firm)
+    candidates = [each for each in shown if each.fatal]
+    for effect in () if error else firm:
+        follows = logs.catalog[effect.signature].follows
+        causes = (f for f in shown if f.signature in follows and f.certain and f.fatal is None)
+        cause = next(causes, None)
+        candidates.append(
+            replace(cause, consequences=(*cause.consequences, effect)) if cause else effect
+        )
     return min(candidates, key=lambda each: _only_reports(each, logs), default=None)
 
 

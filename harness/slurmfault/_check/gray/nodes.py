@@ -1,14 +1,19 @@
 """The trials `bad-node` and `slow-node`. The node stays so, and Slurm goes on preferring it."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from functools import partial
 
 from slurmfault import faults
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable, mid_run
 from slurmfault._check.aiming.moments import Place
+from slurmfault._check.judge import Facts
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.watches import FILE_OPERATIONS
+from slurmfault._trials.run import Run
 
+_AVOIDS_NODES = re.compile(r"elsewhere|(?i:exclude|ExcNodeList)|sbatch.* -x")
 SLOWER = 4
 _LEAST_COMPUTING = 0.5
 
@@ -21,6 +26,17 @@ class BadNode(Fault):
         # A close that fails would also take back what a real run had stored long before.
         ops = [op for op in FILE_OPERATIONS if op != "close"]
         context.apply(faults.FileError("EIO", op=ops, node=context.choose_node(None)))
+
+
+def plan_bad_node(baseline: Baseline, place: Place | None) -> Plan:
+    return mid_run(baseline, place, BadNode())._replace(review=partial(doubt_luck, baseline))
+
+
+def doubt_luck(baseline: Baseline, run: Run, facts: Facts) -> Facts:
+    """Slurm passes over a node, or a GPU, for as long as another of the run's jobs has it."""
+    if facts.doubt or not run.own_jobs[1:] or _AVOIDS_NODES.search(baseline.source):
+        return facts
+    return replace(facts, doubt="Nothing in it avoids the bad node, so it got away by luck.")
 
 
 def plan_slow_node(baseline: Baseline, place: Place | None) -> Plan:

@@ -34,8 +34,10 @@ class _Measured(NamedTuple):
     """The job's effort at each operation on its checkpoints before the fault."""
 
     def has_saved_since(self, early: "_Measured") -> bool:
-        """How often a job saves may go by the clock, and so may its effort, but seldom both."""
-        is_later = max(self.saving, default=0) > early.reading.effort.before
+        """How often a job saves can go by the clock, and so may its effort. So both must agree."""
+        own, other, last = self.reading, early.reading, max(self.saving, default=0)
+        elapsed = last / (own.effort.before or 1) * own.elapsed.before
+        is_later = last > other.effort.before and elapsed > other.elapsed.before
         return is_later or len(self.saving) > len(early.saving)
 
 

@@ -58,6 +58,11 @@ class Experiment:
     def each_clock(self, holds: Callable[[View], bool]) -> bool:
         return all(any(map(holds, clock.views(self.pairs))) for clock in self.clocks)
 
+    @property
+    def lie_apart(self) -> bool:
+        """Faults that were aimed by a count that goes by the clock may have come at one place."""
+        return self.each_clock(lambda view: view.near.span > LEAST_SPAN)
+
     @cached_property
     def fewer(self) -> list[str]:
         """The counts of which clearly less was left after each late fault."""
@@ -158,12 +163,19 @@ def counts_show_that_less_is_left(facts: Experiment) -> str | None:
     for name in facts.fewer:
         count, left = facts.counts[name], fmean(late.after for _, late in facts.amounts(name))
         skipped = (1 - facts.start_up) * (1 - left / count.whole)
-        is_exact = bool(count.steps) or (facts.is_repeated and len({*facts.amounts(name)}) == 1)
+        has_steps = bool(count.steps)
+        is_exact = has_steps or (facts.is_repeated and len({*facts.amounts(name)}) == 1)
 
-        def agrees(view: View, is_exact: bool = is_exact, skipped: float = skipped) -> bool:
+        def agrees(
+            view: View,
+            is_exact: bool = is_exact,
+            skipped: float = skipped,
+            has_steps: bool = has_steps,
+        ) -> bool:
             near, far = view
             if far.saved >= max(skipped * 2 / 3, far.noise):
-                return is_exact or near.is_less
+                is_borne_out = near.is_less or (is_exact and not near.is_same)
+                return is_borne_out and (has_steps or near.span > LEAST_SPAN * (1 - facts.start_up))
             # A job that hardly does more than start leaves time too little to show.
             is_hidden = facts.start_up > 3 / 4 and near.span < 1 / 5 and far.noise > skipped / 3
             return is_hidden and is_exact and facts.is_repeated
@@ -188,9 +200,15 @@ def counts_show_that_as_much_is_left(facts: Experiment) -> str | None:
         signs = [view.near.leans_to_less, view.far.saved > view.far.span * 2 / 3]
         return not (all(signs) if facts.is_repeated else any(signs))
 
-    # Faults that were aimed by a count that goes by the clock may have come at the same place.
-    lie_apart = facts.each_clock(lambda view: view.near.span > LEAST_SPAN)
-    telling = [name for name in facts.as_many if lie_apart or facts.counts[name].steps]
+    def tells(name: str) -> bool:
+        """A count that goes by the clock can be the same by chance, unless all of it is left."""
+        count = facts.counts[name]
+        if all(late.after >= count.whole for _, late in facts.amounts(name)):
+            is_contradicted = facts.each_clock(lambda view: view.far.is_less)
+            return bool(count.steps) or (facts.lie_apart and not is_contradicted)
+        return bool(count.steps) or (facts.lie_apart and facts.is_repeated)
+
+    telling = [*filter(tells, facts.as_many)]
     if telling and not facts.fewer and facts.each_clock(allows):
         return f"It starts over. {_counted(facts, telling[0])}"
     return None
