@@ -103,8 +103,15 @@ def test_a_finished_run_is_named_unless_something_fails_afterwards():
     assert not diagnose(text="Job finished successfully\n").finished
 
 
-def test_what_old_releases_say_of_cached_files_is_only_a_guess():
-    (finding,) = diagnose(text="error: Exceeded step memory limit at some point.\n").findings
+@pytest.mark.parametrize(
+    "log",
+    [
+        "error: Exceeded step memory limit at some point.\n",
+        "A requested component was not found, or was unable to be opened.\nFramework: gds\n",
+    ],
+)
+def test_what_a_working_job_also_prints_is_only_a_guess(log):
+    (finding,) = diagnose(text=log).findings
 
     assert (finding.certain, finding.fatal) == (False, None)
 

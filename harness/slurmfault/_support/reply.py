@@ -8,11 +8,11 @@ from slurmfault._base.text import printable
 from slurmfault._signatures.findings import Finding
 from slurmfault._signatures.render import SUBMIT_AGAIN
 from slurmfault._support.diagnosis import Diagnosis
-from slurmfault._support.report import MESSENGERS, label, members, summary
+from slurmfault._support.report import MESSENGERS, members, summary, tasks_by_cause
 
 _MOST_CAUSES = 3
 _MOST_FIXES = 2
-_filled = textwrap.TextWrapper(76, break_long_words=False, break_on_hyphens=False).fill
+_WIDTH = 76
 
 
 def reply(diagnosis: Diagnosis) -> str:
@@ -29,17 +29,21 @@ def _wrapped(paragraph: str) -> str:
     return "\n".join(lines)
 
 
+def _filled(text: str) -> str:
+    indent = "  " * text.startswith("- ")
+    return textwrap.fill(
+        text, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
 def _opening(diagnosis: Diagnosis) -> Iterator[str]:
     tasks = diagnosis.tasks
     if len(tasks) == 1:
         yield summary(tasks[0])
     elif tasks:
         failed = [task for task in tasks if task.has_failed]
-        by_cause = {
-            label(task): [t.id for t in failed if label(t) == label(task)] for task in failed
-        }
-        rows = [f"  {cause}: {members(ids)}" for cause, ids in by_cause.items()]
-        yield "\n".join([f"{len(failed)} of these {len(tasks)} tasks failed.", *rows])
+        rows = [f"  {cause}: {members(ids)}" for cause, ids in tasks_by_cause(failed).items()]
+        yield "\n".join([f"Failed tasks: {len(failed)}", *rows])
 
 
 def _causes(diagnosis: Diagnosis) -> Iterator[str]:

@@ -40,7 +40,7 @@ def as_text(diagnosis: Diagnosis, *, wants_a_table: bool) -> str:
     if len(tasks) == 1:
         sections.append(summary(tasks[0]))
     elif tasks:
-        sections += [_table(_tasks_by_cause(tasks), "TASKS"), *_of_many(diagnosis)]
+        sections += [_table(tasks_by_cause(tasks), "TASKS"), *_of_many(diagnosis)]
     elif len(files) > 1 or (files and wants_a_table):
         heading = "TASKS" if any(map(task_of, files)) else "FILES"
         sections.append(_table(_files_by_cause(diagnosis), heading))
@@ -87,7 +87,7 @@ def label(task: Task) -> str:
     return _OWN_ERROR if task.error else _NO_EVIDENCE
 
 
-def _tasks_by_cause(tasks: Sequence[Task]) -> dict[str, list[str]]:
+def tasks_by_cause(tasks: Sequence[Task]) -> dict[str, list[str]]:
     rows = defaultdict(list)
     for task in sorted(tasks, key=lambda task: not task.has_failed):
         status = "" if task.exit_status is None else f" (exit {task.exit_status})"

@@ -60,7 +60,10 @@ def weighed(attempts: Sequence[Attempt], files: Sequence[str], logs: Logs) -> Ta
     status = last.status if last.state == "FAILED" else 0
     read = [log for file in files if (log := logs.of_file(file, status))]
     shown = [each for log in read for each in log.findings]
-    error = next((log.own_error for log in reversed(read) if log.own_error), None)
+    errors = [log.own_error for log in reversed(read) if log.own_error]
+    error = min(errors, key=lambda each: each.only_passes_it_on, default=None)
+    for log in read:  # one task has one error
+        log.own_error = log.own_error if log.own_error is error else None
     said = [*logs.of_text(last.as_slurm_says(), SLURM).findings]
     if earlier or last.restarts:
         shown = [_outlived(f) if _OF_EARLIER_ATTEMPTS.search(f.excerpt) else f for f in shown]

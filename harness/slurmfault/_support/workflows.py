@@ -60,6 +60,8 @@ def failed_tasks(logs: Logs) -> list[Task]:
 
 
 def _weighed(failure: _Failure, logs: Logs) -> Task:
+    for log in filter(None, map(logs.of_file, failure.files[-1:] * (failure.status is None))):
+        failure.status = next(map(int, _EXIT.findall(log.sample)), None)
     end = f"{1 if failure.status is None else failure.status}:0"
     attempt = Attempt(id=failure.job or "-", name=failure.name, state=failure.state, exit=end)
     return replace(weighed([attempt], failure.files, logs), exit_status=failure.status)
