@@ -1,4 +1,4 @@
-"""Pack `diagnose` and `site` into one file that needs only Python: login_tool.py FILE [3.X...]"""
+"""Pack `diagnose` and `site` into one file that needs only Python: login_tool.py FILE"""
 
 import shutil
 import subprocess
@@ -23,11 +23,11 @@ NEEDED = (
 MOST_BYTES = 25_000_000
 
 
-def build(target: Path, pythons: tuple[str, ...] = PYTHONS) -> None:
+def build(target: Path) -> None:
     own = map(Requirement, metadata.requires("slurmfault") or ())
     wanted = {each.name: f"{each.name}{each.specifier}" for each in own if each.name in NEEDED}
     platforms = (
-        f"manylinux2014_x86_64-cp-{v.replace('.', '')}-cp{v.replace('.', '')}" for v in pythons
+        f"manylinux2014_x86_64-cp-{v.replace('.', '')}-cp{v.replace('.', '')}" for v in PYTHONS
     )
     with tempfile.TemporaryDirectory() as sources:
         ignored = shutil.ignore_patterns("__pycache__")
@@ -52,5 +52,5 @@ def build(target: Path, pythons: tuple[str, ...] = PYTHONS) -> None:
 
 
 if __name__ == "__main__":
-    build(Path(sys.argv[1]), tuple(sys.argv[2:]) or PYTHONS)
+    build(Path(sys.argv[1]))
     print(f"Wrote {sys.argv[1]}. Copy it to a login node.")

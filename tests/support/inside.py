@@ -26,7 +26,7 @@ def login_tool():
     with FileLock(folder / "lock"):
         if not (folder / digest).exists():
             build = runpy.run_path(str(ROOT / "scripts/login_tool.py"))["build"]
-            build(folder / "new", ("3.11", "3.13"))
+            build(folder / "new")
             (folder / "new").rename(folder / digest)
     return folder / digest
 

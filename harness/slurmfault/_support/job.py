@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from slurmfault._base.errors import HostError, UsageError
 from slurmfault._base.files import read_whole
-from slurmfault._base.text import decode
+from slurmfault._base.text import decode, printable
 from slurmfault._script.sbatch import LARGEST_SCRIPT
 from slurmfault._signatures import findings_in_script
 from slurmfault._signatures.findings import Finding, finding
@@ -18,11 +18,12 @@ from slurmfault._support import attempts, facts, log_paths
 from slurmfault._support.attempts import Attempt
 from slurmfault._support.logs import Logs
 from slurmfault._support.slurm import NoAnswer, Slurm
-from slurmfault._support.tasks import Task, weighed
+from slurmfault._support.tasks import SLURM, Task, weighed
 
 _JOB_ID = re.compile(r"(?:Submitted batch job )?([1-9]\d{0,9}(?:[_+]\d{1,10})?)(?:\.\w+)?")
 # The clocks of a file server and of the controller may differ by this much.
 _SLACK = 600
+_LAUNCH = 10
 
 
 class JobEnquiry:
@@ -105,18 +106,29 @@ class JobEnquiry:
         for file in (file for file in files if file not in self._given):
             if why := self._logs.unreadable.pop(file, None):
                 self.unseen.append(f"The log {file} was not read: {why}.")
-        found = (self._blamed_on_the_node(each, last) for each in task.findings)
+        shown = task.findings or self._for_want_of_a_log(last, files)
+        found = (self._blamed_on_the_node(each, last) for each in shown)
         return replace(task, findings=tuple(facts.added(f, own, files, self._slurm) for f in found))
+
+    def _for_want_of_a_log(self, last: Attempt, files: Sequence[str]) -> list[Finding]:
+        """Older releases record nothing of a log that they could not open."""
+        is_at_once = last.state == "FAILED" and last.has_run and (last.elapsed or 0) < _LAUNCH
+        if files or not (is_at_once and last.logs and log_paths.named_by_slurm(last, "")):
+            return []
+        return [self._guess("output-path-unwritable", last.as_slurm_says())]
+
+    def _guess(self, signature: str, excerpt: str) -> Finding:
+        evidence = Evidence(0, 1, printable(excerpt), count=1)
+        return finding(self._logs.catalog[signature], SLURM, evidence, certain=False)
 
     def _blamed_on_the_node(self, found: Finding, last: Attempt) -> Finding:
         """Slurm could not open a log, although its folder is in order as seen from here."""
-        if found.signature != "output-path-unwritable" or not found.fatal:
+        if found.signature != "output-path-unwritable" or found.fatal is False:
             return found
         logs = log_paths.named_by_slurm(last, self._script)
         if not all(_may_be_made(log, last.user) for log in logs):
             return found
-        evidence = Evidence(0, found.line, found.excerpt, count=1)
-        guess = finding(self._logs.catalog["lost-mount"], found.file, evidence, certain=False)
+        guess = self._guess("lost-mount", last.as_slurm_says())
         return replace(guess, consequences=(found,))
 
     def _logs_of(self, last: Attempt, ran: Sequence[Attempt]) -> list[str]:
