@@ -95,6 +95,15 @@ def test_a_log_that_is_not_ours_is_named_as_unseen(script, staff):
     assert any(each.endswith(".out was not read: Permission denied.") for each in report["unseen"])
 
 
+def test_root_does_not_follow_a_users_link_to_a_closed_file(script, staff):
+    staff.login.run(["sh", "-c", "umask 077; echo 'KeyError: secret' > /tmp/closed"])
+    job = script("ln -sf /tmp/closed slurm-$SLURM_JOB_ID.out; exit 1").wait()
+
+    said = staff.run("diagnose", "--job", job.id, user="root").stdout
+
+    assert ("secret" in said, "does not belong to user" in said) == (False, True)
+
+
 @FORGETFUL
 def test_a_purged_job_is_found_in_accounting(fault_cluster, script, staff):
     job = script("#SBATCH -o own-%j.txt\n#SBATCH -J 'a|b'\nabsent").wait()

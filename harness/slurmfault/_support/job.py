@@ -92,6 +92,8 @@ class JobEnquiry:
         try:
             if not os.path.isfile(self._script_name):
                 raise FileNotFoundError(0, "it is no longer there")
+            if _is_lent(self._script_name, attempt.user):
+                raise PermissionError(0, f"it does not belong to {attempt.user}")
             self._script = decode(read_whole(self._script_name, most_bytes=LARGEST_SCRIPT))
             if os.path.getmtime(self._script_name) > attempt.submitted + _SLACK:
                 self.unseen.append(f"{self._script_name} has changed since it was submitted.")
@@ -148,6 +150,9 @@ class JobEnquiry:
             return True
         if not os.path.isfile(path):
             return False
+        if _is_lent(path, attempt.user):
+            self.unseen.append(f"{path} does not belong to {attempt.user}, so it was not read.")
+            return False
         written = os.path.getmtime(path)
         is_later = attempt.has_ended and attempt.end and written > attempt.end + _SLACK
         has_its_id = re.search(rf"(?<!\d)({attempt.number}|{attempt.id.split('_')[0]})(?!\d)", path)
@@ -164,6 +169,16 @@ def _is_missing(path: str) -> bool:
     except OSError as error:
         return not isinstance(error, PermissionError)
     return False
+
+
+def _is_lent(path: str, user: str) -> bool:
+    """Through a link, staff's rights could put lines of a closed file into a reply to that user."""
+    status = os.stat(path)
+    try:
+        own = pwd.getpwnam(user).pw_uid
+    except KeyError:
+        return False
+    return own not in (os.geteuid(), status.st_uid) and not status.st_mode & stat.S_IROTH
 
 
 def _may_be_made(path: str, user: str) -> bool:
