@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -43,9 +44,10 @@ def test_a_fault_is_parsed_and_never_run(tmp_path, words, message):
 @contextlib.contextmanager
 def injecting(name, *words):
     command = [*COMMAND, "inject", "--cluster", name, *words]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as p:
+    # A run in the background hands down that SIGINT is ignored.
+    heeds_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, preexec_fn=heeds_ctrl_c, **output) as p:
         try:
             yield p
         finally:
