@@ -2,7 +2,8 @@ import pytest
 
 from slurmfault import faults, scenario, when
 
-pytestmark = pytest.mark.slurmfault_site(dns=True)
+# The controller cannot find the node either, and the shortened timer would give it up.
+pytestmark = pytest.mark.slurmfault_site(dns=True, config={"SlurmdTimeout": 300})
 
 
 def submit(cluster, tries):
