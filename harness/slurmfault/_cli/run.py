@@ -14,7 +14,7 @@ from typing import cast
 
 from slurmfault._base import progress
 from slurmfault._base.errors import UsageError
-from slurmfault._cli._common import add_cluster_options, assignments
+from slurmfault._cli._common import add_cluster_options, add_lists, assignments
 from slurmfault._cli._downloads import Downloads
 from slurmfault._cli._streams import Stream
 from slurmfault._cluster import archives, packing
@@ -37,14 +37,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "command", nargs="+", metavar="COMMAND", help="the program and its arguments"
     )
-    for flag, metavar, summary in (
+    add_lists(
+        parser,
         ("--pip", "PACKAGE", "install this with pip; '.[test]' is this project with its extra"),
         ("--conda", "PACKAGE", "install this from conda-forge"),
         ("--env", "NAME=VALUE", "a variable for the command"),
         ("--exclude", "GLOB", "leave this out of the folder's copy"),
         ("--download", "PATH", "bring back what the command wrote there, also after a failure"),
-    ):
-        parser.add_argument(flag, action="append", default=[], metavar=metavar, help=summary)
+    )
     add_cluster_options(parser)
 
 

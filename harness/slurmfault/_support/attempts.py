@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from slurmfault._slurm.records import FINAL_STATES, array_indices
 from slurmfault._support import amounts
@@ -23,7 +23,6 @@ _SETTING = re.compile(rf"(?<!\S)(?:({_TO_THE_END})=(.*)|([\w:/]+)=(\S*))")
 class Step:
     id: str
     state: str
-    exit: str
     most_memory: int | None
 
 
@@ -57,7 +56,7 @@ class Attempt:
     script: str = ""
     submit_line: str = ""
     restarts: int = 0
-    steps: tuple[Step, ...] = field(default=())
+    steps: tuple[Step, ...] = ()
 
     @property
     def status(self) -> int:
@@ -117,7 +116,7 @@ def of_accounting(rows: Iterable[Mapping[str, str]]) -> list[Attempt]:
             attempts += [replace(first, id=each) for each in _each_task(job_id)]
         elif attempts:
             peak = amounts.size(row.get("MaxRSS", ""), "")
-            found = Step(row["JobID"], state, _exit(row.get("ExitCode")), peak)
+            found = Step(row["JobID"], state, peak)
             attempts[-1] = replace(attempts[-1], steps=(*attempts[-1].steps, found))
     return attempts
 

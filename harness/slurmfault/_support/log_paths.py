@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 
 from slurmfault._script import sbatch
 from slurmfault._site import hostlist
@@ -87,6 +88,6 @@ class Search:
 def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            yield from (entry for entry, _ in zip(entries, range(_MOST_LISTED), strict=False))
+            yield from islice(entries, _MOST_LISTED)
     except OSError:
         return
