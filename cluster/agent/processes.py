@@ -202,8 +202,8 @@ def _ranks(thread: int) -> dict[str, int]:
 @ListProcesses.handler
 def list_processes(request: ListProcesses) -> JobProcesses:
     found = []
-    for pid in (pids := of_job(request.job)):
-        thread, parent = live_thread(pid), parent_of(pid)
+    for pid in of_job(request.job):
+        thread = live_thread(pid)
         fields = status(thread)
         with contextlib.suppress(KeyError):  # it is ending
             process = Process(
@@ -213,7 +213,6 @@ def list_processes(request: ListProcesses) -> JobProcesses:
                 resident_kb=int(fields["VmRSS"].split()[0]),
                 is_asleep=fields["State"][0] in "ST",
                 ranks=_ranks(thread),
-                is_orphan=not (parent in pids or is_slurmstepd(parent)),
             )
             found.append(process)
     now = time.clock_gettime(time.CLOCK_BOOTTIME)

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from slurmfault import faults, when
+from slurmfault._check.gray.hang import HoursPass
 from slurmfault.mitigations import watchdog
 
 PROGRAM = """
@@ -130,6 +131,14 @@ class TestInAScript:
 
         assert states(job) == ["REQUEUED", "COMPLETED"]
         assert "no-progress" in job.signatures
+
+    def test_the_silence_counts_from_the_call(self, fault_cluster):
+        """On a busy node, the script goes on before the watcher has had its first turn."""
+        slow_date = 'date() { sleep 1; command date "$@"; }'
+        body = f"{slow_date}\nrequeue_on_silence --not-the-log\necho working; sleep 600"
+        fault_cluster.inject(HoursPass(), when.output("working"))
+
+        self.submit(fault_cluster, "bash", body).wait_for(output="watchdog: the job has made no")
 
     def test_a_file_that_changes_shows_life(self, fault_cluster):
         body = """requeue_on_silence --seconds=3 --not-the-log --watch='beat *'

@@ -404,7 +404,6 @@ class Process(Message):
     resident_kb: int
     is_asleep: bool
     ranks: Mapping[str, int] = field(default_factory=dict)
-    is_orphan: bool = False
 
 
 @dataclass

@@ -65,20 +65,12 @@ def _victim(
         has_rank = rank is None or rank == _rank_of(each, _rank_variable([each]))
         return has_rank and pattern in each.process.command and node in (None, each.node)
 
-    def weight(each: JobProcess) -> tuple[bool, bool, bool, int]:
-        """A copy of the batch shell that has left it, as a watchdog does, is about as large."""
-        is_a_copy = each.process.is_orphan and "/slurm_script" in each.process.command
-        return (
-            not each.is_auxiliary,
-            each.node == preferred,
-            not is_a_copy,
-            each.process.resident_kb,
-        )
-
     processes = context.target.processes(lambda each: matches(each) and not each.is_auxiliary)
     variable = _rank_variable(processes)
     if found := [p for p in processes if matches(p) and rank in (None, _rank_of(p, variable))]:
-        return max(found, key=weight)
+        return max(
+            found, key=lambda p: (not p.is_auxiliary, p.node == preferred, p.process.resident_kb)
+        )
     job, commands = context.target.running().id, [each.process.command for each in processes]
     ranks = sorted({own for each in processes if (own := _rank_of(each, variable)) is not None})
     if rank is not None and rank not in ranks:

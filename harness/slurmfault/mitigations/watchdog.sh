@@ -27,6 +27,7 @@ requeue_on_silence() {
             esac
         done
         trap '' HUP INT QUIT USR1 USR2 ALRM TERM XCPU
+        heard=$(date +%s)  # here, since the background may not run for a while
         # An orphan, so that the script's own `wait` does not wait for it.
         { _wd_await_silence && _wd_give_up; } < /dev/null 7>&1 8>&2 &
     ) || exit
@@ -43,7 +44,7 @@ _wd_last_change() {
 }
 
 _wd_await_silence() {
-    heard=$(date +%s) doubts=0 ticked=''
+    doubts=0 ticked=''
     while sleep 2 && kill -0 $$ 2> /dev/null; do
         now=$(date +%s)
         { read -r up _ < /proc/uptime; } 2> /dev/null || up=0
