@@ -32,7 +32,15 @@ _STARTS_A_LINE = re.compile(
     r"|\[?20\d\d-\d\d-\d\d[T ]\d\d:[\d:.,]+\]? (?:DEBUG|INFO|WARN|ERROR|error:)"
     r"|(?:s(?:run|batch|alloc)|slurmstepd\S*|-?bash|\S+\.sh|/\S+/slurm_script): "
 )
+_OPENS_A_MESSAGE = re.compile(r"[A-Z][a-z]+ |[A-Z]{3,}\b|\*|(?:\S+ ){0,2}\S+: ")
+_BREAKS_OFF = re.compile(r"[-:;,]$")
+_HEDGES = re.compile(
+    r"(?i)\b(?:if|when|whether|unless|in case of|may|might|could(?! not)|avoid|prevent|fix\w*"
+    r"|info|debug|ignor\w*)\b|warn\w*"
+)
 _ENDS_A_MESSAGE = re.compile(r"(?i:memory|error|!)$|: \d+$")
+_ENDS_IN_A_WORD = re.compile(r" [a-z]{5,}$")
+_OPENS_A_SENTENCE = re.compile(r"[A-Z][a-z]+ [a-z]+ [a-z]")
 _ENDS_A_SENTENCE = re.compile(r" [a-z]{3,}\.$")
 _SPACES_OUTSIDE_SETS = re.compile(r"(\\.|\[(?:\\.|[^\]\\])*\])| +[*+?]?")
 
@@ -64,7 +72,7 @@ class Rule:
             place.holds(phrase)
             and (self.line is None or place.matches(pattern(self.line)))
             and not _SOURCE_CODE.match(place.text)
-            and (self.unless is None or not place.matches(pattern(self.unless)))
+            and (self.unless is None or not place.is_ruled_out(pattern(self.unless)))
             and (self.near is None or place.is_near(pattern(self.near), phrase))
             and (self.unless_near is None or not place.is_near(pattern(self.unless_near), phrase))
             and (self.around is None or place.has_around(pattern(self.around)))
@@ -104,9 +112,18 @@ class RowInContext:
 
     def matches(self, expression: re.Pattern[str]) -> bool:
         """Whether the row matches, alone or as a piece of a wrapped line."""
+        return self._matches_between(expression, *self._wrapped_neighbours)
+
+    def is_ruled_out(self, expression: re.Pattern[str]) -> bool:
+        """As `matches`. An "if" or a "warning" above says nothing of a message of its own."""
+        before, after = self._wrapped_neighbours
+        if _OPENS_A_MESSAGE.match(self.text) and not _BREAKS_OFF.search(before):
+            before = _HEDGES.sub("", before)
+        return self._matches_between(expression, before, after)
+
+    def _matches_between(self, expression: re.Pattern[str], before: str, after: str) -> bool:
         if expression.search(self.text):
             return True
-        before, after = self._wrapped_neighbours
         joined = before + self.text + after
         start, end = len(before), len(before) + len(self.text)
         position = 0
@@ -164,6 +181,8 @@ class RowInContext:
 def _may_go_on(row: str, rest: str) -> bool:
     """A line is wrapped only where it has no room left, and its rest is no wider."""
     if _ENDS_A_SENTENCE.search(row) or (_ENDS_A_MESSAGE.search(row) and rest[:1].isupper()):
+        return False
+    if _ENDS_IN_A_WORD.search(row) and _OPENS_A_SENTENCE.match(rest):
         return False
     if not (row and rest):  # some pastes are double spaced
         return not _STARTS_A_LINE.match(rest)
