@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from slurmfault import Cluster, Site
+from slurmfault import Cluster, Site, faults
 from slurmfault._hosts import engine, images
 from slurmfault._site import releases
 from slurmfault._site.image import Image
@@ -61,18 +61,28 @@ def usage(cluster):
 
 
 def start_and_reset():
-    idle, starts, resets = [], [], []
+    troubles = {
+        "a job": None,
+        "a moved clock": faults.TimeLimit(),
+        "a lost node": faults.NodeLoss(),
+        "a stopped daemon": faults.Outage("slurmctld"),
+    }
+    idle, starts, resets = [], [], {name: [] for name in troubles}
     for _ in range(ROUNDS):
         idle.append(idle_containers())
         began = time.perf_counter()
         with Cluster(Site()) as cluster:
             starts.append(time.perf_counter() - began)
-            cluster.write_text("job.sh", JOB)
-            cluster.sbatch("job.sh").wait()
-            resets.append(timed(cluster._instance.reset))
+            for name, fault in troubles.items():
+                cluster.write_text("job.sh", f"{JOB}echo up; sleep 600")
+                cluster.sbatch("job.sh", "--time=10").wait_for(output="up")
+                if fault:
+                    cluster.inject(fault)
+                resets[name].append(timed(cluster._instance.reset))
     start = statistics.median(starts)
     report("Start / idle containers", start, statistics.median(idle), "at most 2x")
-    report("Reset / start", statistics.median(resets), start, "at most 0.15x")
+    for name, times in resets.items():
+        report(f"Reset after {name} / start", statistics.median(times), start, "at most 0.4x")
 
 
 def imported_site():

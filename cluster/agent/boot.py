@@ -12,6 +12,7 @@ from pathlib import Path
 from agent import (
     channel,
     clock,
+    files,
     memory_watch,
     mount,
     network,
@@ -23,7 +24,7 @@ from agent import (
 )
 from agent.commands import system
 from slurmfault._protocol.events import Completions
-from slurmfault._protocol.requests import File, Prepare
+from slurmfault._protocol.requests import Prepare
 
 # As in Slurm's own systemd units.
 _MOST_OPEN_FILES = 131072
@@ -44,7 +45,7 @@ def prepare(request: Prepare) -> None:
     clock.create()
     mount.start(request.capacity, request.attribute_cache, request.jobs_have_cgroups)
     for file in request.files:
-        _install(file)
+        files.install(file)
     processes.jobs_have_cgroups = request.jobs_have_cgroups
     _cap_open_files()
     shims.listen()
@@ -63,15 +64,6 @@ def prepare(request: Prepare) -> None:
     if request.unenforced_memory is not None:
         memory_watch.start(request.unenforced_memory)
     mount.await_ready()
-
-
-def _install(file: File) -> None:
-    path = Path(file.path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)  # it may be a link to a file that must stay
-    path.write_bytes(file.content)
-    path.chmod(file.mode)
-    shutil.chown(path, file.owner)
 
 
 def _cap_open_files() -> None:

@@ -9,7 +9,7 @@ import threading
 import time
 
 from agent import paths, waiting
-from slurmfault._protocol.requests import MoveClock
+from slurmfault._protocol.requests import MoveClock, ResetClock
 
 _MOST_JUMPS = 4095
 _Words = ctypes.c_int64 * (2 + 2 * _MOST_JUMPS)
@@ -41,12 +41,24 @@ def move_clock(request: MoveClock) -> int:
         # It starts its work on the full second, and a message in flight would time out.
         if not 0.4 <= (fraction := time.time() % 1) <= 0.9:
             time.sleep((0.4 - fraction) % 1)
-        with open(paths.CLOCK, "r+b") as file:
-            words = _Words.from_buffer(mmap.mmap(file.fileno(), 0))
+        words = _mapped()
         step: int = max(request.seconds, request.target - int(time.time()) - words[0])
         _jump(words, words[0] + step)
         _last_jump = time.monotonic()
     return step
+
+
+@ResetClock.handler
+def reset_clock(_: ResetClock) -> None:
+    global _last_jump
+    with _jumping:
+        ctypes.memset(_mapped(), 0, ctypes.sizeof(_Words))
+        _last_jump = -_BETWEEN_JUMPS
+
+
+def _mapped() -> ctypes.Array[ctypes.c_int64]:
+    with open(paths.CLOCK, "r+b") as file:
+        return _Words.from_buffer(mmap.mmap(file.fileno(), 0))
 
 
 def _jump(words: ctypes.Array[ctypes.c_int64], offset: int) -> None:

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -84,6 +85,16 @@ def stall_daemon(request: StallDaemon) -> None:
             changes = os.WSTOPPED | os.WEXITED | os.WNOWAIT | os.WNOHANG
             has_stopped = partial(os.waitid, os.P_PID, process.pid, changes)
             waiting.poll(has_stopped, f"{request.name} to stop")
+
+
+def pids(names: Sequence[str]) -> set[int]:
+    return {_running[name].pid for name in names if name in _running}
+
+
+def forget_dead() -> None:
+    for name in dead_daemons():
+        del _running[name]
+        (paths.LOGS / f"{name}.log").unlink()
 
 
 def dead_daemons() -> list[str]:

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 import pwd
+import shutil
 import stat
 import subprocess
 import tempfile
@@ -15,7 +16,7 @@ from typing import IO, NamedTuple
 from agent import paths, users, waiting
 from agent.commands import KEPT_AT_EACH_END, SYSTEM_ENVIRONMENT, elision, system
 from slurmfault._protocol.paths import OWNER
-from slurmfault._protocol.requests import NameOwner, Read, Run, Unpack, WipeShared
+from slurmfault._protocol.requests import File, NameOwner, Read, Run, Unpack, WipeShared
 
 # The dates in an archive are those of the test's machine, where time does not jump.
 _REAL_CLOCK = {"SLURMFAULT_REAL_CLOCK": "1"}
@@ -117,6 +118,15 @@ def archiver(path: str, user: str) -> Run:
 @NameOwner.handler
 def name_owner(request: NameOwner) -> None:
     Path(OWNER).write_bytes(os.fsencode(request.test))
+
+
+def install(file: File) -> None:
+    path = Path(file.path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)  # it may be a link to a file that must stay
+    path.write_bytes(file.content)
+    path.chmod(file.mode)
+    shutil.chown(path, file.owner)
 
 
 def empty(*directories: Path) -> None:

@@ -11,7 +11,7 @@ from typing import Callable
 
 from agent import daemons, files, mount, paths, pausing, processes, users
 from agent.commands import system
-from slurmfault._protocol.requests import Crash, Freeze, Scrub, Thaw, WakeSuspended
+from slurmfault._protocol.requests import Crash, Freeze, Halt, Scrub, Thaw, WakeSuspended
 
 
 def _kill_all(find: Callable[[], list[int]], timeout: float) -> list[int]:
@@ -67,3 +67,25 @@ def scrub(request: Scrub) -> list[str]:
     problems = [f"process {pid} does not end" for pid in _kill_all(strays, request.timeout)]
     _empty_memory()
     return problems + [f"{name} is not running" for name in daemons.dead_daemons()]
+
+
+@Halt.handler
+def halt(request: Halt) -> list[str]:
+    spared = daemons.pids(request.spared)
+    wake_suspended(WakeSuspended())
+    alive = _kill_all(lambda: sorted(set(pausing.bystanders()) - spared), request.timeout)
+    _empty_memory()
+    if processes.jobs_have_cgroups:
+        _remove_job_cgroups()
+    files.empty(paths.RUN / "spool", paths.RUN / "state")
+    daemons.forget_dead()
+    for file in request.files:
+        files.install(file)
+    return [f"process {pid} does not end" for pid in alive]
+
+
+def _remove_job_cgroups() -> None:
+    for folder, _, _ in os.walk(paths.CGROUPS, topdown=False):
+        if "/job_" in folder:
+            with contextlib.suppress(OSError):  # no later job has that id
+                os.rmdir(folder)

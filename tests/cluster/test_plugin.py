@@ -39,7 +39,7 @@ def test_finds_it_gone(fault_cluster):
     assert fault_cluster._instance.session.hosts is hosts, "a reset is enough"
     assert fault_cluster.jobs() == []
     for host in ("login", "c1", "c2"):
-        look = "find . ~ /tmp /dev/shm -mindepth 1; pgrep sleep; squeue -h"
+        look = "find . ~ /tmp /dev/shm -mindepth 1; pgrep sleep; squeue -h -t all"
         left = fault_cluster.run(look, on=host)
         assert left.stdout + left.stderr == ""
     assert fault_cluster.run("sinfo -h -o %T; touch hung").stdout == "idle\\n"

@@ -1,9 +1,8 @@
-"""Start a cluster, and bring it back to that state after a test."""
+"""Start a cluster."""
 
 import ipaddress
 import secrets
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -16,24 +15,18 @@ from slurmfault._hosts.host import AgentError, Host
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._protocol.requests import (
     Daemon,
-    DropCaches,
     File,
     JoinNetwork,
     Prepare,
     ReadDaemonLogs,
-    Scrub,
     StartDaemon,
-    WipeShared,
 )
 from slurmfault._site import daemons, services
 from slurmfault._site.description import CONTROLLER, Description
 from slurmfault._site.site import Site
-from slurmfault._slurm.control import CommandFailed, Control
-from slurmfault._slurm.records import FINAL_STATES
+from slurmfault._slurm.control import Control
 
 SHARED_CAPACITY = 4 << 30
-# A reset that takes longer than this would be slower than a new cluster.
-_RESET_SECONDS = 5
 _NAME_IS_TAKEN = 87  # EUSERS, as Linux numbers it
 _KERNEL_MODULES = "fuse veth bridge nf_tables nft_reject_inet"
 # From the range that RFC 2544 sets aside for test networks.
@@ -98,23 +91,34 @@ def start(
     others = [name for name in hosts.names if name != CONTROLLER]
     with ThreadPoolExecutor(len(others)) as pool:
         list(pool.map(join, others))
-    try:
-        _await_idle(control, hosts.nodes)
-    except SlurmfaultError as error:
-        raise SlurmfaultError(f"The cluster did not start. {error}{_log_ends(hosts)}") from None
+    _await_idle(control, hosts)
     for arguments in description.accounting_limits:
         control.sacctmgr(*arguments)
 
 
-def _await_idle(control: Control, nodes: Sequence[str]) -> None:
+def start_again(hosts: Hosts, control: Control, description: Description) -> None:
+    """Start the daemons that are not running, and return once every node is idle."""
+
+    def start_all(name: str) -> None:
+        for daemon in description.host(name).daemons:
+            _start_daemon(hosts[name], daemon)
+
+    start_all(CONTROLLER)
+    with ThreadPoolExecutor(len(hosts.names)) as pool:
+        list(pool.map(start_all, hosts.names[1:]))
+    _await_idle(control, hosts)
+
+
+def _await_idle(control: Control, hosts: Hosts) -> None:
     """With thousands of nodes and a busy machine, slurmctld may be too slow to answer at first."""
     deadline = Deadline(30)
     while True:
         try:
-            return control.await_nodes(nodes, "idle".__eq__, deadline)
-        except CommandFailed as error:
+            return control.await_nodes(hosts.nodes, "idle".__eq__, deadline)
+        except SlurmfaultError as error:
             if deadline.passed or "timed out" not in str(error):
-                raise
+                why = f"The cluster did not start. {error}{_log_ends(hosts)}"
+                raise SlurmfaultError(why) from None
 
 
 @contextmanager
@@ -164,32 +168,3 @@ def _log_ends(hosts: Hosts) -> str:
         lines = replies[host].logs[name].splitlines()[-10:]
         text += "\n  ".join([f"\nThe last lines of {name} on {host}:", *lines])
     return text
-
-
-def reset(hosts: Hosts, control: Control) -> int:
-    """Remove all jobs, processes and files, and return the lowest id that a new job can get.
-
-    Raises if the cluster is not then as good as new.
-    """
-    deadline = Deadline(_RESET_SECONDS)
-    while True:
-        # Processes go first: one that lived on could submit another job.
-        scrubbed = hosts.call(hosts.names, Scrub(deadline.remaining))
-        if problems := [f"{host}: {p}" for host, r in scrubbed.items() for p in r]:
-            raise SlurmfaultError("; ".join(problems))
-        queue = control.queue()
-        left = [record for record in queue if record.state not in FINAL_STATES]
-        if not left:
-            break
-        if deadline.passed:
-            raise SlurmfaultError(f"job {left[0].id} is still {left[0].state}")
-        if live := {r.id.partition("_")[0] for r in left if r.state != "COMPLETING"}:
-            control.run("scancel", "--quiet", *live)
-        time.sleep(0.02)
-    control.await_nodes(hosts.nodes, "idle".__eq__, deadline)
-    if control.site.accounting and queue:
-        control.forget_history()
-    hosts.controller.call(WipeShared())
-    hosts.controller.call(DropCaches(recount=True))
-    hosts.call(hosts.names[1:], DropCaches())
-    return max((record.number for record in queue), default=0) + 1

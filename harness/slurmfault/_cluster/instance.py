@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slurmfault._base.errors import HostError, SlurmfaultError, UsageError
-from slurmfault._cluster import boot, capabilities, packing
+from slurmfault._cluster import boot, capabilities, packing, reset
 from slurmfault._cluster.access import Access
 from slurmfault._hosts import engine, images
 from slurmfault._hosts.containers import Containers
@@ -101,19 +101,14 @@ class Instance:
     def reset(self) -> bool:
         """Make ready for another test. If that is impossible, stop, and return False."""
         containers, access, timeline = self._require_running()
-        session = timeline.session
-        if session.spoilt_by:
-            _log.debug("replacing the cluster, because of %s", session.spoilt_by)
-        else:
-            try:
-                timeline.heal(built_in=True)
-                first_number = boot.reset(session.hosts, session.control)
-                timeline.close()
-                fresh = Session(session.description, session.hosts, first_number)
+        try:
+            if fresh := reset.next_session(timeline):
                 self._running = _Running(containers, access, Timeline(fresh))
                 return True
-            except SlurmfaultError as error:
-                _log.warning("replacing the cluster, because its reset failed: %s", error)
+            cause = timeline.session.spoilt_by or "the site's hooks"
+            _log.debug("replacing the cluster, because of %s", cause)
+        except SlurmfaultError as error:
+            _log.warning("replacing the cluster, because its reset failed: %s", error)
         self.stop()
         return False
 

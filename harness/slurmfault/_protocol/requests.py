@@ -89,6 +89,21 @@ class Scrub(Request[list[str]]):
 
 
 @dataclass
+class Halt(Request[list[str]]):
+    """As `Scrub`, but only the `spared` daemons live on, and Slurm's state goes too."""
+
+    spared: Sequence[str]
+    files: Sequence[File]
+    """To install before the daemons start again."""
+    timeout: float
+
+
+@dataclass
+class ResetClock(Request[None]):
+    """Undo every jump. No program that has seen one may be running."""
+
+
+@dataclass
 class MoveClock(Request[int]):
     """Move every host's clock on to `target`, and by at least `seconds`. The reply is the step."""
 

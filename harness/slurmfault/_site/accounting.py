@@ -13,6 +13,18 @@ Command = tuple[str, ...]
 # What cluster/setup/accounting.sh has made.
 _CLUSTER, _ACCOUNT, _QOS = "linux", "research", "normal"
 
+# sacctmgr cannot purge anything under an hour old.
+_FORGET = """BEGIN NOT ATOMIC
+FOR history IN (
+    SELECT table_name AS name FROM information_schema.tables
+    WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE' AND table_name REGEXP
+        '_(job|job_env|job_script|step|suspend|event|resv|last_ran|hour|day|month)_table$'
+) DO EXECUTE IMMEDIATE CONCAT('DELETE FROM `', history.name, '`');
+END FOR;
+END"""
+#: Takes all jobs, events and usage out of the database. slurmdbd must not be running.
+FORGET_HISTORY = ("mariadb", "--skip-ssl", "--delimiter=$$", "slurm_acct_db", "-e", _FORGET)
+
 
 def cluster_name(site: Site) -> str:
     return Settings(site.config.items()).get("ClusterName", _CLUSTER).lower()

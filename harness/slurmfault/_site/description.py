@@ -20,6 +20,7 @@ from slurmfault._site.site_files import SiteFiles
 
 __all__ = ["CONTROLLER", "LOGIN", "Description", "HostDescription", "describe"]
 
+_SLURM_CONF = "/etc/slurm/slurm.conf"
 _LUA_FILTER = "/etc/slurm/job_submit.lua"
 # Commands start from a copy of a login shell's environment, which a site's profile can change.
 _COPY_LOGIN_ENVIRONMENT = "sh /opt/slurmfault/setup/login-env.sh"
@@ -67,6 +68,15 @@ class Description:
     @property
     def jobs_have_cgroups(self) -> bool:
         return "cgroup" in self.settings["ProctrackType"]
+
+    @property
+    def runs_hooks_as_root(self) -> bool:
+        return any(key in self.settings for key in ("Prolog", "Epilog", "HealthCheckProgram"))
+
+    def slurm_conf_from(self, first_job: int) -> File:
+        """slurm.conf for a controller that starts anew, and gives no earlier job's id again."""
+        text = slurm_conf.slurm_conf(self.site, self.settings | {"FirstJobId": first_job})
+        return File(_SLURM_CONF, text.encode())
 
     def host(self, name: str) -> HostDescription:
         return next(host for host in self.hosts if host.name == name)
@@ -147,7 +157,7 @@ def _common_files(
 
     limits, plugins = cgroups.parse(take(cgroups.CONF)), "/etc/slurm/plugstack.conf"
     texts = {
-        "/etc/slurm/slurm.conf": slurm_conf.slurm_conf(site, settings),
+        _SLURM_CONF: slurm_conf.slurm_conf(site, settings),
         cgroups.CONF: slurm_conf.cgroup_conf(site, release, cgroup, limits),
         plugins: slurm_conf.plugstack_conf(site) + take(plugins).decode(errors="replace"),
     }

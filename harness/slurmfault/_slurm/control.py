@@ -10,8 +10,7 @@ from slurmfault._base.errors import SlurmfaultError, UsageError
 from slurmfault._hosts.host import Finished
 from slurmfault._hosts.hosts import Hosts
 from slurmfault._protocol.paths import SLURM_COMMANDS
-from slurmfault._protocol.requests import Run
-from slurmfault._site import accounting, preemption
+from slurmfault._site import preemption
 from slurmfault._site.description import Description
 from slurmfault._site.preemption import PREEMPTOR
 from slurmfault._slurm import records
@@ -117,21 +116,6 @@ class Control:
                 raise UsageError(
                     f"Slurm refuses `sacctmgr {' '.join(arguments)}`. {error}"
                 ) from None
-
-    def forget_history(self) -> None:
-        """Take all jobs out of accounting, and their usage out of fair-share."""
-        # sacctmgr cannot purge anything under an hour old.
-        name = accounting.cluster_name(self.site)
-        statements = f"DELETE FROM `{name}_job_table`; DELETE FROM `{name}_step_table`"
-        sacctmgr = (f"{SLURM_COMMANDS}/sacctmgr", "-i", "modify")
-        commands = [
-            ("mariadb", "--skip-ssl", "slurm_acct_db", "-e", statements),
-            (*sacctmgr, "account", "root", "set", "RawUsage=0"),
-            (*sacctmgr, "qos", ",".join(self.site.qos), "set", "RawUsage=0"),
-        ]
-        asked = [self._hosts.controller.ask(Run(argv, Deadline().seconds)) for argv in commands]
-        for argv, pending in zip(commands, asked, strict=True):
-            _output_of(argv[0], Finished.of(pending.result()))
 
     @property
     def is_away(self) -> bool:

@@ -101,6 +101,11 @@ class Tracker:
         with self._changed:
             return self.transitions.enter(number, self._ended[number], "RUNNING")
 
+    def highest_number(self) -> int:
+        """Of all the jobs that were seen, whether or not Slurm has forgotten them since."""
+        with self._changed:
+            return max([0, *self._ended, *(record.number for record in self._latest.values())])
+
     def attempts_ended(self, number: int) -> int:
         return self._ended[number]
 

@@ -31,6 +31,7 @@ class Session:
     def __init__(self, description: Description, hosts: Hosts, first_number: int = 0) -> None:
         """Jobs with ids below `first_number` belong to earlier tests."""
         self.description = description
+        self.first_number = first_number
         self.hosts = hosts
         self.control = Control(hosts, description)
         self.journal = Journal()
@@ -45,6 +46,8 @@ class Session:
         """Raised in the background, for the test's next wait."""
         self.spoilt_by = ""
         """The first thing that was done and that a reset cannot undo."""
+        self.is_unsettled = False
+        """Whether the daemons have met something that they would remember in the next test."""
         self.may_fail_nodes = False
         """Whether the test has done something after which Slurm may give up on a node."""
         self.claims: Counter[Hashable] = Counter()

@@ -47,8 +47,7 @@ class _OnDaemon(Fault):
             context.control.mark_away()
             context.on_heal(context.control.mark_back)
         # Slurm's daemons act on requests that timed out, and take their time to find one another.
-        if self.daemon != "sshd":
-            session.spoil(f"a fault of {self.daemon}")
+        session.is_unsettled = True
         session.may_fail_nodes |= self.daemon in ("munged", "dns")
         for name, daemon in hosts.items():
             self._take_away(context, name, daemon)

@@ -130,7 +130,7 @@ class FileHang(_OnFileCalls):
 
     def apply(self, context: FaultContext) -> None:
         def hold_fast(call: FileCall) -> None:
-            context.session.spoil("a process that Slurm may have failed to kill")
+            context.session.is_unsettled = True  # Slurm may fail to kill it
             call.host.call(HoldFast(call.held.number))
 
         self._intercept(context, hold=None)

@@ -17,7 +17,7 @@ from slurmfault._protocol.requests import (
     StartDaemon,
     Thaw,
 )
-from slurmfault._site.description import CONTROLLER, LOGIN
+from slurmfault._site.description import LOGIN
 from slurmfault._timeline.context import FaultContext
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.interception import Interception
@@ -39,11 +39,9 @@ def _host(context: FaultContext, named: str | None) -> str:
     return LOGIN if named == LOGIN else context.choose_node(named)
 
 
-def _note_lost_traffic(context: FaultContext, hosts: Sequence[str]) -> None:
+def _note_lost_traffic(context: FaultContext) -> None:
     # Slurm retries what it could not send for minutes, which a later test would notice.
-    if CONTROLLER in hosts:
-        context.session.spoil("a node that the controller could not reach")
-    context.session.may_fail_nodes = True
+    context.session.is_unsettled = context.session.may_fail_nodes = True
 
 
 def _cut(
@@ -57,7 +55,7 @@ def _cut(
     """Lose the node's traffic with `peers`, or with all other hosts."""
     peers = [name for name in peers or context.hosts.names if name != node]
     host, key = context.hosts[node], context.new_key()
-    _note_lost_traffic(context, [node, *peers])
+    _note_lost_traffic(context)
     context.on_heal(partial(host.call, CutNetwork(key, [], reject)))
     host.call(CutNetwork(key, peers, reject, breaks_streams))
 
@@ -175,7 +173,7 @@ class PacketLoss(Fault):
     def apply(self, context: FaultContext) -> None:
         node = _between(context, self)
         peers = [name for name in dict.fromkeys(self.peers or context.hosts.names) if name != node]
-        _note_lost_traffic(context, [node, *peers])
+        _note_lost_traffic(context)
         for receivers, senders in (([node], peers), (peers, [node])):
             lose = partial(LosePackets, senders=senders, share=self.share)
             context.restrict(receivers, lose, f"{node} exchanged too few packets to lose one")

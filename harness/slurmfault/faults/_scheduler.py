@@ -33,7 +33,7 @@ def running_attempt(context: FaultContext) -> Record:
 
 def move_clock(context: FaultContext, target: int) -> None:
     """Move the clock on to `target`, and far enough for Slurm to look at time limits."""
-    context.session.spoil("a clock that cannot move back")
+    context.session.is_unsettled = True
     moved = context.hosts.controller.call(MoveClock(target, _CHECK_INTERVAL))
     job = context.target.running()
     context.session.journal.note("fault", f"the clock moves on {moved} s", job=job.number)

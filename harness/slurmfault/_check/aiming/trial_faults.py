@@ -172,7 +172,7 @@ class TimeIsUp(Fault):
 
 @dataclass(frozen=True, repr=False)
 class PowerCut(Fault):
-    """As `NodeLoss`, but Slurm is told at once. That takes less time, and spoils no cluster."""
+    """As `NodeLoss`, but Slurm is told at once. That takes less time."""
 
     def apply(self, context: FaultContext) -> None:
         node, control = context.choose_node(None), context.control

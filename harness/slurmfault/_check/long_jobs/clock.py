@@ -46,7 +46,7 @@ class Jumps(NamedTuple):
     def _move(self, context: FaultContext, job: int) -> None:
         """The jobs' limits grow by as much, so that they come no nearer."""
         session, tracker = context.session, context.tracker
-        session.spoil("a clock that cannot move back")
+        session.is_unsettled = True
         tracker.refresh()
         for record in tracker.all_records():
             if record.is_on_nodes and record.end:
