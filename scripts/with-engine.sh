@@ -28,7 +28,9 @@ start_engine() {
 }
 
 # An engine that the user has chosen is theirs to mend, and the command will say what is wrong.
-if [ -z "${DOCKER_HOST:-}${DOCKER_CONTEXT:-}${SLURMFAULT_ENGINE:-}$(command -v podman)" ] && ! answers; then
+chosen=${DOCKER_HOST:-}${DOCKER_CONTEXT:-}${SLURMFAULT_ENGINE:-}$(command -v podman || :)
+command -v dockerd > /dev/null || chosen=$chosen$(command -v docker || :)  # as with Docker Desktop
+if [ -z "$chosen" ] && ! answers; then
     instead=$(.venv/bin/python -c 'from slurmfault._hosts import engine; print(engine.WITHOUT_ROOT)')
     if ! command -v dockerd > /dev/null; then
         # Debian 13 keeps the client apart, and mmdebstrap stands in where no registry answers.
@@ -44,6 +46,7 @@ if [ -z "${DOCKER_HOST:-}${DOCKER_CONTEXT:-}${SLURMFAULT_ENGINE:-}$(command -v p
                 "usermod -aG docker $(id -un)"
         fi
         # The group reaches a shell only at its next login.
+        command -v sg > /dev/null || install_packages "Joining it now takes sg" util-linux-extra
         exec sg docker -c "$(.venv/bin/python -c 'import shlex, sys; print(shlex.join(sys.argv[1:]))' "$@")"
     fi
 fi

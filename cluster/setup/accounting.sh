@@ -11,6 +11,11 @@ await() {
     done
 }
 
+# A profile that AppArmor has for the machine's own /usr/sbin/mariadbd would apply to this one too.
+mkdir -p /usr/libexec/slurmfault
+mv /usr/sbin/mariadbd /usr/libexec/slurmfault/
+ln -s /usr/libexec/slurmfault/mariadbd /usr/sbin/
+
 install -m 600 -o slurm config/slurmdbd.conf /etc/slurm/
 install -m 644 config/mariadb.cnf /etc/mysql/slurmfault.cnf
 mkdir -p /run/slurmfault/log /run/slurmfault/state /run/munge /run/mysqld

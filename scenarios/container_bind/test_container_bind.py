@@ -2,7 +2,11 @@ import pytest
 
 from slurmfault import scenario
 
-pytestmark = [pytest.mark.third_party, pytest.mark.slurmfault_site(conda=["apptainer"])]
+pytestmark = [
+    pytest.mark.third_party,
+    pytest.mark.slurmfault_needs("user-namespaces"),
+    pytest.mark.slurmfault_site(conda=["apptainer"]),
+]
 
 COUNT = "3 /shared/work/data/reads.txt\n"
 IMAGE = "/shared/work/tools.sif"

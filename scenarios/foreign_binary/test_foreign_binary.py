@@ -78,6 +78,7 @@ class TestGlibc:
         assert (job.state, job.output) == ("COMPLETED", "answer 42\n")
 
 
+@pytest.mark.slurmfault_needs("x86-64")
 class TestCpu:
     @scenario.reproduces("illegal-instruction")
     def test_the_program_was_built_for_another_cpu(self, cluster):

@@ -12,6 +12,7 @@ MISSING = "FileNotFoundError: [Errno 2] No such file or directory: '/proc/stat'"
 
 pytestmark = [
     pytest.mark.third_party,
+    pytest.mark.slurmfault_needs("user-namespaces"),
     pytest.mark.slurmfault_site(conda=["python=3.11"], pip=[*RAY, "psutil==7.0.0"]),
 ]
 

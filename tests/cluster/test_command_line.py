@@ -20,7 +20,7 @@ def slurmfault(*words, **env):
     [
         (["reproduce", "oom"], "Unknown scenario 'oom'"),
         (["reproduce", "oomkill"], "Did you mean 'oom_kill'"),
-        (["build", "--slurm", "25.05"], "Choose from: 20.11, 22.05, 24.11, 26.05"),
+        (["build", "--slurm", "25.05"], "Choose from: 20.11, 22.05, 23.11, 24.11, 25.11, 26.05"),
         (["up", "--nodes", "0"], "nodes must be"),
         (["shell", "--cluster", "nope"], "No cluster 'nope' is up"),
     ],

@@ -1,5 +1,7 @@
 """Which engine is used. `make test-podman` tests a real Podman."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from slurmfault import HostError, UsageError
@@ -50,4 +52,32 @@ def test_an_engine_that_is_not_there(monkeypatch, name, error, words):
     monkeypatch.setenv("SLURMFAULT_ENGINE", name)
 
     with pytest.raises(error, match=words):
+        engine.connect()
+
+
+@pytest.mark.parametrize("setting", ["0", "1"])
+def test_ubuntus_restriction_is_named_when_podman_fails(
+    broken_podman, tmp_path, monkeypatch, setting
+):
+    (tmp_path / "setting").write_text(f"{setting}\n")
+    monkeypatch.setattr(podman, "_RESTRICTION", tmp_path / "setting")
+
+    with pytest.raises(HostError) as failure:
+        engine.connect()
+
+    assert ("AppArmor" in str(failure.value)) == (setting == "1")
+
+
+def test_podman_4_is_refused():
+    client = Mock()
+    client.api.get().json.return_value = {"version": {"Version": "4.9.3"}}
+
+    with pytest.raises(HostError, match=r"(?s)Podman 4\.9\.3 is too old.*Podman 5"):
+        engine._about_podman(client)
+
+
+def test_a_stopped_docker_desktop_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/.docker/desktop/docker.sock")
+
+    with pytest.raises(HostError, match="Docker Desktop does not answer"):
         engine.connect()

@@ -28,6 +28,7 @@ def test_hosts_are_confined(fault_cluster, client):
         settings = container.attrs["HostConfig"]
         assert not any(settings[key] for key in ("Privileged", "PortBindings", "Binds"))
         assert {mount["Type"] for mount in container.attrs["Mounts"]} <= {"volume", "tmpfs"}
+        assert "label=disable" in settings["SecurityOpt"], "or SELinux forbids Slurm its cgroups"
         assert settings["Memory"] == settings["MemorySwap"] > 0
         assert container.attrs["Config"]["NetworkDisabled"]
     # An address of the cluster's own subnet that no host has; all others meet the same rule.

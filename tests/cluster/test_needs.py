@@ -1,5 +1,6 @@
 """The `slurmfault_needs` mark, on whichever cgroup version this host has."""
 
+from slurmfault._cluster import capabilities
 from slurmfault._hosts import engine
 from slurmfault._site import releases
 
@@ -42,3 +43,11 @@ def test_the_skip_gives_the_reason_and_starts_no_cluster(pytester):
 
     result.assert_outcomes(skipped=1)
     result.stdout.fnmatch_lines(["SKIPPED*test_suite.py*needs memory: the reason"])
+
+
+def test_user_namespaces_are_missing_exactly_where_a_job_cannot_make_one(fault_cluster):
+    tried = fault_cluster.run("srun unshare --map-root-user --mount true")
+
+    why = capabilities.WHY_MISSING["user-namespaces"](fault_cluster.slurm)
+
+    assert (why is None) == (tried.returncode == 0), tried.stderr

@@ -7,6 +7,11 @@ fail() { echo "slurmfault: the guest $1" && exit 1; }
 grep -q 'docker-default (enforce)' /sys/kernel/security/apparmor/profiles || fail "has no AppArmor"
 echo "slurmfault: booted Linux $(uname -r) with cgroup v2 and AppArmor"
 
+# As strict as any that a mariadb-server of the machine's own could bring.
+echo 'profile mariadbd /usr/sbin/mariadbd {}' | apparmor_parser --replace --skip-cache
+# As on Ubuntu, whose own setting Debian's kernel lacks. Rootless Podman cannot do without them.
+[ "$(cat /share/engine)" = podman ] || sysctl --quiet kernel.unprivileged_userns_clone=0
+
 install -d -o tester /var/tester /var/tester/checkout /var/tester/evidence
 cd /var/tester/checkout
 SLURMFAULT_ENGINE=$(cat /share/engine)

@@ -10,7 +10,7 @@ from docker.errors import NotFound
 
 from slurmfault import HostError
 from slurmfault._hosts import base_image, build_errors
-from slurmfault._site.releases import Release
+from slurmfault._site.releases import RELEASES, Release
 
 BUILDS = """
 import signal, sys
@@ -57,10 +57,10 @@ def bootstrap(client, suite, registry, tmp_path, monkeypatch):
     monkeypatch.setenv("SLURMFAULT_DEBIAN_FALLBACKS", "file:/archive")
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
 
-    def run(script):
+    def run(script, **fields):
         (tmp_path / "mmdebstrap").write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / "mmdebstrap").chmod(0o755)
-        return base_image.ensure(client, Release(name="24.11", suite=suite))
+        return base_image.ensure(client, Release(name="24.11", suite=suite, **fields))
 
     yield run
     for image in client.api.images(f"{base_image.REPOSITORY}:{suite}", quiet=True):
@@ -82,6 +82,20 @@ def test_a_suite_that_has_left_the_mirror_is_bootstrapped_from_the_fallback(clie
     )
 
     assert client.images.get(name).attrs["Size"] > 0
+
+
+def test_a_release_that_its_suite_has_left_behind_never_gets_todays_base(
+    suite, bootstrap, monkeypatch
+):
+    only_the_snapshot = 'case "$*" in *file:/archive*) exec tar -c -C / etc/passwd; esac; exit 1'
+    dated = {"has_moved_on": True, "debian_tag": suite}
+    with monkeypatch.context() as none:
+        none.setenv("SLURMFAULT_DEBIAN_FALLBACKS", "")
+        with pytest.raises(HostError, match="Only a snapshot of Debian has"):
+            bootstrap(only_the_snapshot, **dated)
+
+    assert bootstrap(only_the_snapshot, **dated) == f"{base_image.REPOSITORY}:{suite}"
+    assert len({release.base for release in RELEASES.values()}) == len(RELEASES)
 
 
 def test_an_expired_index_names_the_setting():

@@ -28,6 +28,8 @@ package() {
 }
 package snapshot library 1
 package snapshot slurmctld 26.05.5 'Depends: library (= 1)\n'
+package older library 0
+package older slurmctld 23.11.7 'Depends: library (= 0)\n'
 package pruned slurmctld 26.05.5
 rm /mirrors/pruned/*.deb
 package newer library 2
@@ -51,14 +53,14 @@ dpkg-query -W -f 'has ${Package} ${Version}\\n' slurmctld library
 def install(client, debian, derive):
     parent = derive(debian, MIRRORS, "WORKDIR /opt")
 
-    def run(own, *fallbacks, package="slurmctld"):
+    def run(own, *fallbacks, package="slurmctld", slurm="26.05"):
         layer = layers.Layer(
             name="test",
             title="installing",
             parent=parent,
             files=images._files("setup/apt.sh"),
             command=("-euo", "pipefail", "-c", INSTALL, "-", own, package),
-            variables={"SLURM": "26.05"},
+            variables={"SLURM": slurm},
             mirrors=tuple(f"file:/mirrors/{name}" for name in fallbacks),
         )
         built, output = layers.build(client, layer, parent)
@@ -74,6 +76,13 @@ def test_the_first_fallback_that_has_the_release_is_used(install, own):
 
     assert "has library 1\nhas slurmctld 26.05.5\n" in output
     assert "trying file:/mirrors/broken" not in output
+
+
+@pytest.mark.parametrize("own", ["newer", "older"], ids=["pulled", "bootstrapped"])
+def test_a_release_that_only_a_snapshot_has_comes_from_there(install, own):
+    output = install(f"file:/mirrors/{own}", "older", slurm="23.11")
+
+    assert "has library 0\nhas slurmctld 23.11.7\n" in output
 
 
 def test_another_release_than_the_one_asked_for_is_refused(install):

@@ -13,7 +13,14 @@ import requests
 from slurmfault import faults, when
 
 pytestmark = pytest.mark.slurmfault_site(nodes=1, ssh=True, rest=True, pip=["six"])
-API = {"20.11": "v0.0.36", "22.05": "v0.0.38", "24.11": "v0.0.42", "26.05": "v0.0.44"}
+API = {
+    "20.11": "v0.0.36",
+    "22.05": "v0.0.38",
+    "23.11": "v0.0.40",
+    "24.11": "v0.0.42",
+    "25.11": "v0.0.44",
+    "26.05": "v0.0.44",
+}
 
 
 def ssh(config, host, command, **options):

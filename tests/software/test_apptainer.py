@@ -4,7 +4,11 @@ import pytest
 
 from slurmfault import faults, when
 
-pytestmark = [pytest.mark.heavy, pytest.mark.slurmfault_site(conda=["apptainer"])]
+pytestmark = [
+    pytest.mark.heavy,
+    pytest.mark.slurmfault_needs("user-namespaces"),
+    pytest.mark.slurmfault_site(conda=["apptainer"]),
+]
 
 # The image has a marker of its own, and borrows the host's programs.
 BUILD = """

@@ -74,6 +74,8 @@ def _engine_checks(about: engine.About, info: dict[str, Any]) -> Iterator[_Check
     yield _Check("engine", "ok", f"{summary}, {machine}")
     if info["Name"] == platform.node() and not os.path.exists("/dev/fuse"):
         yield _Check("fuse", "failed", engine.NO_FUSE)
+    if "name=selinux" in (info.get("SecurityOptions") or ()):
+        yield _Check("selinux", "ok", "the cluster's containers get no label, so it lets them be")
     if not about.has_cgroups:
         yield _Check(
             "limits",
@@ -102,3 +104,5 @@ def _cluster_checks(slurm: str) -> Iterator[_Check]:
         usual = "The engine's kernel needs the memory controller: see its `info` command."
         hint = capabilities.WHY_MISSING["memory"](slurm) or usual
         yield _Check("memory", "limited", f"A job past its --mem ended {state}.\n  {hint}")
+    if why := capabilities.WHY_MISSING["user-namespaces"](slurm):
+        yield _Check("userns", "limited", f"Jobs cannot run Apptainer or its like.\n  {why}")

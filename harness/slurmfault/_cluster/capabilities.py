@@ -1,9 +1,11 @@
 """What a test may need that not every host can give."""
 
 import functools
+from collections.abc import Callable
 
-from slurmfault._hosts import engine
+from slurmfault._hosts import containers, engine, images
 from slurmfault._site import releases
+from slurmfault._site.image import Image
 
 
 def cgroup_version(client: engine.Client) -> int:
@@ -46,5 +48,28 @@ def _why_no_core_limits(slurm: str) -> str | None:
     return None if about.processors > 1 else "The engine's machine has one processor. It takes two."
 
 
+@functools.cache
+def _why_no_user_namespaces(slurm: str) -> str | None:
+    client = engine.connect()
+    if containers.allows_user_namespaces(client, images.ensure(client, Image(slurm))):
+        return None
+    return (
+        "The engine's machine lets no ordinary user make a user namespace. On Ubuntu, run "
+        "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. Elsewhere, look at "
+        "kernel.unprivileged_userns_clone and user.max_user_namespaces."
+    )
+
+
+@functools.cache
+def _why_no_x86(_: str) -> str | None:
+    kind = engine.connect().version()["Arch"]
+    return None if kind == "amd64" else f"The engine's machine is {kind}."
+
+
 #: By capability: given a Slurm release, say why this engine lacks it, with the remedy, or None.
-WHY_MISSING = {"memory": _why_no_memory_limits, "cores": _why_no_core_limits}
+WHY_MISSING: dict[str, Callable[[str], str | None]] = {
+    "memory": _why_no_memory_limits,
+    "cores": _why_no_core_limits,
+    "user-namespaces": _why_no_user_namespaces,
+    "x86-64": _why_no_x86,
+}

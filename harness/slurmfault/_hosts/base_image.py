@@ -54,13 +54,13 @@ def fallbacks(release: Release | None) -> tuple[str, ...]:
 
 def ensure(client: engine.Client, release: Release) -> str:
     """Return the name of a plain image of the release's Debian suite."""
-    name = f"{REPOSITORY}:{release.suite}"
+    name = f"{REPOSITORY}:{release.base}"
     if client.images.list(name):
         return name
     official = f"{_OFFICIAL}:{release.debian_tag or release.suite}-slim"
     try:
         engine.pull(client, official)
-        client.api.tag(official, REPOSITORY, release.suite)
+        client.api.tag(official, REPOSITORY, release.base)
         return name
     except engine.PullFailed as error:
         progress.say(f"cannot pull it: {printable(str(error))}")
@@ -71,7 +71,7 @@ def ensure(client: engine.Client, release: Release) -> str:
         client.api.import_image_from_data(
             archive,
             repository=REPOSITORY,
-            tag=release.suite,
+            tag=release.base,
             changes=[f"LABEL {engine.LABEL}=image"],
         )
     return name
@@ -152,10 +152,17 @@ def _bootstrap(release: Release, archive: IO[bytes]) -> None:
     command += [release.suite, "-"]
     title = f"bootstrapping Debian {release.suite}"
     sources = [
-        f"deb [check-valid-until=no] {url} {release.suite} main" for url in fallbacks(release)
+        [f"deb [check-valid-until=no] {url} {release.suite} main"] for url in fallbacks(release)
     ]
+    if not release.has_moved_on:
+        sources.insert(0, [])
+    if not sources:
+        raise HostError(
+            f"Only a snapshot of Debian has Slurm {release.name}, and {settings.DEBIAN_FALLBACKS} "
+            f"names none.\n  Unset it, or name a copy of the snapshot {release.snapshot}."
+        )
     errors = []
-    for source in ([], *([source] for source in sources)):
+    for source in sources:
         archive.seek(0)
         archive.truncate()
         try:

@@ -20,7 +20,28 @@ from slurmfault._site.site import binds_tasks
 # between the two keeps the agent and Slurm alive through a fork bomb.
 _USER_PROCESSES = 3000
 _HOST_PROCESSES = 6000
+_UNCONFINED = ["apparmor=unconfined", "label=disable"]
 _SCRATCH = {"/tmp": "1g", "/var/tmp": "64m"}
+
+
+def allows_user_namespaces(client: engine.Client, image: str) -> bool:
+    """Whether a job can be root in one, and mount there. The kernel's settings differ too much."""
+    with engine.explained("try a user namespace"):
+        container = client.containers.create(
+            image,
+            entrypoint=["unshare", "--map-root-user", "--mount", "true"],
+            user="nobody",
+            labels=inventory.helper_labels(),
+            network_disabled=True,
+            network_mode=engine.NO_NETWORK,
+            cap_add=["SYS_ADMIN"],  # the default seccomp filter goes by this
+            security_opt=_UNCONFINED,
+        )
+        try:
+            container.start()
+            return bool(container.wait()["StatusCode"] == 0)
+        finally:
+            container.remove(force=True)
 
 
 class Containers:
@@ -94,7 +115,7 @@ class Containers:
             ipc_mode="private",
             # docs/privileges.md gives the reason for each of these four.
             cap_add=capabilities,
-            security_opt=["apparmor=unconfined"],
+            security_opt=_UNCONFINED,
             devices=["/dev/fuse:/dev/fuse:rwm"],
             cgroupns="private",
             ulimits=[

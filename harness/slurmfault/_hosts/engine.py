@@ -38,6 +38,7 @@ WITHOUT_ROOT = (
 # Podman ignores `network_disabled`. As root it would attach its bridge, and change the firewall.
 NO_NETWORK = "none"
 
+_OLDEST_PODMAN = 5
 _TIMEOUT = 600
 _CONNECTIONS = 64
 _DOCKER_SOCKET = "unix:///var/run/docker.sock"
@@ -99,12 +100,14 @@ def _about_podman(client: Client) -> About:
     answer = client.api.get(f"{client.api.base_url}/v4.0.0/libpod/info", timeout=_TIMEOUT)
     answer.raise_for_status()
     info = answer.json()
+    if int((version := info["version"]["Version"]).partition(".")[0]) < _OLDEST_PODMAN:
+        raise HostError(f"Podman {version} is too old. Install Docker, or else:\n  {WITHOUT_ROOT}")
     host, cgroup = info["host"], int(info["host"]["cgroupVersion"].removeprefix("v"))
     is_rootless = host["security"]["rootless"]
     is_delegated = host["cgroupManager"] == "systemd" and "memory" in host["cgroupControllers"]
     return About(
         "Podman",
-        info["version"]["Version"],
+        version,
         f"{host['hostname']}:{info['store']['graphRoot']}",
         is_rootless,
         cgroup,
@@ -192,10 +195,12 @@ def _unreachable(address: str, tls: relay.Tls | None, reason: str) -> HostError:
             f"You may not use the Docker engine at {address}.\n"
             f"  Run `sudo usermod -aG docker $USER`, then log in again.\n  {WITHOUT_ROOT}"
         )
+    elif "/.docker/" in address:  # where it keeps its socket, on Linux and on macOS
+        return HostError(f"Docker Desktop does not answer at {address}.\n  Start it.")
     else:
         return HostError(
             f"No Docker engine answers at {address}.\n"
-            "  Start it (`sudo systemctl start docker`), install it "
+            "  Start it (`sudo systemctl start docker`, or Docker Desktop), install it "
             "(`sudo apt-get install docker.io`), or set DOCKER_HOST to one that runs.\n"
             f"  {WITHOUT_ROOT}"
         )

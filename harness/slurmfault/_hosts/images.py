@@ -103,7 +103,7 @@ def _tag(slurm: str, layer: Layer) -> str:
 def _base(image: Image) -> str:
     """What identifies the base. A user's is known by its id, since its name can move."""
     if image.base is None:
-        return releases.RELEASES[image.slurm].suite
+        return releases.RELEASES[image.slurm].base
     return base_image.of_user(engine.connect(), image.base)
 
 

@@ -17,6 +17,7 @@ from slurmfault._hosts import locks
 # Without a client, a service that we start ends after this long. Containers do not need it.
 _IDLE_SECONDS = 10
 _PODMAN = ("podman", "--remote=false")
+_RESTRICTION = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _ENDLESS_REQUEST = b"GET /events?filters={%22type%22:[%22system%22]} HTTP/1.1\r\nHost: d\r\n\r\n"
 
 _held: list[socket.socket] = []
@@ -85,4 +86,9 @@ def _start(path: Path) -> None:
 
 def _failure(what: str, printed: str) -> HostError:
     lines = [f"{what}:", *for_terminal(printed).splitlines()[-8:]]
+    if _RESTRICTION.exists() and _RESTRICTION.read_text().strip() == "1":
+        lines.append(
+            "AppArmor lets only programs with a profile make user namespaces here, and only "
+            "Ubuntu's own Podman has one. An administrator can add one for this Podman."
+        )
     return HostError("\n  ".join([*lines, "docs/hosts.md says what Podman needs."]))

@@ -19,6 +19,8 @@ class Release:
     """For a suite that will move on to another Slurm: a time when Debian's mirrors had this one."""
     debian_tag: str = ""
     """For such a suite: a tag of the official image from before that time, without `-slim`."""
+    has_moved_on: bool = False
+    """Whether only that snapshot has it. The suite's newer libraries would not fit its packages."""
     pmix_packages: tuple[str, ...] = ()
     """What its PMIx plugin needs, and its Debian packages do not depend on."""
     supports_cgroup_v2: bool = True
@@ -31,6 +33,11 @@ class Release:
     rest_packages: tuple[str, ...] = ("slurmrestd", "slurm-wlm-jwt-plugin")
     rest_without_accounting: tuple[str, ...] = ("-s", "openapi/slurmctld")
     """The options that keep slurmrestd from needing slurmdbd."""
+
+    @property
+    def base(self) -> str:
+        """The Debian below it. Two releases may come from one suite, at different times."""
+        return self.debian_tag if self.has_moved_on else self.suite
 
     def uses_cgroups(self, cgroup: int) -> bool:
         """Whether it can confine jobs with that cgroup version. 0 stands for none."""
@@ -62,7 +69,23 @@ RELEASES = {
             settings=_PATIENT_LOGIN,
             preempt_signal=_OLD_PREEMPT_SIGNAL,
         ),
+        Release(
+            name="23.11",
+            suite="trixie",
+            snapshot="20240702T000000Z",
+            debian_tag="trixie-20240701",
+            has_moved_on=True,
+            pmix_packages=("libpmix-dev",),
+            settings=_PATIENT_LOGIN,
+        ),
         Release(name="24.11", suite="trixie", settings=_PATIENT_LOGIN),
+        Release(
+            name="25.11",
+            suite="forky",
+            snapshot="20260422T000000Z",
+            debian_tag="forky-20260421",
+            has_moved_on=True,
+        ),
         Release(
             name="26.05",
             suite="forky",
@@ -83,7 +106,6 @@ _UNPACKAGED = (
         settings=_PATIENT_LOGIN,
         rest_without_accounting=("-s", "openapi/v0.0.39"),
     ),
-    Release(name="23.11", suite="", settings=_PATIENT_LOGIN),
     Release(name="25.05", suite=""),
 )
 
