@@ -16,7 +16,7 @@ ifdef SLURM
 export SLURMFAULT_SLURM := $(SLURM)
 endif
 
-.PHONY: scenarios core test heavy verdicts diagnoses test-podman test-cgroup-v2 matrix soak bench login-tool lint image cluster-up cluster-down shell status
+.PHONY: scenarios core test test-quick heavy docs verdicts diagnoses test-podman test-cgroup-v2 matrix soak bench login-tool lint image cluster-up cluster-down shell status
 
 # These mostly wait for Slurm, so there can be many more workers than cores.
 scenarios: image
@@ -28,6 +28,14 @@ core: image
 test: lint image
 	scripts/test-tools.sh
 	$(PYTEST) tests scenarios $(ARGS)
+
+# The tests that need no engine.
+test-quick: .venv/installed
+	DOCKER_HOST=unix:///nowhere $(BIN)/pytest -n $(WORKERS) --dist worksteal -q -m "not engine and not heavy" tests $(ARGS)
+
+docs: .venv/installed
+	$(BIN)/python -m scripts.manual artifacts/manual
+	@echo "The manual is at artifacts/manual/index.html."
 
 # pyproject.toml leaves these out of every other run.
 heavy: image

@@ -6,6 +6,7 @@ import pytest
 
 from slurmfault._check import judge
 from slurmfault._check.advice import mitigation
+from slurmfault._check.gray.nodes import doubt_luck
 from slurmfault._check.judge import Facts
 from slurmfault._check.kinds import KINDS
 from slurmfault._check.work.kept import Kept
@@ -266,3 +267,16 @@ def test_only_python_is_offered_a_python_module(program):
 
 def test_advice_names_a_file_as_it_is_called():
     assert "writes /chain.h5, but" in advice("restarted", "preempt", ["again"], "save chain.h5")
+
+
+@pytest.mark.parametrize(
+    ("jobs", "source", "is_luck"),
+    [(2, "sbatch --array=1-2 job", True), (2, "work || requeue_elsewhere", False), (1, "", False)],
+)
+def test_several_jobs_that_avoid_no_node_got_away_by_luck(jobs, source, is_luck):
+    run = run_of(*steps(1, 4))
+    run.jobs = [replace(run.jobs[0], key=JobKey(0, str(task))) for task in range(jobs)]
+
+    facts = doubt_luck(baseline_of(*steps(1, 4), source=source), run, Facts())
+
+    assert bool(facts.doubt) == is_luck

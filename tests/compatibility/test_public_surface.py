@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 import slurmfault
-from slurmfault import _signatures
+from slurmfault import _cli, _signatures
 from slurmfault._plugin import fakefs
 
 RELEASED = Path(__file__).with_name("released")
@@ -64,7 +64,7 @@ def surface_of(name, value):
     elif inspect.isclass(value) and issubclass(value, Exception):
         yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:])
     elif inspect.isclass(value):
-        is_made_by_users = value.__name__ in ("Check", "Cluster", "Result", "Site")
+        is_made_by_users = value.__name__ in ("Audit", "Check", "Cluster", "Result", "Site")
         if is_made_by_users or issubclass(value, slurmfault.faults.Fault):
             yield from calls_of(name, value)
         fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
@@ -97,10 +97,9 @@ def test_python_names_and_arguments():
 
 
 def test_commands_and_flags():
-    commands = re.findall(r"^    (\w+)  ", run("slurmfault", "--help"), re.M)
     offered = [
         f"{command} {flag}"
-        for command in commands
+        for command in _cli.COMMANDS
         for flag in re.findall(
             r"(?:^  |, )(--?[a-z][\w-]*)", run("slurmfault", command, "-h"), re.M
         )
@@ -131,6 +130,8 @@ def test_scenario_names():
     [
         "list",
         "diagnose job.log",
+        "site slurm.conf",
+        "audit --result out --faults banner -- sbatch --wait --wrap echo>out",
         "status",
         "doctor",
         "reproduce stripped_path",
@@ -143,5 +144,6 @@ def test_json_keys(command, tmp_path, request):
         request.getfixturevalue("fault_cluster")
     (tmp_path / "job.log").write_text("/bin/sh: 1: python: Argument list too long\n")
     (tmp_path / "job.sh").write_bytes((JOBS / "shell/no_checkpoint.sbatch").read_bytes())
-    report = json.loads(run("slurmfault", *command.split(), "--json", cwd=tmp_path))
+    (tmp_path / "slurm.conf").write_text("NodeName=n[1-9] CPUs=4\nPartitionName=p Nodes=ALL\n")
+    report = json.loads(run("slurmfault", name, "--json", *command.split()[1:], cwd=tmp_path))
     assert_still_offered(f"json-{name}", key_paths(name, report))

@@ -2,6 +2,8 @@
 
 import pytest
 
+from slurmfault._audit.kinds import KINDS
+
 from . import clients, jobs, measure
 from .clients import Client
 from .jobs import Job
@@ -32,12 +34,21 @@ KNOWN_CLIENTS = [
     Client("GivesUpOnSqueue", "Waits", "controller-outage", "gave-up"),
     Client("Careful", "SubmitsAChain", "time-limit", "gave-up"),
     Client("LeavesDependents", "SubmitsAChain", "preempt-cancel", "orphan-job"),
+    Client("ResubmitsWhatSlurmRequeues", "Waits", "node-loss", "duplicate-job"),
+    Client("GivesUpOnSacct", "Waits", "accounting-outage", "orphan-job"),
+    Client("Careful", "Waits", "no-accounting", "correct"),
+    Client("Careful", "Waits", "neighbours", "correct"),
+    Client("Careful", "Waits", "oom", "gave-up"),
     Client("AvoidsNodes", "Waits", "bad-node", "correct"),
     Client("LeavesStragglers", "Waits", "hang", "orphan-job"),
     Client("Careful", "MonitoredWorkers", "hang", "not-tested"),
     Client("ResubmitsAtAnError", "OverSsh", "connection-loss", "duplicate-job"),
 ]
-CLIENT_SEEDS = (4, 16, 17, 18, 19, 24, 25)
+CLIENTS = [*KNOWN_CLIENTS, *map(clients.draw, (4, 16, 17, 18, 19, 24, 25))]
+
+
+def test_each_fault_of_audit_has_a_client():
+    assert {client.fault for client in CLIENTS} == set(KINDS)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +68,7 @@ def test_no_drawn_job_gets_a_false_verdict(seed):
     assert not outcome.is_false, outcome
 
 
-@pytest.mark.parametrize("client", [*KNOWN_CLIENTS, *map(clients.draw, CLIENT_SEEDS)], ids="-".join)
+@pytest.mark.parametrize("client", CLIENTS, ids="-".join)
 def test_a_client_gets_its_verdict(client):
     outcome = measure.outcome_of_client(client)
 

@@ -8,23 +8,10 @@ import pytest
 
 import slurmfault
 from slurmfault._cli._scenarios import by_name
-from slurmfault._signatures import signature_ids
 from slurmfault._signatures.catalog import ANY, built_in, topic
-from slurmfault._signatures.page import page
 from slurmfault._signatures.rules import pattern
 
 ROOT = Path(__file__).parents[2]
-
-RELEASED_IDS = """
-af-unix-path-too-long cancelled clock-skew command-not-found conda-not-initialized
-controller-unreachable cpu-bind disk-full disk-quota dos-line-endings exec-e2big
-file-lock-unsupported filesystem-e2big glibc-version gpu-oom host-oom illegal-instruction
-invalid-account invalid-partition memory-options-conflict missing-proc missing-shared-library
-missing-shebang module-unavailable mpi-launch munge-auth nccl-timeout nfs-file-busy no-internet
-node-config-unavailable node-failure output-not-visible pending-forever port-in-use preempted
-process-limit qos-limit shm-exhausted slurmdbd-unreachable sqlite-locked stale-file-handle
-step-creation-blocked time-limit too-many-open-files
-"""
 
 LICENCE = """
 schema = 1
@@ -42,10 +29,6 @@ def with_catalog(tmp_path, catalog, log):
     return slurmfault.diagnose(text=log, catalogs=[tmp_path / "site.toml"]).findings
 
 
-def test_no_released_id_is_lost():
-    assert set(signature_ids()) >= set(RELEASED_IDS.split())
-
-
 def test_every_entry_is_complete_and_consistent():
     for entry in built_in().values():
         assert all((entry.symptom, entry.causes, entry.checks, entry.fixes, entry.non_fixes))
@@ -55,12 +38,6 @@ def test_every_entry_is_complete_and_consistent():
         sources += [s for advice in entry.advice for s in (advice.line, advice.around)]
         for source in filter(None, sources):
             assert not pattern(source).search(""), source
-
-
-def test_the_catalog_page_is_current():
-    assert (ROOT / "docs/signatures.md").read_text() == page(), (
-        "Run: python -m slurmfault._signatures.page > docs/signatures.md"
-    )
 
 
 def test_importing_the_layer_loads_neither_the_catalog_nor_the_search_engine():

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from slurmfault import diagnose
-from slurmfault._cli import _scenario_index, main
+from slurmfault._cli import main
 from slurmfault._cli._scenarios import GROUPS, by_name
 
 ROOT = Path(__file__).parents[2]
@@ -31,12 +31,6 @@ def test_every_case_has_a_reproduction_and_a_mitigation():
         for name, case in scenario.cases.items():
             for role in ("@scenario.reproduces", "@scenario.mitigation"):
                 assert role in ast.unparse(case), f"{scenario.name} {name} has no {role}"
-
-
-def test_the_index_is_current():
-    assert (ROOT / "scenarios/README.md").read_text() == _scenario_index.page(), (
-        f"Run: {_scenario_index.COMMAND}"
-    )
 
 
 def test_each_scenario_is_listed_under_its_groups_heading(capsys):

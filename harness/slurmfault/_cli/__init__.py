@@ -14,26 +14,43 @@ from slurmfault._cli._common import assignments
 
 _log = logging.getLogger("slurmfault")
 
-_COMMANDS: dict[str, str] = {
-    "check": "run your own job script under each fault, and say what it survives",
-    "run": "run a command, such as your test suite, on the login host of a new cluster",
-    "audit": "run a Slurm client under scheduler faults, and judge what it does",
-    "list": "name the scenarios by group, or search them",
-    "reproduce": "run a scenario: show the failure's real log, then the fix",
-    "new": "write a scenario of your own, which runs as it stands",
-    "diagnose": "say what ended a job, from its id or its log, and how to mend it",
-    "site": "turn a real site's slurm.conf into a [tool.slurmfault] table",
-    "up": "start a cluster that stays until `down`",
-    "shell": "open a shell on that cluster, or on one that a test holds",
-    "inject": "apply a fault to that cluster, until Ctrl-C",
-    "put": "copy files into that cluster",
-    "get": "copy a file or a folder out of that cluster",
-    "status": "show the running clusters",
-    "down": "remove the clusters that `up` or --slurmfault-keep left running",
-    "build": "build the cluster's image",
-    "clean": "free old images and installed software",
-    "doctor": "say what this host can and cannot do",
+_GROUPS: dict[str, dict[str, str]] = {
+    "if you run jobs": {
+        "check": "run your own job script under each fault, and say what it survives",
+        "list": "name the scenarios by group, or search them",
+        "reproduce": "run a scenario: show the failure's real log, then the fix",
+    },
+    "if you maintain a tool": {
+        "run": "run a command, such as your test suite, on the login host of a new cluster",
+        "audit": "run a Slurm client under scheduler faults, and judge what it does",
+    },
+    "if you support a cluster": {
+        "diagnose": "say what ended a job, from its id or its log, and how to mend it",
+        "site": "turn a real site's slurm.conf into a [tool.slurmfault] table",
+        "up": "start a cluster that stays until `down`",
+        "shell": "open a shell on the cluster of `up`, or on one that a test holds",
+        "inject": "apply a fault to the cluster of `up`, until Ctrl-C",
+        "put": "copy files into the cluster of `up`",
+        "get": "copy a file or a folder out of the cluster of `up`",
+        "down": "remove the clusters that `up` or --slurmfault-keep left running",
+        "new": "write a scenario of your own, which runs as it stands",
+    },
+    "to look after this machine": {
+        "doctor": "say what this host can and cannot do",
+        "build": "build the cluster's image",
+        "status": "show the running clusters",
+        "clean": "free old images and installed software",
+    },
 }
+COMMANDS = {name: summary for group in _GROUPS.values() for name, summary in group.items()}
+
+
+def _listing(offered: Collection[str]) -> str:
+    sections = []
+    for title, group in _GROUPS.items():
+        if rows := [f"  {name:<11}{group[name]}" for name in group if name in offered]:
+            sections.append("\n".join([f"{title}:", *rows]))
+    return "\n\n".join(sections)
 
 
 class _Version(argparse.Action):
@@ -48,12 +65,15 @@ def _parser(chosen: str | None, offered: Collection[str]) -> argparse.ArgumentPa
     parser = argparse.ArgumentParser(
         prog="slurmfault",
         description="Make a Slurm job fail on purpose, and prove whether a fix works.",
+        epilog=_listing(offered),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(
+        required=True, metavar="COMMAND", help="one of those below. Each takes --help"
+    )
     for name in offered:
-        summary = _COMMANDS[name]
-        command = commands.add_parser(name, help=summary, description=summary)
+        command = commands.add_parser(name, description=COMMANDS[name])
         if name == chosen:  # `diagnose` must not pay for importing the Docker client
             module = import_module(f"{__name__}.{name}")
             module.configure(command)
@@ -69,7 +89,7 @@ def on_a_login_node() -> int:
     return main(offered=("diagnose", "site"))
 
 
-def main(argv: Sequence[str] | None = None, offered: Collection[str] = tuple(_COMMANDS)) -> int:
+def main(argv: Sequence[str] | None = None, offered: Collection[str] = tuple(COMMANDS)) -> int:
     """Run one subcommand and return its exit status."""
     words = [*(sys.argv[1:] if argv is None else argv)]  # `list` here may be the submodule
     with _streams.forgiving() as (output, errors):

@@ -115,7 +115,8 @@ def drive(
             width = args.jobs or subject.trials_at_once()
             subject.clusters.limit(width)
             pool = ThreadPoolExecutor(max(width, len(names)))  # a trial may wait for another
-            with progress.task(f"running {len(names)} trials", total=len(names)) as task:
+            title = f"running {len(names)} trials" if names[1:] else "running 1 trial"
+            with progress.task(title, total=len(names)) as task:
                 for trial in as_done(pool.submit(subject.trial, name) for name in names):
                     report.trials.append(trial)
                     show(trial, task)

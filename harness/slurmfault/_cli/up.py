@@ -6,7 +6,6 @@ import os
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 from slurmfault._base.errors import UsageError
 from slurmfault._cli import _keeper
@@ -15,7 +14,7 @@ from slurmfault._cluster.cluster import cluster_of
 from slurmfault._cluster.instance import Instance
 from slurmfault._hosts import engine, inventory
 from slurmfault._site import defaults, releases
-from slurmfault._trials.request import Request
+from slurmfault._site.site import with_software
 
 _HINT = "`slurmfault shell` logs in, and `slurmfault down` removes it."
 
@@ -39,13 +38,12 @@ def run(args: argparse.Namespace) -> int:
     if args.serve:
         _serve(Instance(pickle.load(sys.stdin.buffer), args.slurm))
         return 0
-    software = {name: getattr(args, name) for name in ("pip", "conda", "apt", "base_image")}
-    request = Request(command=["up"], folder=Path(), **software)
-    site = request.software_on(defaults.site(nodes=args.nodes))
+    software = (args.pip, args.conda, args.apt, args.base_image)
+    site = with_software(defaults.site(nodes=args.nodes), *software)
     site = dataclasses.replace(site, ssh=site.ssh or args.ssh, rest=site.rest or args.rest)
     cluster = Instance(site, releases.choose(args.slurm))
     # No cluster that is up can be known to suit these.
-    is_special = args.site or args.ssh or args.rest or any(software.values())
+    is_special = args.site or args.ssh or args.rest or any(software)
     for found in [] if is_special else inventory.detached(engine.connect()):
         nodes = len(found.running) - 2
         if found.slurm != cluster.slurm or args.nodes not in (None, nodes):

@@ -54,7 +54,7 @@ class StandIns:
             'put() { mkdir -p "${1%/*}"; rm -f "$1"; printf %s "$2" >"$1" && chmod +x "$1"; }',
         ]
         if "/var/tmp" in self.links and not shared:
-            lines.append("[ -L /var/tmp ] || rm -rf /var/tmp")
+            lines.append("[ -L /var/tmp ] || { umount /var/tmp && rm -rf /var/tmp; }")
         for name, entries in (("link", self.links), ("put", self.files)):
             for path in here(entries):
                 unless = "" if path in self.replaced else f"has {shlex.quote(path)} || "

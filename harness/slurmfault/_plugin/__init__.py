@@ -23,7 +23,7 @@ _WORKER = pytest.StashKey["Worker"]()
 _FAULT_FS = pytest.StashKey["FaultFs"]()
 _MARKERS = (
     "slurmfault_site([site], **fields): the slurmfault.Site that `fault_cluster` runs",
-    'slurmfault_needs("memory"): skip where Slurm cannot enforce memory limits on this host',
+    "slurmfault_needs(*names): skip on a host without memory, cores, user-namespaces or x86-64",
     "slurmfault_role(role, *signatures): set by the decorators of slurmfault.scenario",
     "third_party: a scenario that installs real programs, so that its first run is slow",
 )

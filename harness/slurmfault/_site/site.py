@@ -291,3 +291,16 @@ def _config(config: object) -> dict[str, str]:
 def with_config(site: Site, settings: Mapping[str, str | int]) -> Site:
     """These keys of slurm.conf take the place of the site's own, however it spells them."""
     return replace(site, config=dict(Settings(site.config.items()) | settings))
+
+
+def with_software(
+    site: Site, pip: Sequence[str], conda: Sequence[str], apt: Sequence[str], base_image: str | None
+) -> Site:
+    """The packages join the site's own."""
+    return replace(
+        site,
+        pip=[*site.pip, *pip],
+        conda=[*site.conda, *conda],
+        apt=[*site.apt, *apt],
+        base_image=base_image or site.base_image,
+    )

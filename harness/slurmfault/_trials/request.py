@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from slurmfault._base.errors import UsageError
@@ -13,7 +13,7 @@ from slurmfault._base.validate import require_seconds, require_text
 from slurmfault._script import shell
 from slurmfault._script.sbatch import LARGEST_SCRIPT
 from slurmfault._site import defaults
-from slurmfault._site.site import Site
+from slurmfault._site.site import Site, with_software
 from slurmfault._trials.comparison import Tolerance
 
 StrPath = str | os.PathLike[str]
@@ -96,13 +96,8 @@ class Request:
         """That site, or else the default one, with the software that this asks for."""
         if not isinstance(site, Site | None):
             raise UsageError(f"site must be a Site, such as Site.from_slurm(FILE), not {site!r}.")
-        site = site or defaults.site()
-        return replace(
-            site,
-            pip=[*site.pip, *self.pip],
-            conda=[*site.conda, *self.conda],
-            apt=[*site.apt, *self.apt],
-            base_image=self.base_image or site.base_image,
+        return with_software(
+            site or defaults.site(), self.pip, self.conda, self.apt, self.base_image
         )
 
     @property

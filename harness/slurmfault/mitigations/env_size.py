@@ -1,4 +1,4 @@
-"""Measure a command and its environment against Linux's limits, and move big values to files.
+"""Measure a command and its environment against Linux's limits, and move big values to files::
 
     if not env_size.measure("/usr/bin/sbatch", argv, env).fits:
         env = env_size.spill(env, "spilled")

@@ -1,13 +1,11 @@
-"""The index of the scenarios, which `COMMAND` writes."""
+"""The index of the scenarios."""
 
 from slurmfault._cli._scenarios import GROUPS, Scenario, built_in, by_group
 
-COMMAND = "python -m slurmfault._cli._scenario_index > scenarios/README.md"
-
-_INTRODUCTION = f"""\
+_INTRODUCTION = """\
 # Scenarios
 
-<!-- Generated from the folders: {COMMAND} -->
+<!-- `make docs` writes this page from the folders. -->
 
 Each folder shows one failure, or a few close relatives, with a control, a reproduction and a fix.
 The last column has the [signatures](../docs/signatures.md) that its tests bring about.
@@ -35,8 +33,4 @@ def page() -> str:
 
 def _row(scenario: Scenario) -> str:
     signatures = ", ".join(f"`{signature}`" for signature in scenario.shows)
-    return f"| [{scenario.name}]({scenario.name}) | {scenario.summary} | {signatures} |"
-
-
-if __name__ == "__main__":
-    print(page(), end="")
+    return f"| [{scenario.name}]({scenario.name}/README.md) | {scenario.summary} | {signatures} |"

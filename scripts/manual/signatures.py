@@ -1,4 +1,4 @@
-"""The catalog as a page: `python -m slurmfault._signatures.page > docs/signatures.md`."""
+"""The catalog of signatures, as a page."""
 
 import re
 
@@ -21,7 +21,7 @@ _WORDINGS_SHOWN = 3
 _INTRODUCTION = """\
 # Signatures
 
-<!-- Generated from the catalog: python -m slurmfault._signatures.page > docs/signatures.md -->
+<!-- `make docs` writes this page from the catalog. -->
 
 These are the ids that [`slurmfault diagnose`](diagnose.md) and `job.signatures` report. An id is
 never renamed, but a release may make it match more.
@@ -81,8 +81,4 @@ def _status(entry: Signature) -> str:
 
 
 def _escaped(text: str) -> str:
-    return re.sub(r"[\\*<>|$~]", r"\\\g<0>", text)
-
-
-if __name__ == "__main__":
-    print(page(), end="")
+    return re.sub(r"[\\*<>|$~]|\[(?=\^)", r"\\\g<0>", text)
