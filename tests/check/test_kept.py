@@ -173,6 +173,7 @@ PAIRS = {
     ),
     "starts over": ([RESTARTED, RESTARTED_LATE], {"count": WRITES}, SAME_BY_COUNT),
     "starts over in silence": ([RESTARTED, RESTARTED_LATE], {}, SAME_BY_TIME),
+    "one slow run is no sign of that": ([RESUMED, RESTARTED_LATE], {}, None),
     "skips a warm-up": ([WARMED, WARMED_LATE], {"count": NUMBERED}, SAME_BY_COUNT),
     "which lines without numbers do not show at once": (
         [WARMED, WARMED_LATE],

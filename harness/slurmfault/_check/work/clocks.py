@@ -34,6 +34,11 @@ class Contrast(NamedTuple):
         return self.leans_to_less and self.saved > self.noise
 
     @property
+    def is_upset(self) -> bool:
+        """Far more is left after the later fault. Only load explains that."""
+        return self.saved < -2 * self.noise
+
+    @property
     def is_same(self) -> bool:
         return not self.leans_to_less and self.saved + self.noise < self.span * 2 / 3
 

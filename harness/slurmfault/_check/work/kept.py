@@ -174,7 +174,7 @@ def counts_show_that_less_is_left(facts: Experiment) -> str | None:
         ) -> bool:
             near, far = view
             if far.saved >= max(skipped * 2 / 3, far.noise):
-                is_borne_out = near.is_less or (is_exact and not near.is_same)
+                is_borne_out = near.is_less or (is_exact and near.leans_to_less)
                 return is_borne_out and (has_steps or near.span > LEAST_SPAN * (1 - facts.start_up))
             # A job that hardly does more than start leaves time too little to show.
             is_hidden = facts.start_up > 3 / 4 and near.span < 1 / 5 and far.noise > skipped / 3
@@ -217,6 +217,8 @@ def counts_show_that_as_much_is_left(facts: Experiment) -> str | None:
 @PAIRED.rule(False)
 def time_shows_that_as_much_is_left(facts: Experiment) -> str | None:
     def is_same(view: View) -> bool:
+        if view.near.is_upset or (facts.fewer and view.near.leans_to_less):
+            return False
         is_close = view.near.is_same and view.far.saved < view.far.span * 2 / 3
         return is_close or (view.far.is_same and not view.near.is_less)
 
