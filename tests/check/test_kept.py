@@ -138,13 +138,10 @@ LOADED = [reading((0, 20), elapsed=(0, 20)), reading((0, 20), elapsed=(0, 60))]
 PAIRS = {
     "resumes": ([RESUMED, RESUMED_LATE], {"count": WRITES}, LESS_BY_COUNT),
     "resumes in silence": ([RESUMED, RESUMED_LATE], {}, LESS_BY_TIME),
-    "numbered steps need no second measure of the difference": (
-        FAINT,
-        {"count": NUMBERED},
-        LESS_BY_COUNT,
-    ),
-    "a count that may go by the clock does": (FAINT, {"count": WRITES}, None),
-    "unless it repeats": ([*FAINT, FAINT[1]], {"count": WRITES}, LESS_BY_COUNT),
+    "a fall within the noise needs a second pair": (FAINT, {"count": NUMBERED}, None),
+    "which settles numbered steps": ([*FAINT, FAINT[1]], {"count": NUMBERED}, LESS_BY_COUNT),
+    "a count that may go by the clock needs one too": (FAINT, {"count": WRITES}, None),
+    "and must then repeat": ([*FAINT, FAINT[1]], {"count": WRITES}, LESS_BY_COUNT),
     "a slow start asks for another pair": (SLOW_START, {"count": NUMBERED, "start_up": 0.85}, None),
     "and then leaves it to a count that repeats": (
         [*SLOW_START, SLOW_START[1]],

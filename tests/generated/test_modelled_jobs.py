@@ -30,6 +30,7 @@ def outcome_of(seed, chance, most_load):
 @example(10402, 10402, 2)
 @example(11680, 11680, 2)
 @example(17032, 17032, 2)
+@example(31659, 31659, 2)
 def test_no_verdict_is_false(seed, noise, most_load):
     outcome = outcome_of(seed, random.Random(noise), most_load)
 

@@ -174,7 +174,8 @@ def counts_show_that_less_is_left(facts: Experiment) -> str | None:
         ) -> bool:
             near, far = view
             if far.saved >= max(skipped * 2 / 3, far.noise):
-                is_borne_out = near.is_less or (is_exact and near.leans_to_less)
+                is_hinted = near.leans_to_less and facts.is_repeated
+                is_borne_out = near.is_less or (is_exact and is_hinted)
                 return is_borne_out and (has_steps or near.span > LEAST_SPAN * (1 - facts.start_up))
             # A job that hardly does more than start leaves time too little to show.
             is_hidden = facts.start_up > 3 / 4 and near.span < 1 / 5 and far.noise > skipped / 3
