@@ -10,6 +10,22 @@ os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))
 os.environ.setdefault("SLURMFAULT_DEBIAN_FALLBACKS", "")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "fault_cluster" in item.fixturenames:
+            item.add_marker("engine")
+
+
+@pytest.fixture(autouse=True)
+def _no_engine_unless_marked(request):
+    """So `make test` notices a missing mark, which would fail only `make test-quick`."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not any(map(request.node.get_closest_marker, ("engine", "heavy"))):
+            patch.setenv("DOCKER_HOST", "unix:///no-engine-without-its-mark")
+        yield
+
+
 @pytest.fixture
 def script(fault_cluster):
     """Submit a shell script."""

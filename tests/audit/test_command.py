@@ -24,6 +24,7 @@ def audit(folder, *words):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
+@pytest.mark.engine
 def test_a_finding_is_reported_in_every_form_and_its_test_fails(tmp_path):
     (tmp_path / "client.sh").write_text(CLIENT)
     (tmp_path / "out.txt").write_text("49\n")  # an old result must not pass for a new one
@@ -60,6 +61,7 @@ def test_a_client_without_findings_passes(tmp_path):
     assert "Without --result" in done.stdout
 
 
+@pytest.mark.engine
 def test_a_client_that_fails_by_itself_is_refused(tmp_path):
     done = audit(tmp_path, "--", "absent")
 

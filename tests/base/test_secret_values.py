@@ -59,6 +59,7 @@ def test_a_generated_test_takes_its_variables_from_its_own_environment(monkeypat
     assert "1234" not in text
 
 
+@pytest.mark.engine
 def test_nothing_that_audit_writes_has_a_value_that_the_client_and_its_job_print(tmp_path):
     (tmp_path / "client.sh").write_text(
         "set -x; sbatch --wait --export=\"ALL,B=$A\" --wrap 'echo $A; sleep 3; echo 1 > out'; :\n"

@@ -72,6 +72,7 @@ def test_the_faults_that_leave_a_node_up_must_be_asked_for(given, count):
     assert (len(names), "hang" in names) == (count, bool(given))
 
 
+@pytest.mark.engine
 def test_a_submit_command_gets_its_site_and_leaves_the_folder_alone(check, tmp_path):
     options = ("--result", "answer.txt", "--faults", "kill-mid-write,stripped-env", "--json")
 
@@ -89,6 +90,7 @@ def test_a_submit_command_gets_its_site_and_leaves_the_folder_alone(check, tmp_p
     assert [path.name for path in tmp_path.iterdir()] == ["submit.sh"]
 
 
+@pytest.mark.engine
 def test_a_failing_baseline_stops_the_check_with_its_diagnosis(check, tmp_path):
     status, printed, _ = check("shell", "--html", "page.html", "--", "sbatch", "--wrap", "gromacs")
 
@@ -99,6 +101,7 @@ def test_a_failing_baseline_stops_the_check_with_its_diagnosis(check, tmp_path):
     assert "<mark" in (tmp_path / "page.html").read_text()
 
 
+@pytest.mark.engine
 def test_a_log_that_slurm_cannot_open_is_named(check):
     words = ("sbatch", "--output=%x/%j.out", "lock.sbatch")  # %x is the script's own name
 
@@ -109,6 +112,7 @@ def test_a_log_that_slurm_cannot_open_is_named(check):
     assert re.search(r"could not open the log lock.sbatch/\d+.out \(Not a directory\)", said)
 
 
+@pytest.mark.engine
 def test_results_that_differ_between_clean_runs_are_unverified(check):
     status, printed, _ = check(
         "shell", "random.sbatch", "--result=answer.txt", "--faults=missing-proc"
@@ -120,6 +124,7 @@ def test_results_that_differ_between_clean_runs_are_unverified(check):
     assert "1 unverified" in printed
 
 
+@pytest.mark.engine
 def test_the_search_finds_a_checkpoint_in_two_files_and_writes_a_failing_test(check):
     options = ("--result", "answer.txt", "--faults", "preempt", "--explore", "--json")
 
@@ -136,6 +141,7 @@ def test_the_search_finds_a_checkpoint_in_two_files_and_writes_a_failing_test(ch
     assert "answer.txt has '25' on line 1, where the baseline has '21'" in replay.stdout
 
 
+@pytest.mark.engine
 def test_ctrl_c_during_a_trial_ends_the_check_without_waiting_for_it(tmp_path):
     script = "#!/bin/bash\n[ -z $SLURM_RESTART_COUNT ] || sleep 600\n"
     (tmp_path / "job.sh").write_text(f"{script}for n in 1 2 3 4; do echo $n; sleep .1; done\n")
@@ -165,6 +171,7 @@ def test_ctrl_c_during_a_trial_ends_the_check_without_waiting_for_it(tmp_path):
     assert check.returncode == 130
 
 
+@pytest.mark.engine
 def test_a_job_gets_the_programs_and_data_that_its_site_supplies(check, tmp_path, monkeypatch):
     copies, create = [], data_volume.create
     monkeypatch.setattr(data_volume, "create", lambda *a: copies.append(create(*a)) or copies[-1])
@@ -187,6 +194,7 @@ def test_a_job_gets_the_programs_and_data_that_its_site_supplies(check, tmp_path
     assert engine.connect().volumes.list(filters={"name": copies[0]}) == []
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize(
     ("script", "result", "verdicts", "edits"),
     [

@@ -9,6 +9,8 @@ from slurmfault._check.fixing import harms, requeueing
 from slurmfault._trials.request import Request
 from slurmfault._trials.verdicts import Verdict
 
+pytestmark = pytest.mark.engine
+
 WORK = (Path(__file__).parent / "jobs/shell/resumes.sh").read_text()
 CARELESS = """#!/bin/bash
 #SBATCH --signal=B:USR1@120

@@ -78,6 +78,7 @@ def check_of(*words, results=("state*.json",), **options):
     return Check(["sbatch", *words], folder=ENDLESS, results=results, **options)
 
 
+@pytest.mark.engine
 def test_the_proposal_for_a_job_of_days_works_as_it_is_pasted():
     with (
         pytest.raises(SlurmfaultError, match="It makes progress") as refusal,
@@ -93,6 +94,7 @@ def test_the_proposal_for_a_job_of_days_works_as_it_is_pasted():
     assert out_of_time.resubmitted.verdict == "survived"
 
 
+@pytest.mark.engine
 def test_a_wrong_restart_shows_at_the_line():
     with check_of("job.sbatch", "doubles", until=r"step 20\b") as check:
         trial = check.trial("preempt")
@@ -100,6 +102,7 @@ def test_a_wrong_restart_shows_at_the_line():
     assert (trial.verdict, "state.json has" in trial.reason) == ("wrong-result", True), trial
 
 
+@pytest.mark.engine
 def test_each_task_of_an_array_ends_at_its_own_line_and_no_trap_runs():
     verify = "[ ! -e trapped ] && [ $(grep -l '\"step\": 10,' state?.json | wc -l) = 3 ]"
 
@@ -109,6 +112,7 @@ def test_each_task_of_an_array_ends_at_its_own_line_and_no_trap_runs():
         assert check.trial("stripped-env").verdict == "survived"
 
 
+@pytest.mark.engine
 def test_a_job_that_saves_every_half_hour_has_its_clock_moved():
     with check_of("job.sbatch", "time", until=r"step 25\b") as check:
         trial = check.trial("node-loss")
@@ -117,6 +121,7 @@ def test_a_job_that_saves_every_half_hour_has_its_clock_moved():
     assert trial.verdict == "survived", trial
 
 
+@pytest.mark.engine
 def test_where_the_clock_does_not_help_the_setting_is_named():
     with check_of("job.sbatch", "monotonic", until=r"step 5\b", results=()) as check:
         notes = check._checker.notes
@@ -124,6 +129,7 @@ def test_where_the_clock_does_not_help_the_setting_is_named():
     assert "lower `SAVE_EVERY_SECONDS = 1800` (train.py, line 7)" in notes[0]
 
 
+@pytest.mark.engine
 def test_a_fault_at_the_line_itself_leaves_no_job_running():
     with check_of("job.sbatch", "steps", until=r"step 18\b") as check:
         schedule = [(faults.Preempt(), when.output("step 18 of 1000000\n"))]

@@ -106,6 +106,7 @@ def test_the_page_shows_verdicts_timeline_and_marked_logs_and_keeps_text_as_text
     assert first["right"] < second["left"] < second["right"]
 
 
+@pytest.mark.engine
 def test_pytest_writes_the_page_under_xdist(tmp_path):
     (tmp_path / "test_own.py").write_text(TESTS)
     command = [sys.executable, "-m", "pytest", "-n", "2", "--slurmfault-html", "page.html"]

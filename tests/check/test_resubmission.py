@@ -30,6 +30,7 @@ HABITS = {
 }
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("verdict", HABITS)
 def test_a_job_that_nothing_requeues_is_submitted_again(tmp_path, verdict):
     script, reason = HABITS[verdict]
@@ -42,6 +43,7 @@ def test_a_job_that_nothing_requeues_is_submitted_again(tmp_path, verdict):
     assert reason in trial.resubmitted.reason
 
 
+@pytest.mark.engine
 def test_a_destroyed_checkpoint_is_told_from_a_stop():
     with Check(JOBS / "python/in_place.sbatch", results=["answer.txt"]) as check:
         stopped, torn, preempted = map(check.trial, ("time-limit", "kill-mid-write", "preempt"))

@@ -7,6 +7,8 @@ import pytest
 from slurmfault import Check, Site, SlurmfaultError
 from slurmfault._cluster import capabilities
 
+pytestmark = pytest.mark.engine
+
 JOBS = Path(__file__).parent / "jobs"
 STEPS = {"results": ["answer.txt"], "progress": r"step (\d+)"}
 

@@ -15,6 +15,7 @@ def slurmfault(*words, **env):
     return subprocess.run(command, capture_output=True, text=True, env={**os.environ, **env})
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize(
     ("words", "message"),
     [

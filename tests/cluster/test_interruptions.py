@@ -12,6 +12,8 @@ from docker.errors import NotFound
 
 from slurmfault._hosts import engine, inventory
 
+pytestmark = pytest.mark.engine
+
 INTERRUPTED = Path(__file__).with_name("interrupted_start.py")
 
 STEPS = [

@@ -9,6 +9,8 @@ from slurmfault._cluster import boot
 from slurmfault._hosts import engine, inventory
 from slurmfault._hosts.containers import Containers
 
+pytestmark = pytest.mark.engine
+
 
 @pytest.fixture
 def client():

@@ -4,6 +4,8 @@ from slurmfault._cluster import capabilities
 from slurmfault._hosts import engine
 from slurmfault._site import releases
 
+pytestmark = pytest.mark.engine
+
 SUITE = """
 import pytest
 

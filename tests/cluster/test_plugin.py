@@ -46,6 +46,7 @@ def test_finds_it_gone(fault_cluster):
 """
 
 
+@pytest.mark.engine
 def test_no_empty_pass_no_leak_and_evidence_for_every_test(pytester, monkeypatch):
     monkeypatch.setenv("SLURMFAULT_SLOWDOWN", "5")  # or a slow reset ends in a new cluster
     pytester.makepyfile(test_suite=SUITE)
@@ -107,6 +108,7 @@ def test_a_cluster_that_a_test_makes_itself_gets_the_first_version(pytester):
     pytester.runpytest_subprocess("--slurmfault-slurm=22.05,24.11").assert_outcomes(passed=1)
 
 
+@pytest.mark.engine
 def test_an_unknown_version_or_site_field_is_named(pytester):
     pytester.makepyfile(
         "import pytest\n@pytest.mark.slurmfault_site(node=3)\ndef test_a(fault_cluster): pass"

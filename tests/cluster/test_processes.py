@@ -11,6 +11,8 @@ import pytest
 
 from slurmfault import DeadlineExceeded, UsageError
 
+pytestmark = pytest.mark.engine
+
 
 def test_a_started_command_is_followed_until_it_is_killed(fault_cluster):
     client = fault_cluster.start("trap 'echo bye; exit 7' INT; echo a; echo b >&2; sleep 600")

@@ -9,6 +9,8 @@ from slurmfault._cluster.cluster import cluster_of
 from slurmfault._cluster.instance import Instance
 from slurmfault._site import releases
 
+pytestmark = pytest.mark.engine
+
 LOOK = """
 squeue -h -t all; sacct -an -S 2020-01-01 -E 2037-01-01; sinfo -hN -o '%N %T %E'
 sacctmgr -n show event all_time event=node; sshare -anP -o RawUsage; sdiag | grep 'Jobs submitted'

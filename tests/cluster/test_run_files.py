@@ -45,6 +45,7 @@ echo written; head -c 30000000 /dev/zero
 """
 
 
+@pytest.mark.engine
 def test_only_what_the_command_wrote_comes_back_and_nothing_is_lost(tmp_path):
     project, out = tmp_path / "project", tmp_path / "project/out"
     old = "mine theirs both private excluded same swap script removed was_a_file deleted untouched"
@@ -91,6 +92,7 @@ def test_only_what_the_command_wrote_comes_back_and_nothing_is_lost(tmp_path):
     assert (run.returncode, "both: the cluster's is both.cluster" in errors) == (1, True)
 
 
+@pytest.mark.engine
 def test_an_old_report_is_no_result_and_a_rewritten_one_is(tmp_path):
     make(tmp_path, {"old.xml": "green", "reports/a.xml": "green", "again.xml": "green"})
     make(tmp_path, {"link.xml": "-> old.xml"})
@@ -108,6 +110,7 @@ def test_an_old_report_is_no_result_and_a_rewritten_one_is(tmp_path):
     assert [f"did not write '{name}'" in done.stderr for name in names] == [True] * 3 + [False]
 
 
+@pytest.mark.engine
 def test_a_reader_that_leaves_ends_an_endless_writer_and_not_the_command(tmp_path):
     script = "echo first; seq 100000; yes; echo $? > status; exit 3"
     command = [*RUN, "--download=status", "--", "sh", "-c", script]

@@ -1,5 +1,7 @@
 """An engine that gives its containers no cgroups, as rootless Podman on cgroup v1, on any host."""
 
+import pytest
+
 from slurmfault import Cluster, Site
 from slurmfault._cluster import capabilities
 
@@ -21,6 +23,7 @@ else:
 """
 
 
+@pytest.mark.engine
 def test_a_runaway_job_is_killed_at_its_hosts_memory(monkeypatch):
     monkeypatch.setattr(capabilities, "cgroup_version", lambda client: 0)
     with Cluster(Site(nodes=1, host_memory_mb=256, accounting=False)) as cluster:

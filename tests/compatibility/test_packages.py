@@ -15,6 +15,7 @@ def uv(*words):
     subprocess.run([find_uv_bin(), "--quiet", *words], check=True)
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("kind", ["wheel", "sdist"])
 def test_a_package_runs_a_scenario(kind, tmp_path):
     uv("build", f"--{kind}", "--python", sys.executable, "--out-dir", tmp_path / "dist", CHECKOUT)

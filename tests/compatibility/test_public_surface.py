@@ -125,6 +125,7 @@ def test_scenario_names():
     assert_still_offered("scenarios", (scenario["name"] for scenario in listed["scenarios"]))
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize(
     "command",
     [

@@ -25,7 +25,7 @@ from slurmfault._timeline.watches import glob_pattern
         (lambda: when.before("sbtach"), "Did you mean 'sbatch'"),
         (lambda: when.output(""), "non-empty"),
         (lambda: scenario.reproduces("host-omm"), "Did you mean 'host-oom'"),
-        (lambda: Cluster(slurm="19.05"), "Choose from: 20.11, 22.05, 24.11, 26.05"),
+        (lambda: Cluster(slurm="19.05"), "Choose from: 20.11, 22.05, 23.11, 24.11, 25.11, 26.05"),
         (lambda: Cluster().jobs(), "not running"),
         (lambda: Site(nodes=0), "nodes must be"),
         (lambda: Site(partitions="gpu"), "must be a list"),

@@ -45,6 +45,7 @@ def is_shown(shown, printed):
     return doctest.OutputChecker().check_output(shown, printed, flags)
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.stem)
 def test_a_tutorial_does_what_it_says(page, tmp_path, request):
     cluster = ""

@@ -85,6 +85,7 @@ def test_dead_container(fault_cluster):
 """
 
 
+@pytest.mark.engine
 def test_the_report_has_the_users_traceback_and_names_a_dead_container(pytester):
     pytester.makepyfile(test_suite=SUITE)
 

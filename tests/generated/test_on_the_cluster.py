@@ -51,6 +51,7 @@ def test_each_fault_of_audit_has_a_client():
     assert {client.fault for client in CLIENTS} == set(KINDS)
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize(
     "job", [*KNOWN_JOBS, *GRAY_JOBS], ids=lambda job: f"{job.habit}-{job.store}-{job.fault}"
 )
@@ -61,6 +62,7 @@ def test_a_job_gets_its_verdict_and_its_figure(job):
     assert (outcome.trial.kept or 0) == pytest.approx(outcome.kept or 0, abs=0.35), outcome
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("seed", range(5))
 def test_no_drawn_job_gets_a_false_verdict(seed):
     outcome = measure.outcome_of_job(jobs.draw(seed))
@@ -68,6 +70,7 @@ def test_no_drawn_job_gets_a_false_verdict(seed):
     assert not outcome.is_false, outcome
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("client", CLIENTS, ids="-".join)
 def test_a_client_gets_its_verdict(client):
     outcome = measure.outcome_of_client(client)

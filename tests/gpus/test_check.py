@@ -9,6 +9,8 @@ import pytest
 from slurmfault import Check
 from slurmfault._cli import main
 
+pytestmark = pytest.mark.engine
+
 JOBS = Path(__file__).parent / "jobs"
 TORCH = ["python=3.12", "pytorch * cpu_generic*", "lightning=2.6.6"]
 

@@ -26,6 +26,7 @@ def containers_that_run(client, text):
     return [each for each in client.api.containers(all=True) if text in each["Command"]]
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize(("ending", "status"), [(2, 130), (9, -9)], ids=["ctrl-c", "kill"])
 def test_a_build_ends_with_its_owner(client, debian, tmp_path, monkeypatch, ending, status):
     name = secrets.token_hex(6)
@@ -67,6 +68,7 @@ def bootstrap(client, suite, registry, tmp_path, monkeypatch):
         client.api.remove_image(image)
 
 
+@pytest.mark.engine
 def test_a_failed_bootstrap_gives_its_reason_and_leaves_no_image(client, suite, bootstrap):
     with pytest.raises(HostError, match=rf"^Bootstrapping Debian {suite} failed:\n  E: Why$"):
         bootstrap("echo E: Why >&2; exit 1")
@@ -74,6 +76,7 @@ def test_a_failed_bootstrap_gives_its_reason_and_leaves_no_image(client, suite, 
     assert client.api.images(f"{base_image.REPOSITORY}:{suite}") == []
 
 
+@pytest.mark.engine
 def test_a_suite_that_has_left_the_mirror_is_bootstrapped_from_the_fallback(client, bootstrap):
     name = bootstrap(
         'case "$*" in *file:/archive*) exec tar -c -C / etc/passwd; esac\n'
@@ -84,6 +87,7 @@ def test_a_suite_that_has_left_the_mirror_is_bootstrapped_from_the_fallback(clie
     assert client.images.get(name).attrs["Size"] > 0
 
 
+@pytest.mark.engine
 def test_a_release_that_its_suite_has_left_behind_never_gets_todays_base(
     suite, bootstrap, monkeypatch
 ):

@@ -70,6 +70,7 @@ def install(client, debian, derive):
     return run
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("own", ["gone", "pruned", "newer"])
 def test_the_first_fallback_that_has_the_release_is_used(install, own):
     output = install(f"file:/mirrors/{own}", "newer", "snapshot", "broken")
@@ -78,6 +79,7 @@ def test_the_first_fallback_that_has_the_release_is_used(install, own):
     assert "trying file:/mirrors/broken" not in output
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("own", ["newer", "older"], ids=["pulled", "bootstrapped"])
 def test_a_release_that_only_a_snapshot_has_comes_from_there(install, own):
     output = install(f"file:/mirrors/{own}", "older", slurm="23.11")
@@ -85,11 +87,13 @@ def test_a_release_that_only_a_snapshot_has_comes_from_there(install, own):
     assert "has library 0\nhas slurmctld 23.11.7\n" in output
 
 
+@pytest.mark.engine
 def test_another_release_than_the_one_asked_for_is_refused(install):
     with pytest.raises(HostError, match=r"(?s)offers Slurm 27\.05\.1, not 26\.05.*another version"):
         install("file:/mirrors/newer")
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize(
     ("own", "package", "kind", "reason"),
     [

@@ -11,6 +11,8 @@ from slurmfault._hosts import images
 from slurmfault._site import releases
 from slurmfault._site.image import Image
 
+pytestmark = pytest.mark.engine
+
 # A site's image as people make one: its own Slurm, user, software and entry point.
 OWN_SOFTWARE = r"""
 echo user:x:1000:1000::/home/user:/bin/sh >> /etc/passwd

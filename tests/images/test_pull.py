@@ -50,6 +50,7 @@ def broken_helper(request, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
 
 
+@pytest.mark.engine
 def test_a_broken_credential_helper_stops_neither_pull_nor_build(debian, official, broken_helper):
     filesystem = io.BytesIO()
     with tarfile.open(fileobj=filesystem, mode="w") as archive:

@@ -139,6 +139,7 @@ def by_tls_variables(address, tls_address, certificates, monkeypatch):
     monkeypatch.setenv("DOCKER_CERT_PATH", str(certificates / "client"))
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("way", ["over_ssh", "by_tls_context"])
 def test_a_cluster_runs_on_a_remote_engine(address, way, request):
     request.getfixturevalue(way)
@@ -157,6 +158,7 @@ def test_a_cluster_runs_on_a_remote_engine(address, way, request):
     assert engine.Client(address).containers.list(all=True) == []
 
 
+@pytest.mark.engine
 def test_a_cluster_stays_up_after_the_command_that_started_it_over_tls(by_tls_variables):
     slurmfault("up", "--nodes", "1")
     try:
@@ -165,6 +167,7 @@ def test_a_cluster_stays_up_after_the_command_that_started_it_over_tls(by_tls_va
         slurmfault("down")
 
 
+@pytest.mark.engine
 def test_a_server_with_another_certificate_is_refused(by_tls_variables, certificates, monkeypatch):
     monkeypatch.setenv("DOCKER_CERT_PATH", str(certificates / "stranger"))
 
@@ -172,6 +175,7 @@ def test_a_server_with_another_certificate_is_refused(by_tls_variables, certific
         engine.connect()
 
 
+@pytest.mark.engine
 def test_a_failed_login_gives_the_words_of_ssh(over_ssh, tmp_path):
     asyncssh.generate_private_key("ssh-ed25519").write_private_key(tmp_path / "key")
 
@@ -187,6 +191,7 @@ def test_an_unknown_context_is_not_taken_for_the_default(monkeypatch):
         engine.connect()
 
 
+@pytest.mark.engine
 def test_a_worker_uses_it_and_the_commands_start_stop_and_clean_it(address, pytester, monkeypatch):
     client = engine.Client(address)
     monkeypatch.setenv("XDG_CACHE_HOME", str(pytester.path / "cache"))

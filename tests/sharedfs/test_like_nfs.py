@@ -5,6 +5,8 @@ A list that ends in two outcomes of one call gives them before and after the cac
 
 import pytest
 
+pytestmark = pytest.mark.engine
+
 OBSERVE = "srun --nodelist=c1,c2 --nodes=2 --ntasks=2 --mem=1G python3 -B probes/two_hosts.py c2"
 
 AFTER_REMOVAL = {

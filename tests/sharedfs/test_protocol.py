@@ -9,6 +9,7 @@ SOURCE = Path(__file__).parent / "probes/protocol.py"
 CHECKS = re.findall(r"^@check\ndef (\w+)", SOURCE.read_text(), re.MULTILINE)
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("name", CHECKS)
 def test_control_protocol(probe, name):
     command = "PYTHONPATH=/opt/slurmfault python3 -B probes/protocol.py"

@@ -94,6 +94,7 @@ def test_a_bad_site_file_is_refused_by_name(tmp_path, old, new, message):
         with_catalog(tmp_path, LICENCE.replace(old, new), "")
 
 
+@pytest.mark.engine
 def test_a_scenario_role_checks_a_sites_own_signature(pytester, monkeypatch, tmp_path):
     (tmp_path / "site.toml").write_text(LICENCE)
     monkeypatch.setenv("SLURMFAULT_CATALOG", str(tmp_path / "site.toml"))

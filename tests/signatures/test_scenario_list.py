@@ -76,6 +76,7 @@ def test_reproduce_suggests_the_case_that_was_meant(capsys):
     assert "'partition'" in capsys.readouterr().err
 
 
+@pytest.mark.engine
 def test_the_command_that_diagnose_gives_shows_that_failure_and_its_fix(capsys):
     (finding,) = diagnose(text="sbatch: error: invalid partition specified: gpu").findings
 

@@ -44,6 +44,7 @@ def test_a_bad_user_is_refused(users):
         Site(users=users, groups=["lab"])
 
 
+@pytest.mark.engine
 def test_a_user_that_the_system_has_is_refused():
     with pytest.raises(UsageError, match="munge is an account"), Cluster(Site(users=["munge"])):
         pass

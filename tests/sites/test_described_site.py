@@ -119,6 +119,7 @@ def test_the_time_limit_and_a_lost_node_work_there(fault_cluster, script):
     assert [attempt.state for attempt in job.attempts] == ["NODE_FAIL", "TIMEOUT"]
 
 
+@pytest.mark.engine
 def test_a_file_in_a_folders_place_is_the_sites_mistake():
     with pytest.raises(UsageError, match=r"files cannot be installed.*Is a directory"):
         Cluster(Site(nodes=1, accounting=False, files={"/etc/slurm": ""})).__enter__()

@@ -9,6 +9,8 @@ import pytest
 
 from slurmfault import FaultNeverFired, Site, SubmissionRefused, faults, when
 
+pytestmark = pytest.mark.engine
+
 EXAMPLES = Path(__file__).with_name("examples")
 large = pytest.mark.slurmfault_site(Site.from_slurm(EXAMPLES / "slurm.conf"))
 

@@ -41,6 +41,7 @@ def test_the_report_calls_each_proved_key_kept(proved, tmp_path):
     assert {key for keys in proved.proofs.values() for key in keys} <= kept
 
 
+@pytest.mark.engine
 @each_site
 def test_the_copy_behaves_as_its_keys_say(proved, tmp_path):
     """One cluster serves all of a site's proofs, since starting it takes longer than any."""

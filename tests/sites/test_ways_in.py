@@ -126,6 +126,7 @@ def test_slurmrestd_and_munged_can_be_taken_away(fault_cluster):
     assert fault_cluster.run("srun hostname").stdout == "c1\n"
 
 
+@pytest.mark.engine
 def test_up_gives_both_until_down(tmp_path):
     def slurmfault(*words):
         command = [sys.executable, "-m", "slurmfault", *words]

@@ -42,6 +42,7 @@ def test_a_spec_chooses_its_build(
     assert (tmp_path / "tree/build").read_text() == build
 
 
+@pytest.mark.engine
 def test_activation_reaches_jobs_logins_and_modules(make_conda_package, own_cache, monkeypatch):
     files = {
         "etc/conda/activate.d/tool.sh": ACTIVATE,
@@ -75,6 +76,7 @@ def test_activation_reaches_jobs_logins_and_modules(make_conda_package, own_cach
     assert module not in "".join(unloaded.values())
 
 
+@pytest.mark.engine
 def test_a_script_that_ends_the_shell_is_an_error(make_conda_package, own_cache, monkeypatch):
     files = {"etc/conda/activate.d/tool.sh": "echo No licence; exit 1"}
     monkeypatch.setenv("CONDA_CHANNELS", make_conda_package("tool", files).as_uri())

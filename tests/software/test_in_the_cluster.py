@@ -15,6 +15,7 @@ def output(cluster, command, **options):
     return result.stdout.splitlines()
 
 
+@pytest.mark.engine
 def test_default_packages_and_modules(make_wheel, conda_channel, monkeypatch):
     monkeypatch.setenv("CONDA_CHANNELS", conda_channel.as_uri())
     site = Site(
@@ -38,6 +39,7 @@ def test_default_packages_and_modules(make_wheel, conda_channel, monkeypatch):
         assert output(cluster, "module load where; where", on="c2") == ["/opt/software/where"]
 
 
+@pytest.mark.engine
 def test_the_next_cluster_has_the_edited_project(project, make_wheel, monkeypatch):
     links = make_wheel("helper").parent
     monkeypatch.setattr("slurmfault._base.settings.pytest_root", project)

@@ -248,6 +248,7 @@ def test_a_broken_configuration_is_not_quoted(tmp_path, install, monkeypatch, fi
     assert SECRET not in str(failure.value)
 
 
+@pytest.mark.engine
 @pytest.mark.usefixtures("own_cache")
 def test_the_traceback_of_a_failed_install_has_no_password(server, monkeypatch):
     token = uuid.uuid4().hex  # the traceback quotes this file

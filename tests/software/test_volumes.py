@@ -15,6 +15,8 @@ from slurmfault._site import releases
 from slurmfault._site.image import Image
 from slurmfault._software import tree, volumes
 
+pytestmark = pytest.mark.engine
+
 
 @pytest.fixture(scope="module")
 def client():

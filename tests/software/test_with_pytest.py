@@ -21,6 +21,7 @@ def add_defaults(project, text):
         file.write(f"[tool.slurmfault]\n{text}\n")
 
 
+@pytest.mark.engine
 def test_defaults_apply_under_marks_and_paths_start_at_the_rootdir(project):
     add_defaults(project, 'pip = ["."]\nnodes = 3\ngpus = 1')
     (project / "tests").mkdir()
@@ -38,6 +39,7 @@ def test_it(fault_cluster):
     assert status == 0, output
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("options", [[], ["-n", "1"]], ids=["alone", "xdist"])
 def test_a_failed_install_gives_its_reason_before_any_test(tmp_path, make_wheel, options):
     wheel = make_wheel("tool", requires=["helper>=2"])
@@ -60,6 +62,7 @@ def test_second(fault_cluster):
     assert not (tmp_path / "started").exists()
 
 
+@pytest.mark.engine
 def test_an_unknown_key_is_named_with_the_nearest(project):
     add_defaults(project, "node = 3")
     (project / "test_it.py").write_text("def test_it(fault_cluster):\n    pass\n")
@@ -71,6 +74,7 @@ def test_an_unknown_key_is_named_with_the_nearest(project):
     assert "worker.py" not in output
 
 
+@pytest.mark.engine
 def test_a_cluster_takes_the_defaults_that_it_is_not_given(project, monkeypatch):
     add_defaults(project, 'slurm = "22.05"\ncpus = 8')
     monkeypatch.chdir(project)
@@ -83,6 +87,7 @@ def test_a_cluster_takes_the_defaults_that_it_is_not_given(project, monkeypatch)
     assert Cluster().slurm == "20.11"
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [

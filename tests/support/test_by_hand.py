@@ -54,6 +54,7 @@ def injecting(name, *words):
             p.kill()
 
 
+@pytest.mark.engine
 def test_a_ticket_is_reproduced_by_hand(tmp_path):
     (tmp_path / "job.sh").write_text("#!/bin/bash\necho step 1; echo step 2; sleep 600\n")
     started = slurmfault("up", "--nodes=1", "--pip=six")
@@ -99,6 +100,7 @@ def test_a_ticket_is_reproduced_by_hand(tmp_path):
         on_it("down")
 
 
+@pytest.mark.engine
 def test_shell_enters_a_cluster_that_python_holds():
     with Cluster(Site(nodes=1)) as cluster:
         cluster.write_text("mark", "here")
@@ -115,6 +117,7 @@ module load absent && ./train\r
 """
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("words", [[], ["--script", "theirs.sh"]], ids=["ours", "theirs"])
 def test_a_new_scenario_passes_as_it_stands(tmp_path, words):
     (tmp_path / "theirs.sh").write_text(THEIRS)

@@ -65,7 +65,7 @@ def causes(tool):
         runs = [verdict for fault in cause["faults"] for verdict in VERDICTS[tool][fault]]
         seen = f"{sum(Verdict(verdict).is_bad for verdict in runs)} of {len(runs)}"
         scenario = cause.get("scenario")
-        link = f" Scenario: [{scenario}](../scenarios/{scenario})." if scenario else ""
+        link = f" Scenario: [{scenario}](../scenarios/{scenario}/README.md)." if scenario else ""
         text = " ".join(cause["cause"].split()) + link
         rows.append((", ".join(f"`{f}`" for f in cause["faults"]), seen, cause["kind"], text))
     releases = ", ".join(entry.replace("==", " ") for entry in TOOLS[tool]["pip"])
