@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 ALLOWED = {
     "starting a second engine needs root": "hosted runners run the tests as an ordinary user",
     "Slurm 20.11 cannot enforce memory limits": "hosted runners have cgroup v2",
+    "needs sbatch --export-file": "Slurm 23.11 alone is without it",
 }
 
 unexplained = [

@@ -6,7 +6,12 @@ import time
 import uuid
 
 ATTEMPTS = 5
-NO_ANSWER = ("Socket timed out", "Unable to contact slurm controller", "Zero Bytes")
+NO_ANSWER = (
+    "Socket timed out",
+    "Unexpected message",
+    "Unable to contact slurm controller",
+    "Zero Bytes",
+)
 
 
 def ask(*command):

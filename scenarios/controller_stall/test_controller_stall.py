@@ -1,6 +1,9 @@
+import re
+
 from slurmfault import faults, scenario, when
 
-TIMED_OUT = "Socket timed out on send/recv operation"
+# The second is what Slurm 23.11 called it, until 23.11.9.
+TIMED_OUT = re.compile("Socket timed out on send/recv operation|Unexpected message received")
 
 
 def submit(cluster, command, *, stalled=True):
@@ -30,7 +33,7 @@ def test_sbatch_fails_yet_the_job_runs(fault_cluster):
     result = submit(fault_cluster, "sbatch --parsable charge.sbatch")
 
     assert (result.returncode, result.stdout) == (1, "")
-    assert TIMED_OUT in result.stderr
+    assert TIMED_OUT.search(result.stderr)
     assert wait_for_receipts(fault_cluster, 1) == [job.id for job in fault_cluster.jobs()]
 
 
@@ -49,7 +52,7 @@ def test_an_idempotent_submit_runs_it_once(fault_cluster):
     result = submit(fault_cluster, "python3 submit_once.py charge.sbatch")
 
     assert result.returncode == 0
-    assert TIMED_OUT in result.stderr
+    assert TIMED_OUT.search(result.stderr)
     assert wait_for_receipts(fault_cluster, 1) == result.stdout.split()
     free_to_run = [job.id for job in fault_cluster.jobs() if job.reason != "JobHeldUser"]
     assert free_to_run == result.stdout.split()

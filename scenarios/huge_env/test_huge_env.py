@@ -43,6 +43,8 @@ def test_exporting_too_much_breaks_the_next_command(cluster, variables, size):
 
 @scenario.reproduces
 def test_one_huge_variable_stops_the_launch_or_is_dropped(cluster):
+    if cluster.slurm == "23.11":
+        pytest.skip("needs sbatch --export-file, which 23.11 lacks")
     cluster.write_text("environment", f"PATH=/usr/bin\0SETTINGS_0={'x' * 140_000}\0")
 
     job = cluster.sbatch("count.sbatch", "--export-file=environment").wait(timeout=60)

@@ -54,7 +54,7 @@ def test_with_a_grace_time_one_checkpoint_on_the_signal_is_enough(fault_cluster)
     job = run(fault_cluster, "on_signal.sbatch")
 
     # This release takes the next exit for part of the grace time, and runs the job once more.
-    spare = ["PREEMPTED"] if fault_cluster.slurm == "24.11" else []
+    spare = ["PREEMPTED"] if fault_cluster.slurm in ("24.11", "25.11") else []
     assert [attempt.state for attempt in job.attempts] == ["REQUEUED", *spare, "COMPLETED"]
     assert job.output.count("step 20 done") == 1
     first, second = job.attempts[:2]

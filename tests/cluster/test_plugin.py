@@ -5,6 +5,8 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import pytest
+
 SUITE = """
 import pytest
 from slurmfault import faults, scenario, when

@@ -1,6 +1,7 @@
 """Start a cluster."""
 
 import ipaddress
+import re
 import secrets
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -116,7 +117,7 @@ def _await_idle(control: Control, hosts: Hosts) -> None:
         try:
             return control.await_nodes(hosts.nodes, "idle".__eq__, deadline)
         except SlurmfaultError as error:
-            if deadline.passed or "timed out" not in str(error):
+            if deadline.passed or not re.search("timed out|Unexpected message", str(error)):
                 why = f"The cluster did not start. {error}{_log_ends(hosts)}"
                 raise SlurmfaultError(why) from None
 
