@@ -53,7 +53,7 @@ def test_regular_checkpoints_keep_the_work_with_no_warning(fault_cluster):
 def test_with_a_grace_time_one_checkpoint_on_the_signal_is_enough(fault_cluster):
     job = run(fault_cluster, "on_signal.sbatch")
 
-    # This release takes the next exit for part of the grace time, and runs the job once more.
+    # These releases take the next exit for part of the grace time, and run the job once more.
     spare = ["PREEMPTED"] if fault_cluster.slurm in ("24.11", "25.11") else []
     assert [attempt.state for attempt in job.attempts] == ["REQUEUED", *spare, "COMPLETED"]
     assert job.output.count("step 20 done") == 1

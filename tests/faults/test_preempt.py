@@ -81,7 +81,7 @@ def test_a_job_that_requeues_itself_in_its_grace_time_was_still_preempted(fault_
 
     job = submit("--signal=B:USR1@90", habits="linger requeue").wait(timeout=60)
 
-    # Slurm 24.11 forgets that the grace time is over, and takes the next exit for part of it.
+    # These releases forget that the grace time is over, and take the next exit for part of it.
     mistaken = ["PREEMPTED"] if fault_cluster.slurm in ("24.11", "25.11") else []
     assert [attempt.state for attempt in job.attempts] == ["REQUEUED", *mistaken, "COMPLETED"]
     first = job.attempts[0]

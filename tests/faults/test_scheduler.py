@@ -31,7 +31,7 @@ def test_a_job_outlives_a_controller_outage(fault_cluster, submit):
 
 def test_a_stalled_controller_times_out_and_then_accepts_the_job(fault_cluster, script):
     stall = fault_cluster.inject(faults.Stall("slurmctld"))
-    with pytest.raises(SubmissionRefused, match="Socket timed out|Unexpected message received"):
+    with pytest.raises(SubmissionRefused, match=r"Socket timed out|Unexpected message received"):
         script("true")
 
     stall.heal()
