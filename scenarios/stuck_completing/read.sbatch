@@ -1,2 +1,2 @@
 #!/bin/bash
-cat input.txt
+exec cat input.txt

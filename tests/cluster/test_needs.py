@@ -1,5 +1,7 @@
 """The `slurmfault_needs` mark, on whichever cgroup version this host has."""
 
+import pytest
+
 from slurmfault._cluster import capabilities
 from slurmfault._hosts import engine
 from slurmfault._site import releases

@@ -235,7 +235,7 @@ class TestUnkillable:
     def stuck(cluster, script):
         cluster.write_text("input", "data\n")
         hang = cluster.inject(faults.FileHang(path="input", op="open", killable=False))
-        job = script("cat input")
+        job = script("exec cat input")
         hang.wait()
         return hang, job
 

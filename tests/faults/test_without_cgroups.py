@@ -44,3 +44,21 @@ def test_memory_pressure_says_what_is_missing(fault_cluster, script):
 
     with pytest.raises(HostError, match="has no memory cgroup"):
         fault_cluster.inject(faults.MemoryPressure())
+
+
+@pytest.mark.slurmfault_site(
+    config={
+        "ProctrackType": "proctrack/linuxproc",
+        "TaskPlugin": "task/none",
+        "UnkillableStepTimeout": 4,
+    }
+)
+def test_slurm_notices_a_task_that_it_cannot_kill(fault_cluster, script):
+    fault_cluster.write_text("input", "data\n")
+    hang = fault_cluster.inject(faults.FileHang(path="input", op="open", killable=False))
+    job = script("exec cat input")
+    hang.wait()
+
+    fault_cluster.run(f"scancel {job.id}")
+
+    job.wait_for(output="NOT ENDING WITH SIGNALS")
