@@ -1,9 +1,8 @@
-"""Time this checkout against earlier releases: python benchmarks/release.py
+"""Time this checkout against the last release: python benchmarks/release.py
 
-Each is unpacked in the cache, where it gets an environment and an image of its own.
+That is unpacked in the cache, where it gets an environment and an image of its own.
 """
 
-import os
 import statistics
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from slurmfault._base import settings
 
-FIRST, LAST = "4e68763", "1f8620e"
+LAST = "1f8620e"
 CHECKOUT = Path(__file__).parents[1]
 # Slurm acts on the full second, and on every other one, so the job's age at the fault matters.
 AGES = (0, 2.5, 3.2, 4.9, 5.6)
@@ -66,8 +65,8 @@ def timed(command, folder, status=0):
     return time.perf_counter() - began
 
 
-def report(what, old, new, target):
-    print(f"{what}: {old:.1f} s / {new:.1f} s = {old / new:.2f}x faster ({target})", flush=True)
+def report(what, old, new):
+    print(f"{what}: {old:.1f} s / {new:.1f} s = {old / new:.2f}x as fast", flush=True)
 
 
 def next_attempt(checkout, fault):
@@ -91,23 +90,14 @@ def check(checkout):
         return timed(command, folder, status=1)
 
 
-def checks():
-    timed(["make", "image"], release(LAST))
-    old, new = check(release(LAST)), check(CHECKOUT)
-    print(f"A default check, against {LAST}: {new:.0f} s / {old:.0f} s = {new / old:.2f}x (1.5x)")
-
-
 def main():
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # which only one side's Makefile unsets
-    both = (release(FIRST), CHECKOUT)
+    both = (release(LAST), CHECKOUT)
     for checkout in both:
         timed(["make", "image"], checkout)
-    for what, fault, target in (("Preemption", "Preempt", 2.5), ("Node loss", "NodeLoss", 4)):
-        seconds = [next_attempt(checkout, fault) for checkout in both]
-        report(f"{what} to the next attempt", *seconds, f"at least {target}x")
-    checks()
-    scenarios = (timed(["make", "scenarios"], checkout) for checkout in both)
-    report("make scenarios", *scenarios, "at least 2x")
+    for what, fault in (("Preemption", "Preempt"), ("Node loss", "NodeLoss")):
+        report(f"{what} to the next attempt", *(next_attempt(each, fault) for each in both))
+    report("A default check", *map(check, both))
+    report("make scenarios", *(timed(["make", "scenarios"], each) for each in both))
 
 
 if __name__ == "__main__":

@@ -101,6 +101,8 @@ class Job:
         """
         if self.flaw:
             return FLAWS[self.flaw], None
+        if self.fault == "bad-node" and not (self.guard or self.is_array or self.no_requeue):
+            return "failed", None  # the notes also have its second sbatch, which may land elsewhere
         # Slurm may pass over the bad node while the array's other task has it.
         has_ended = {task for task, what, *_ in notes if what == "end"}
         is_lucky = self.is_array and len(has_ended) == 2
