@@ -1,5 +1,6 @@
 """The references of the API and the command line, from the code."""
 
+import inspect
 import subprocess
 import sys
 import tempfile
@@ -7,19 +8,36 @@ import tempfile
 import slurmfault
 from slurmfault import _cli
 
+_MADE_BY_USERS = ("Audit", "Check", "Cluster", "Site")
 _MODULES = [
-    "slurmfault",
     *(f"slurmfault.{name}" for name in ("faults", "when", "scenario", "strategies")),
     *(f"slurmfault.mitigations.{name}" for name in slurmfault.mitigations.__all__),
 ]
 
 
 def api() -> str:
-    sections = [(name, f".. automodule:: {name}") for name in _MODULES]
-    sections.insert(1, ("fault_fs", ".. autoclass:: slurmfault._plugin.fakefs.FaultFs"))
+    sections = [
+        (
+            "slurmfault",
+            "\n".join([".. module:: slurmfault\n", *map(_directive, slurmfault.__all__)]),
+        ),
+        ("fault_fs", ".. autoclass:: slurmfault._plugin.fakefs.FaultFs()"),
+        *((name, f".. automodule:: {name}") for name in _MODULES),
+    ]
     return "# Python API\n" + "".join(
         f"\n## `{name}`\n\n```{{eval-rst}}\n{directive}\n```\n" for name, directive in sections
     )
+
+
+def _directive(name: str) -> str:
+    """The package loads its names at first use, so `automodule` would find none."""
+    value = getattr(slurmfault, name)
+    if inspect.isfunction(value):
+        return f".. autofunction:: {name}"
+    if inspect.ismodule(value):
+        return ""
+    arguments = "" if name in _MADE_BY_USERS else "()"
+    return f".. autoclass:: {name}{arguments}\n   :undoc-members:\n"
 
 
 def command_line() -> str:

@@ -27,7 +27,8 @@ def test_the_site_has_the_references_and_only_a_broken_link_fails_it(tmp_path, c
 
     warnings = re.findall(r"(?:WARNING|ERROR).*", capsys.readouterr().err)
     assert (status, ["gone" in each for each in warnings]) == (1, [True, True]), warnings
-    assert 'id="slurmfault.faults.Preempt"' in (tmp_path / "site/api.html").read_text()
+    for name in ("Cluster.sbatch", "Job.state", "diagnose", "faults.Preempt", "when.output"):
+        assert f'id="slurmfault.{name}"' in (tmp_path / "site/api.html").read_text()
     for option in ("--slurmfault-keep", "--until"):
         assert option in (tmp_path / "site/cli.html").read_text()
 
