@@ -15,7 +15,17 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 
 extern void slurm_xstrfmtcat(char **text, const char *format, ...);
 
-int init(void) { return SLURM_SUCCESS; }
+/* slurmctld reads SchedulerParameters in its first pass, and puts that off by this variable's
+ * stock 3 s. Each test's first job would wait for that. */
+extern int batch_sched_delay __attribute__((weak));
+
+int init(void)
+{
+    if (&batch_sched_delay)
+        batch_sched_delay = 0;
+    return SLURM_SUCCESS;
+}
+
 int fini(void) { return SLURM_SUCCESS; }
 int job_modify(void) { return SLURM_SUCCESS; }
 
