@@ -38,7 +38,7 @@ KNOWN_CLIENTS = [
     Client("GivesUpOnSacct", "Waits", "accounting-outage", "orphan-job"),
     Client("Careful", "Waits", "no-accounting", "correct"),
     Client("Careful", "Waits", "neighbours", "correct"),
-    Client("Careful", "Waits", "oom", "gave-up"),
+    Client("Careful", "Waits", "oom", "correct"),
     Client("AvoidsNodes", "Waits", "bad-node", "correct"),
     Client("LeavesStragglers", "Waits", "hang", "orphan-job"),
     Client("Careful", "MonitoredWorkers", "hang", "not-tested"),

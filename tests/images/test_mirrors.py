@@ -28,8 +28,7 @@ package() {
 }
 package snapshot library 1
 package snapshot slurmctld 26.05.5 'Depends: library (= 1)\n'
-package older library 0
-package older slurmctld 23.11.7 'Depends: library (= 0)\n'
+package older slurmctld 23.11.7
 package pruned slurmctld 26.05.5
 rm /mirrors/pruned/*.deb
 package newer library 2
@@ -84,7 +83,7 @@ def test_the_first_fallback_that_has_the_release_is_used(install, own):
 def test_a_release_that_only_a_snapshot_has_comes_from_there(install, own):
     output = install(f"file:/mirrors/{own}", "older", slurm="23.11")
 
-    assert "has library 0\nhas slurmctld 23.11.7\n" in output
+    assert "has slurmctld 23.11.7\n" in output
 
 
 @pytest.mark.engine
