@@ -132,7 +132,7 @@ def test_scenario_names():
         "list",
         "diagnose job.log",
         "site slurm.conf",
-        "audit --result out --faults banner -- sbatch --wait --wrap echo>out",
+        "audit --result out --faults no-accounting -- srun touch out",
         "status",
         "doctor",
         "reproduce stripped_path",
