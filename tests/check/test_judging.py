@@ -280,3 +280,19 @@ def test_several_jobs_that_avoid_no_node_got_away_by_luck(jobs, source, is_luck)
     facts = doubt_luck(baseline_of(*steps(1, 4), source=source), run, Facts())
 
     assert bool(facts.doubt) == is_luck
+
+
+@pytest.mark.parametrize(
+    ("fields", "verdict"),
+    [
+        ({"unsimulated": ["a kernel"], "hang": "It ran."}, "not-tested"),
+        ({"unsimulated": ["a kernel"], "state": "FAILED"}, "not-tested"),
+        ({"unsimulated": ["a kernel"], "results": WRONG}, "not-tested"),
+        ({"unsimulated": ["a kernel"]}, "survived"),
+        ({"unsimulated": ["a probe"], "state": "FAILED"}, "failed"),
+    ],
+)
+def test_what_only_a_trial_cannot_simulate_is_not_held_against_the_job(fields, verdict):
+    clean = run_of(unsimulated=["a probe"])
+
+    assert verdict_of(run_of(**fields), Expectation(clean, clean))[0] == verdict

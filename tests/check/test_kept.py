@@ -170,6 +170,16 @@ PAIRS = {
     ),
     "starts over": ([RESTARTED, RESTARTED_LATE], {"count": WRITES}, SAME_BY_COUNT),
     "starts over in silence": ([RESTARTED, RESTARTED_LATE], {}, SAME_BY_TIME),
+    "a faint fall beside a count is no start from scratch": (
+        [computing((11, 22), (11, 12)), *[computing((17, 19), (17, 4))] * 2],
+        {"count": NUMBERED},
+        None,
+    ),
+    "a count alone proves nothing after a warm-up": (
+        [computing((11, 9), (11, 12)), *[computing((17, 8.6), (17, 4))] * 2],
+        {"count": NUMBERED},
+        None,
+    ),
     "one slow run is no sign of that": ([RESUMED, RESTARTED_LATE], {}, None),
     "skips a warm-up": ([WARMED, WARMED_LATE], {"count": NUMBERED}, SAME_BY_COUNT),
     "which lines without numbers do not show at once": (
