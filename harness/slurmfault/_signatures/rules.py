@@ -112,18 +112,20 @@ class RowInContext:
 
     def matches(self, expression: re.Pattern[str]) -> bool:
         """Whether the row matches, alone or as a piece of a wrapped line."""
+        if expression.search(self.text):
+            return True
         return self._matches_between(expression, *self._wrapped_neighbours)
 
     def is_ruled_out(self, expression: re.Pattern[str]) -> bool:
         """As `matches`. An "if" or a "warning" above says nothing of a message of its own."""
+        if expression.search(self.text):
+            return True
         before, after = self._wrapped_neighbours
         if _OPENS_A_MESSAGE.match(self.text) and not _BREAKS_OFF.search(before):
             before = _HEDGES.sub("", before)
         return self._matches_between(expression, before, after)
 
     def _matches_between(self, expression: re.Pattern[str], before: str, after: str) -> bool:
-        if expression.search(self.text):
-            return True
         joined = before + self.text + after
         start, end = len(before), len(before) + len(self.text)
         position = 0
