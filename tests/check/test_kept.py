@@ -134,6 +134,7 @@ SLOW_START = [reading((18, 18), (11, 12), computes=True), reading((19, 19), (17,
 FAINT = [reading((11, 9), (11, 12), computes=True), reading((17, 6.8), (17, 4), computes=True)]
 NAMES_SKIPPED = [reading((11, 12), (11, 20)), reading((17, 4), (17, 20))]
 SPINNER = [reading((0, 20), elapsed=(0, 20)), reading((0, 8), elapsed=(0, 20))]
+SPUN = [reading((4, 5), elapsed=(11, 12)), reading((17, 5), elapsed=(17, 4))]
 LOADED = [reading((0, 20), elapsed=(0, 20)), reading((0, 20), elapsed=(0, 60))]
 PAIRS = {
     "resumes": ([RESUMED, RESUMED_LATE], {"count": WRITES}, LESS_BY_COUNT),
@@ -250,10 +251,22 @@ PAIRS = {
         {"clean": LOADED},
         LESS_BY_TIME,
     ),
-    "nor has effort that is": (
-        [reading((4, 5), elapsed=(11, 12)), reading((17, 5), elapsed=(17, 4))],
+    "nor has effort that is": ([*SPUN, SPUN[1]], {"clean": SPINNER}, LESS_BY_TIME),
+    "but elapsed time alone must repeat": (SPUN, {"clean": SPINNER}, None),
+    "and hold over all pairs": (
+        [*SPUN, reading((17, 5), elapsed=(17, 20))],
         {"clean": SPINNER},
-        LESS_BY_TIME,
+        None,
+    ),
+    "a count that falls from more than a whole run has skipped nothing": (
+        [computing((11, 15), (7, 33)), *[computing((17, 12.5), (13, 20))] * 2],
+        {"count": WRITES},
+        None,
+    ),
+    "a hint must be nearer to kept work than to none": (
+        [computing((11, 13), (11, 12)), *[computing((17, 10.8), (17, 4))] * 2],
+        {"count": NUMBERED},
+        None,
     ),
     "but effort alone does not overrule a count and elapsed time": (
         [reading((11, 20), (11, 12)), *[reading((17, 20), (17, 4), elapsed=(17, 4))] * 2],
@@ -303,6 +316,66 @@ PAIRS = {
         [reading((11, 20), (11, 20), computes=True), reading((17, 17), (17, 20), computes=True)],
         {"count": WRITES},
         None,
+    ),
+    "numbered steps need not be the very same in each pair": (
+        [*FAINT, computing((17, 6.8), (18, 3))],
+        {"count": NUMBERED},
+        LESS_BY_COUNT,
+    ),
+    "a fall within the noise is nearer to kept work, and still needs a second pair": (
+        [computing((11, 10), (11, 12)), computing((15, 7.6), (17, 4))],
+        {"count": NUMBERED},
+        None,
+    ),
+    "a clear fall in time bears out a count at once": (
+        [RESUMED, RESUMED_LATE, reading((17, 4), (17, 5))],
+        {"count": WRITES},
+        LESS_BY_COUNT,
+    ),
+    "numbered steps fall although effort puts the faults at one place": (
+        [reading((15, 12), (11, 12)), reading((16, 4), (17, 4))],
+        {"count": NUMBERED},
+        LESS_BY_COUNT,
+    ),
+    "which other counts may not": (
+        [reading((15, 12), (11, 12)), reading((16, 4), (17, 4))],
+        {"count": WRITES},
+        LESS_BY_TIME,
+    ),
+    "against a count, time must save most of the work between the faults": (
+        [reading((11, 8), (11, 20)), *[reading((17, 5), (17, 20))] * 2],
+        {"count": LINES},
+        None,
+    ),
+    "and half of all that came before": (
+        [reading((11, 20), (11, 20)), *[reading((17, 15), (17, 20))] * 2],
+        {"count": LINES},
+        None,
+    ),
+    "a large saving of time against a count asks for another pair": (
+        [reading((13, 8)), reading((17, 8))],
+        {"count": NUMBERED},
+        None,
+    ),
+    "all of a count is left, but the faults came at one place": (
+        [computing((9, 17), (9, 20)), computing((9.5, 17), (14, 20))],
+        {"count": WRITES},
+        None,
+    ),
+    "all of a count is left, but time shows a saving": (
+        [computing((9, 14), (9, 20)), computing((14, 14), (14, 20))],
+        {"count": WRITES},
+        None,
+    ),
+    "part of a count is left, but the faults came at one place": (
+        [reading((11, 10), (9, 10)), *[reading((11.5, 10), (14, 10))] * 2],
+        {"count": WRITES},
+        None,
+    ),
+    "a count that has not grown between the faults tells nothing": (
+        [computing((11, 14), (5, 5)), *[computing((15, 14), (5, 5))] * 2],
+        {"count": NUMBERED},
+        SAME_BY_TIME,
     ),
     "a slow second half is no kept work": ([reading((11, 28)), reading((17, 20))], {}, None),
 }

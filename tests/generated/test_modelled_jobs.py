@@ -3,10 +3,16 @@
 import dataclasses
 import random
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from . import jobs, measure, model
+
+MISLEADING = (
+    *(568, 926, 10402, 11680, 17032, 31659, 51235, 55358),
+    *(66547, 79170, 82389, 108298, 122410, 134090, 148792, 171708),
+)
 
 
 def outcome_of(seed, chance, most_load):
@@ -25,14 +31,15 @@ def outcome_of(seed, chance, most_load):
 @settings(max_examples=300, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.integers(), st.floats(1, 2))
 @example(471966, 209822, 2)
-@example(568, 568, 2)
-@example(926, 926, 2)
-@example(10402, 10402, 2)
-@example(11680, 11680, 2)
-@example(17032, 17032, 2)
-@example(31659, 31659, 2)
 def test_no_verdict_is_false(seed, noise, most_load):
     outcome = outcome_of(seed, random.Random(noise), most_load)
+
+    assert not outcome.is_false, outcome
+
+
+@pytest.mark.parametrize("seed", MISLEADING)
+def test_a_load_that_misleads_the_clocks_gives_no_false_verdict(seed):
+    outcome = outcome_of(seed, random.Random(seed), 2)
 
     assert not outcome.is_false, outcome
 

@@ -269,9 +269,11 @@ class Profile:
         for rounds in self.rounds.values():
             # A file that first appears late is an output, unless it looks like a checkpoint.
             is_named = is_named_like_a_checkpoint(rounds[0].save)
-            end = self._index[id(rounds[0].events[-1])]
-            if (is_named or rounds[1:]) and end <= (last if is_named else usual):
-                ends.append(end)
+            own = (self._index[id(each.events[-1])] for each in rounds)
+            in_time = [end for end in own if end <= (last if is_named else usual)]
+            if in_time and (is_named or rounds[1:]):
+                # What is written before the first step may be an empty store.
+                ends.append(next((end for end in in_time if end > self._stops[0]), in_time[0]))
         return max(ends, default=-1)
 
     def _middle_stop(self) -> int:

@@ -30,6 +30,11 @@ class Contrast(NamedTuple):
         return self.saved >= max(self.span, LEAST_SPAN) / 3
 
     @property
+    def is_nearer_to_less(self) -> bool:
+        """The saving is nearer to all the work between the faults than to none of it."""
+        return self.saved >= max(self.span, LEAST_SPAN) / 2
+
+    @property
     def is_less(self) -> bool:
         return self.leans_to_less and self.saved > self.noise
 
@@ -72,10 +77,8 @@ class Clock(NamedTuple):
     def is_unsteady(self) -> bool:
         return self.spread > self._usual_noise(self.clean[0])
 
-    def views(self, pairs: Sequence[Pair]) -> list[View]:
-        """Load upsets elapsed time by far more than its noise, so there each pair stands alone."""
-        groups = [pairs] if self.is_of_effort else [[pair] for pair in pairs]
-        return [View(self._near(each), self.far([late for _, late in each])) for each in groups]
+    def view(self, pairs: Sequence[Pair]) -> View:
+        return View(self._near(pairs), self.far([late for _, late in pairs]))
 
     def far(self, readings: Sequence[Reading]) -> Contrast:
         before, after = map(fmean, zip(*map(self.amount, readings), strict=True))
@@ -84,10 +87,12 @@ class Clock(NamedTuple):
 
     def _near(self, pairs: Sequence[Pair]) -> Contrast:
         amounts = [(self.amount(early), self.amount(late)) for early, late in pairs]
+        savings = [early.after - late.after for early, late in amounts]
+        usual = self._noise([each for pair in pairs for each in pair]) / math.sqrt(len(pairs))
         return Contrast(
-            fmean(early.after - late.after for early, late in amounts),
+            fmean(savings),
             fmean(late.before - early.before for early, late in amounts),
-            self._noise([each for pair in pairs for each in pair]) / math.sqrt(len(pairs)),
+            max(usual, (max(savings) - min(savings)) / 2),  # pairs that disagree show their own
         )
 
     def _noise(self, readings: Sequence[Reading]) -> float:

@@ -6,7 +6,7 @@ over has the same left after both, whatever it skips at each start.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import fmean
 from typing import NamedTuple
 
@@ -56,7 +56,11 @@ class Experiment:
         return len(self.pairs) > 1
 
     def each_clock(self, holds: Callable[[View], bool]) -> bool:
-        return all(any(map(holds, clock.views(self.pairs))) for clock in self.clocks)
+        """The first clock must show it over all pairs. Load upsets the other, so one pair does."""
+        first, *others = self.clocks
+        return holds(first.view(self.pairs)) and all(
+            any(holds(clock.view([pair])) for pair in self.pairs) for clock in others
+        )
 
     @property
     def lie_apart(self) -> bool:
@@ -65,14 +69,18 @@ class Experiment:
 
     @cached_property
     def fewer(self) -> list[str]:
-        """The counts of which clearly less was left after each late fault."""
+        """The counts of which clearly less was left after each late fault.
 
-        def is_fewer(early: Amount, late: Amount) -> bool:
-            return early.after - late.after >= max(1, (late.before - early.before) / 3)
+        More than a whole run's worth is the load's doing, so a fall from there is no saving.
+        """
+
+        def is_fewer(name: str, early: Amount, late: Amount) -> bool:
+            fall = min(early.after, self.counts[name].whole) - late.after
+            return fall >= max(1, (late.before - early.before) / 3)
 
         if not self.pairs:
             return [n for n in self.proof.counts if n in self.counts] if self.proof else []
-        return [n for n in self.counts if all(is_fewer(*pair) for pair in self.amounts(n))]
+        return [n for n in self.counts if all(is_fewer(n, *pair) for pair in self.amounts(n))]
 
     @cached_property
     def as_many(self) -> list[str]:
@@ -160,37 +168,33 @@ def counts_show_that_less_is_left(facts: Experiment) -> str | None:
 
     Unless the job numbers them, a count may also go by the clock, and so fall with the load.
     """
+    proved = facts.proof.counts if facts.proof else ()
     for name in facts.fewer:
-        count, left = facts.counts[name], fmean(late.after for _, late in facts.amounts(name))
-        skipped = (1 - facts.start_up) * (1 - left / count.whole)
-        has_steps = bool(count.steps)
-        is_exact = has_steps or (facts.is_repeated and len({*facts.amounts(name)}) == 1)
-
-        def agrees(
-            view: View,
-            is_exact: bool = is_exact,
-            skipped: float = skipped,
-            has_steps: bool = has_steps,
-        ) -> bool:
-            near, far = view
-            if far.saved >= max(skipped * 2 / 3, far.noise):
-                is_hinted = near.leans_to_less and facts.is_repeated
-                is_borne_out = near.is_less or (is_exact and is_hinted)
-                return is_borne_out and (has_steps or near.span > LEAST_SPAN * (1 - facts.start_up))
-            # A job that hardly does more than start leaves time too little to show.
-            is_hidden = facts.start_up > 3 / 4 and near.span < 1 / 5 and far.noise > skipped / 3
-            return is_hidden and is_exact and facts.is_repeated
-
-        if (facts.proof and name in facts.proof.counts) or facts.each_clock(agrees):
+        if name in proved or facts.each_clock(partial(_bears_out, facts, name)):
             return _counted(facts, name)
     return None
 
 
+def _bears_out(facts: Experiment, name: str, view: View) -> bool:
+    (near, far), count, amounts = view, facts.counts[name], facts.amounts(name)
+    skipped = (1 - facts.start_up) * (1 - fmean(late.after for _, late in amounts) / count.whole)
+    is_exact = facts.is_repeated and (bool(count.steps) or len({*amounts}) == 1)
+    if far.saved >= max(skipped * 2 / 3, far.noise):
+        is_less = near.is_less or (is_exact and near.is_nearer_to_less)
+        return is_less and (bool(count.steps) or near.span > LEAST_SPAN * (1 - facts.start_up))
+    # A job that hardly does more than start leaves time too little to show.
+    return is_exact and facts.start_up > 3 / 4 and near.span < 1 / 5 and far.noise > skipped / 3
+
+
 @PAIRED.rule(True)
 def time_shows_that_less_is_left(facts: Experiment) -> str | None:
-    is_undisputed = facts.is_repeated or not facts.as_many
+    """Against a count it must show most of the saving, and even an unsteady effort has a say."""
     is_less = facts.each_clock(lambda view: view.near.is_less and view.far.is_less)
-    return _timed(facts) if is_less and is_undisputed else None
+    is_sure = facts.is_repeated or facts.clocks[0].is_of_effort
+    if facts.as_many:
+        near, far = Clock(facts.clean, facts.start_up, is_of_effort=True).view(facts.pairs)
+        is_sure = facts.is_repeated and near.saved >= near.span * 2 / 3 and far.is_nearer_to_less
+    return _timed(facts) if is_less and is_sure else None
 
 
 @PAIRED.rule(False)
@@ -198,8 +202,8 @@ def counts_show_that_as_much_is_left(facts: Experiment) -> str | None:
     """Time must not deny it, since a job may also print a line for each step that it skips."""
 
     def allows(view: View) -> bool:
-        signs = [view.near.leans_to_less, view.far.saved > view.far.span * 2 / 3]
-        return not (all(signs) if facts.is_repeated else any(signs))
+        saves_much = view.far.saved > view.far.span * 2 / 3
+        return not view.near.leans_to_less and (facts.is_repeated or not saves_much)
 
     def tells(name: str) -> bool:
         """A count that goes by the clock can be the same by chance, unless all of it is left."""
@@ -217,15 +221,24 @@ def counts_show_that_as_much_is_left(facts: Experiment) -> str | None:
 
 @PAIRED.rule(False)
 def time_shows_that_as_much_is_left(facts: Experiment) -> str | None:
+    def fall(name: str) -> float:
+        return fmean(a.after - b.after for a, b in facts.amounts(name)) / facts.counts[name].whole
+
+    # Time cannot deny a count whose saving is too small for it to see.
+    claimed = (1 - facts.start_up) * max(map(fall, facts.fewer), default=1)
+
     def is_same(view: View) -> bool:
-        if view.near.is_upset or (facts.fewer and view.near.leans_to_less):
+        near, far = view
+        if near.is_upset or near.leans_to_less:
             return False
-        is_close = view.near.is_same and view.far.saved < view.far.span * 2 / 3
-        return is_close or (view.far.is_same and not view.near.is_less)
+        is_close = near._replace(span=min(near.span, claimed)).is_same
+        return far.is_same or (is_close and far.saved < far.span * 2 / 3)
 
     # Against a count it takes more than one slow run, and then even an unsteady clock has a say.
-    elapsed = Clock(facts.clean, facts.start_up, is_of_effort=False).views(facts.pairs)
-    is_denied = not facts.is_repeated or all(view.far.leans_to_less for view in elapsed)
+    elapsed = Clock(facts.clean, facts.start_up, is_of_effort=False)
+    is_denied = not facts.is_repeated or all(
+        elapsed.far([late]).leans_to_less for _, late in facts.pairs
+    )
     if facts.each_clock(is_same) and not (facts.fewer and is_denied):
         return f"It starts over. {_timed(facts)}"
     return None
