@@ -20,10 +20,9 @@ def wait_until(condition):
 
 
 def command(root, name, capacity=1 << 30):
-    return [
-        *(sys.executable, "-m", "agent.sharedfs", str(root / "backing"), str(root / name)),
-        *("--host", name, "--state", str(root / "state"), "--capacity", str(capacity)),
-    ]
+    places = [str(root / "backing"), str(root / name), name, str(root / "state")]
+    program = f"from agent.sharedfs.daemon import serve; serve(*{places!r}, {capacity}, 3)"
+    return [sys.executable, "-c", program]
 
 
 class Mount:
