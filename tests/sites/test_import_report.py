@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from slurmfault import Cluster, Site
+from slurmfault._base import toml
 from slurmfault._cli import main
 from slurmfault._site import defaults, releases, slurm_conf
 
@@ -257,7 +258,7 @@ def test_the_version_in_a_site_table_is_used(tmp_path, monkeypatch):
 @pytest.mark.parametrize("table", sorted(HERE.glob("released/*.toml")), ids=lambda path: path.stem)
 def test_a_table_that_the_first_release_printed_loads_whole(table, monkeypatch):
     monkeypatch.setattr("slurmfault._base.settings.site_file", table)
-    printed = defaults.tomllib.loads(table.read_text())["tool"]["slurmfault"]
+    printed = toml.read(table)["tool"]["slurmfault"]
 
     site = defaults.site()
 

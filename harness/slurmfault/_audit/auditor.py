@@ -116,7 +116,7 @@ class Auditor(Subject):
 
     @contextlib.contextmanager
     def _cluster(self, site: Site, config: Mapping[str, str | int]) -> Iterator[Timeline]:
-        """A used one would show the client the jobs of earlier runs."""
+        """A new one, so that the client's jobs get the same ids in each trial."""
         site = with_config(site, config)
         with self.clusters.borrowed(site) as cluster:
             cluster.unpack(WORK, [self._archive])

@@ -26,7 +26,7 @@ class NearTimeLimit(Fault):
 
     def apply(self, context: FaultContext) -> None:
         if (job := context.target.identify()) and job.is_on_nodes:
-            used = int(context.hosts.controller.run(["date", "+%s"]).stdout) - job.start
+            used = context.hosts.time() - job.start
             minutes = math.ceil((used + job.warn_time + _WARNS_EARLY) / 60)
             if not job.end or job.start + 60 * minutes < job.end:
                 limit = (f"JobId={job.id}", f"TimeLimit={minutes}")

@@ -3,8 +3,7 @@
 import copy
 import functools
 import os
-import shlex
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from slurmfault._base import progress
@@ -14,6 +13,7 @@ from slurmfault._base.validate import require_one_of
 from slurmfault._check import gpus, judge
 from slurmfault._check.aiming.baseline import Baseline
 from slurmfault._check.aiming.profile import Profile
+from slurmfault._check.clean_runs import old_state, opening, problem_of, telling_log, written
 from slurmfault._check.context import Arm
 from slurmfault._check.crashes.trial import in_each_state
 from slurmfault._check.fixing import requeueing
@@ -36,12 +36,11 @@ from slurmfault._timeline import schedule as schedules
 from slurmfault._timeline.schedule import Step
 from slurmfault._trials.expectation import Expectation
 from slurmfault._trials.folder import Folder
-from slurmfault._trials.paths import shown
 from slurmfault._trials.pool import ClusterPool
 from slurmfault._trials.request import Request
 from slurmfault._trials.run import Run
 from slurmfault._trials.subject import CannotRun, CleanRunFailed, Subject
-from slurmfault._trials.trace import LOAD, saves_in
+from slurmfault._trials.trace import saves_in
 from slurmfault._trials.verdicts import Trial, Verdict
 from slurmfault.faults._gpus import GpuFault
 
@@ -183,7 +182,7 @@ class Checker(Subject):
         at_once = trials_at_once(second.busy_share)
         self._known = Trials(baseline, laboratory, observe, self.run, requeueing_fault, at_once)
         self.notes += [*second.setup_problems, *self._notes(second)]
-        self.notes += _old_state(second, self._runner.old_outputs)
+        self.notes += old_state(second, self._runner.old_outputs)
 
     def _two_clean_runs(self) -> tuple[Run, Run]:
         """The site is made to fit anew after each run that shows more of what the job needs."""
@@ -194,7 +193,7 @@ class Checker(Subject):
             self._runner.clean_results = self._original_results
             first = self._runner.run(self.fit, self.request.timeout)
             log = "\n".join(first.logs().values())
-            has_failed = (_problem_of(first) and not first.hang) or STEP_TOO_LARGE in log
+            has_failed = (problem_of(first) and not first.hang) or STEP_TOO_LARGE in log
             self._inference.learn(first.submitted, log if has_failed else "")
             before, self.fit = self.fit, self._inference.fit()
             before = self.fit if first.hang else before  # no other change mends a hang
@@ -205,10 +204,10 @@ class Checker(Subject):
                 break
         if first.stop and not first.unfinished and not course_of(first).checkpoints[1:]:
             first = self._with_checkpoints(first)
-        second = first if _problem_of(first) else self._runner.run(self.fit, self.request.timeout)
-        if _problem_of(second) and (why := gpus.excuse_for(second)):
+        second = first if problem_of(first) else self._runner.run(self.fit, self.request.timeout)
+        if problem_of(second) and (why := gpus.excuse_for(second)):
             raise CannotRun(why, why, second)
-        if problem := _problem_of(second):
+        if problem := problem_of(second):
             problem = f"{problem} {self._against_a_hang(second)}" if second.hang else problem
             if second is not first:
                 problem = f"It is flaky: it passed once, and then not again. {problem}"
@@ -261,7 +260,7 @@ class Checker(Subject):
         ]
         if not request.results and not request.verify:
             notes.append(
-                f"Without --result or --verify there is nothing to compare. {_written(clean)}"
+                f"Without --result or --verify there is nothing to compare. {written(clean)}"
             )
         elif doubt := trials.observe(clean).doubt:
             notes.append(doubt)
@@ -293,50 +292,3 @@ def trials_at_once(busy_share: float) -> int:
     """One for each core, or as many as fit if the job mostly waits."""
     fitting = int(1 / max(busy_share, 1 / _MOST_AT_ONCE))
     return min(max(os.cpu_count() or 1, fitting), _MOST_AT_ONCE)
-
-
-def opening(run: Run) -> str:
-    """Of what is said about a clean run that did not pass."""
-    return (
-        "A run without any fault did not end." if run.hang else "The job fails without any fault."
-    )
-
-
-def telling_log(run: Run) -> str:
-    """Of a clean run that failed."""
-    logs = (log for log in run.logs().values() if log.strip())
-    failed = [job.outputs[-1] for job in run.unfinished if job.outputs[-1].strip()]
-    own = (f"{log.rstrip()}\n(from {name})" for name, log in run.own_logs.items())
-    return "".join(failed[:1]) + next(own, "") or next(logs, "")
-
-
-def _problem_of(run: Run) -> str:
-    """What is wrong with a run that had no fault."""
-    if run.hang:
-        return run.hang
-    if run.submit and run.submit.returncode and not run.stop:
-        return f"The submit command exits with {run.submit.returncode}."
-    if problem := judge.failure(run):
-        return problem
-    end = "It came to the line of --until" if run.stop else "It completed"
-    if run.missing:
-        return f"{end}, but left no {run.missing[0]}. {_written(run)}"
-    if rejection := judge.rejection(run):
-        return f"{end}, but {rejection}."
-    return ""
-
-
-def _written(run: Run) -> str:
-    names = list(dict.fromkeys(shown(save.path) for save in reversed(saves_in(run.events))))
-    return f"It wrote {', '.join(names[:5])}." if names else "It wrote no file."
-
-
-def _old_state(baseline: Run, old_outputs: Collection[str]) -> list[str]:
-    first_use: dict[str, str] = {}
-    for event in baseline.events:
-        first_use.setdefault(event.target or event.path, event.op)
-    return [
-        f"The job read the {name} that was in the folder, and then replaced it. If that is a "
-        f"checkpoint of an earlier run, add --exclude={shlex.quote(name)}"
-        for name in [shown(path) for path in sorted(old_outputs) if first_use.get(path) == LOAD][:3]
-    ]

@@ -6,7 +6,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from slurmfault._check.checker import Checker, opening, telling_log
+from slurmfault._check.checker import Checker
+from slurmfault._check.clean_runs import opening, telling_log
 from slurmfault._check.explore import CONFIRMATIONS, Exploration
 from slurmfault._check.fixing.search import Fix
 from slurmfault._check.judge import findings_of

@@ -6,7 +6,7 @@ from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import SlurmfaultError
 from slurmfault._cluster import boot
 from slurmfault._hosts.hosts import Hosts
-from slurmfault._protocol.requests import DropCaches, Halt, ResetClock, Scrub, WipeShared
+from slurmfault._protocol.requests import Halt, ResetClock, Scrub, WipeShared
 from slurmfault._site import accounting, daemons
 from slurmfault._timeline.session import Session
 from slurmfault._timeline.timeline import Timeline
@@ -65,8 +65,7 @@ def _restart_slurm(timeline: Timeline, first_job: int) -> None:
 
 def _wipe(hosts: Hosts) -> None:
     hosts.controller.call(WipeShared())
-    hosts.controller.call(DropCaches(recount=True))
-    hosts.call(hosts.names[1:], DropCaches())
+    hosts.see_stored_files()
 
 
 def _require_none(problems: Mapping[str, Sequence[str]]) -> None:

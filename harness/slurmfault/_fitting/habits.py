@@ -10,8 +10,9 @@ from typing import NamedTuple
 from slurmfault._fitting.sbatch_wrapper import LIBRARY
 from slurmfault._fitting.script_scan import ScriptScan
 from slurmfault._fitting.stand_ins import BASH, BIN, PYTHON_FOLDER, StandIns, program
+from slurmfault._protocol.paths import HOME
 from slurmfault._site.site import Site, environments
-from slurmfault._trials.paths import HOME, shown
+from slurmfault._trials.paths import shown
 
 #: What srun says to a script from a site that gives each job whole nodes, whatever it asks for.
 STEP_TOO_LARGE = "More processors requested than permitted"

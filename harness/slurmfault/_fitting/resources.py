@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from slurmfault._base import amounts
 from slurmfault._base.errors import UsageError
 from slurmfault._fitting.sbatch_wrapper import count_of, fewer_nodes, is_placeholder, node_count
 from slurmfault._script import sbatch
@@ -20,7 +21,6 @@ _BESIDES = "other nodes"
 _NAME = re.compile(r"\w[\w.+@:-]*", re.ASCII)
 _SIZES = re.compile(r"nodes|ntasks|cpus|mincpus|mem(?!-bind)|gpus|gres$|array")
 _MOST_DIGITS = 12
-_MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1 << 10, "T": 1 << 20}
 _DEFAULT_MB_PER_CPU = 1000
 _STOCK_ARRAY_SIZE = 10_001
 _MOST_HOST_MEMORY_MB = 16 << 10
@@ -144,8 +144,7 @@ def _grown(site: Site, asked: Submission) -> Site:
     count = partial(count_of, asked)
 
     def megabytes(name: str) -> int:
-        found = re.match(r"(\d+)([KMGT]?)", asked.get(name, "").upper())
-        return math.ceil(int(found[1]) * _MEGABYTES[found[2] or "M"]) if found else 0
+        return math.ceil((amounts.size(asked.get(name, "").upper()) or 0) / (1 << 20))
 
     def more(names: Iterable[str], text: str) -> tuple[str, ...]:
         return (*names, *_NAME.findall(text))

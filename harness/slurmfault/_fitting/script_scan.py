@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from slurmfault._protocol.paths import USER, WORK
+from slurmfault._protocol.paths import HOME, USER, WORK
 from slurmfault._script import sbatch, shell
-from slurmfault._trials.paths import HOME, absolute
+from slurmfault._trials.paths import absolute
 
 _LOCAL_VARIABLES = (
     *("SLURM_TMPDIR", "SLURM_SCRATCH", "SLURM_JOB_TMPDIR", "SLURM_LOCAL_SCRATCH", "SNIC_TMP"),

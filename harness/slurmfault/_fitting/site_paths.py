@@ -6,9 +6,9 @@ import shlex
 
 from slurmfault._fitting.script_scan import ScriptScan
 from slurmfault._fitting.stand_ins import NODE_LOCAL, StandIns
-from slurmfault._protocol.paths import USER, WORK
+from slurmfault._protocol.paths import HOME, USER, WORK
 from slurmfault._trials import data
-from slurmfault._trials.paths import HOME, absolute, shown
+from slurmfault._trials.paths import absolute, shown
 from slurmfault._trials.request import Request
 
 

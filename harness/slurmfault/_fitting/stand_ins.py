@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from slurmfault._protocol.paths import WORK
-from slurmfault._trials.paths import HOME, MAPPED, absolute
+from slurmfault._protocol.paths import HOME, WORK
+from slurmfault._trials.paths import MAPPED, absolute
 
 BIN = "/usr/local/bin"
 PYTHON_FOLDER = "/opt/apps/python/bin"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from slurmfault._base.errors import UsageError
 from slurmfault._base.validate import require_one_of
 from slurmfault._hosts.host import Connection, Host
+from slurmfault._protocol.requests import DropCaches
 from slurmfault._protocol.wire import Message, ReplyT, Request
 from slurmfault._site.description import CONTROLLER, Description
 
@@ -40,3 +41,12 @@ class Hosts:
     def require_node(self, name: str) -> None:
         if name not in self.nodes:
             raise UsageError(f"{name!r} is no compute node. This site has {', '.join(self.nodes)}.")
+
+    def time(self) -> int:
+        """By the cluster's clock, which may have been moved."""
+        return int(self.controller.run(["date", "+%s"]).stdout)
+
+    def see_stored_files(self) -> None:
+        """Have every host take note of changes that were made behind the shared filesystem."""
+        self.controller.call(DropCaches(recount=True))
+        self.call(self.names[1:], DropCaches())

@@ -3,6 +3,7 @@
 USER = "user"
 MOUNT = "/shared"
 WORK = f"{MOUNT}/work"
+HOME = f"{MOUNT}/home"
 SHARED_SOFTWARE = f"{MOUNT}/software"
 # The addresses that the name server gives.
 ZONE = "/run/slurmfault/zone"
@@ -25,4 +26,4 @@ COMMANDS = (
 
 
 def home_of(user: str) -> str:
-    return f"{MOUNT}/home" if user == USER else f"{MOUNT}/users/{user}"
+    return HOME if user == USER else f"{MOUNT}/users/{user}"

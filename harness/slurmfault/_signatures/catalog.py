@@ -2,24 +2,19 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from slurmfault._base import toml
 from slurmfault._base.errors import UsageError
 from slurmfault._base.files import read_whole
 from slurmfault._base.text import decode
 from slurmfault._base.validate import require_one_of, require_text
 from slurmfault._signatures.cleanup import normalize
 from slurmfault._signatures.rules import RowInContext, Rule, pattern
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 ANY = "*"
 TOPICS = (
@@ -189,7 +184,7 @@ def _check_site_entry(entry: Signature, catalog: Catalog) -> None:
 
 
 def _read(text: str) -> list[Signature]:
-    document = tomllib.loads(text)
+    document = toml.loads(text)
     if document.get("schema") != _SCHEMA:
         found = f"schema {document['schema']!r}" if "schema" in document else "no schema"
         raise UsageError(f"It has {found}; this slurmfault reads files with `schema = {_SCHEMA}`.")

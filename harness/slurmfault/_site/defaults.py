@@ -2,23 +2,15 @@
 
 import dataclasses
 import functools
-import sys
 from pathlib import Path
 from typing import Any
 
-from slurmfault._base import progress, settings
+from slurmfault._base import progress, settings, toml
 from slurmfault._base.errors import UsageError
-from slurmfault._base.files import read_whole
-from slurmfault._base.text import decode, printable
+from slurmfault._base.text import printable
 from slurmfault._base.validate import require_one_of
 from slurmfault._site import limits
 from slurmfault._site.site import Site
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 
 # What a site's own file cannot say, and so stays as the project has it.
 _OF_THE_PROJECT = (
@@ -74,10 +66,7 @@ _say_once = functools.cache(progress.say)
 def _read(path: Path, *, must_exist: bool = False) -> tuple[Site, list[str]]:
     if not (must_exist or path.exists()):
         return Site(), []
-    try:
-        tools = tomllib.loads(decode(read_whole(path, most_bytes=16 << 20))).get("tool", {})
-    except (OSError, ValueError, RecursionError) as error:
-        raise UsageError(f"Cannot read {path}: {error}. It must be TOML.") from None
+    tools = toml.read(path).get("tool", {})
     if not isinstance(tools, dict):
         limits.require_printable(f"In {path}, tool", tools)
         raise UsageError(

@@ -153,13 +153,3 @@ def merge(theirs: str, ours: str) -> str:
     names = {option.partition("=")[0].lower() for option in options(theirs)}
     kept = [each for each in options(ours) if each.partition("=")[0].lower() not in names]
     return ",".join(options(theirs) + kept)
-
-
-def seconds(time: str) -> int:
-    """Of one of Slurm's times, such as 30 (minutes), 1:30:00 or 2-12. 0 for UNLIMITED or NONE."""
-    match = re.fullmatch(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?", time, re.ASCII)
-    if not match:
-        return 0
-    days, first, second, third = (int(part or 0) for part in match.groups())
-    has_hours = match[1] or match[4]
-    return 86400 * days + (3600 * first + 60 * second + third if has_hours else 60 * first + second)

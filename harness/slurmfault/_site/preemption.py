@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from slurmfault._base import amounts
 from slurmfault._site import keys
 from slurmfault._site.keys import Settings, Tables
 from slurmfault._site.site import Site
@@ -95,6 +96,6 @@ def rule(site: Site, partition: str, qos: str) -> Rule:
     grace = own.get("GraceTime", str(site.grace_time))
     return Rule(
         suspends="suspend" in mode,
-        grace_time=int(grace) if grace.isdecimal() else keys.seconds(grace),
-        exempt_time=keys.seconds((config | of_qos).get("PreemptExemptTime", "")),
+        grace_time=int(grace) if grace.isdecimal() else amounts.seconds(grace) or 0,
+        exempt_time=amounts.seconds((config | of_qos).get("PreemptExemptTime", "")) or 0,
     )

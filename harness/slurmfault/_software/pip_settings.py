@@ -7,15 +7,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from slurmfault._base import toml
 from slurmfault._base.errors import UsageError
 from slurmfault._base.secrets import without_credentials
 from slurmfault._software.requirements import Requirements
 from slurmfault._software.sources import Table
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 _DEFAULT_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL")
 _UV_INDEX_VARIABLES = (*_DEFAULT_VARIABLES, "UV_INDEX", "UV_EXTRA_INDEX_URL")
@@ -151,7 +147,7 @@ def _read_uv_indexes(root: Path) -> list[Table]:
     is_project_read = False
     for path in files:
         try:
-            table = tomllib.loads(path.read_text(encoding="utf-8"))
+            table = toml.loads(path.read_text(encoding="utf-8"))
             if path.name == "pyproject.toml":
                 table = table["tool"]["uv"]
             if path.parent in folders:  # of these, uv reads only the nearest

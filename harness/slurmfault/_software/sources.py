@@ -6,21 +6,14 @@ uv's tables are read as they are, and those of Poetry and PDM are put in uv's te
 import glob
 import os
 import re
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from slurmfault._base import toml
 from slurmfault._base.errors import UsageError
-from slurmfault._base.files import read_whole
-from slurmfault._base.text import decode
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 Table = dict[str, Any]
 
@@ -53,12 +46,7 @@ def declared_in(directory: Path) -> Declared:
 
 
 def _pyproject(folder: Path) -> Table:
-    if not (path := folder / "pyproject.toml").is_file():
-        return {}
-    try:
-        return tomllib.loads(decode(read_whole(path, most_bytes=16 << 20)))
-    except (OSError, ValueError, RecursionError) as error:
-        raise UsageError(f"Cannot read {path}: {error}. It must be TOML.") from None
+    return toml.read(path) if (path := folder / "pyproject.toml").is_file() else {}
 
 
 def _workspace(directory: Path) -> tuple[Path, dict[str, Path]]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from slurmfault._base import amounts
 from slurmfault._slurm.records import FINAL_STATES, array_indices
-from slurmfault._support import amounts
 
 #: Releases add to these, so only those that `sacct --helpformat` knows are asked for.
 SACCT_FIELDS = (

@@ -6,8 +6,8 @@ import pwd
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from slurmfault._base.amounts import as_size, as_time
 from slurmfault._signatures.findings import Finding
-from slurmfault._support.amounts import as_size, as_time
 from slurmfault._support.attempts import Attempt
 from slurmfault._support.slurm import Slurm
 

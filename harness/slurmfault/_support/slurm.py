@@ -5,7 +5,8 @@ import re
 import subprocess
 from functools import cache
 
-from slurmfault._support import amounts, attempts
+from slurmfault._base import amounts
+from slurmfault._support import attempts
 from slurmfault._support.attempts import Attempt
 
 _PATIENCE = 30

@@ -3,9 +3,8 @@
 import posixpath
 import re
 
-from slurmfault._protocol.paths import WORK
+from slurmfault._protocol.paths import HOME, WORK
 
-HOME = "/shared/home"
 #: Holds the site's paths. A reset of the cluster empties it.
 MAPPED = f"{HOME}/.site"
 

@@ -10,18 +10,10 @@ from slurmfault._timeline.timeline import Timeline
 from slurmfault._timeline.watches import COMMIT, LOG_OPENS, EffortWatch, FileWatch
 from slurmfault._trials.trace import CLIENT, LOAD, PRINT, START, Event, Spent
 
-_OPS: tuple[str, ...] = (
-    "open",
-    "write",
-    "close",
-    "fsync",
-    "rename",
-    "unlink",
-    "truncate",
-    "link",
-    "symlink",
+_OPS = (
+    *("open", "write", "close", "fsync", "truncate", COMMIT),
+    *("rename", "unlink", "link", "symlink", "mkdir", "rmdir"),
 )
-_OPS += ("mkdir", "rmdir", COMMIT)
 _MOST_EVENTS = 1_000_000
 _MOST_TEXT = 16 << 20
 # A host that has not reported a job for this long has no process of it any more.

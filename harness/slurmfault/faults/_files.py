@@ -167,8 +167,7 @@ def damage(context: FaultContext, pattern: str, how: str) -> list[str]:
     hosts = context.hosts
     hosts.call(hosts.names, StoreWaiting())
     damaged = hosts.controller.call(DamageFiles(pattern, how))
-    hosts.controller.call(DropCaches(recount=True))
-    hosts.call(hosts.names[1:], DropCaches())
+    hosts.see_stored_files()
     return damaged
 
 

@@ -9,7 +9,6 @@ from slurmfault._check.aiming.moments import Place
 from slurmfault._check.aiming.trial_faults import AtMoment, RelayedWarning, TimeIsUp, TimeRunsLow
 from slurmfault._check.context import TrialContext
 from slurmfault._check.fixing import requeueing
-from slurmfault._script import sbatch
 from slurmfault._timeline.fault import Fault
 from slurmfault._trials.run import Run
 from slurmfault._trials.trace import PRINT, Event, saves_in
@@ -35,11 +34,8 @@ def plan(baseline: Baseline, place: Place | None) -> Plan:
 
 def unlimited(baseline: Baseline) -> str:
     """The value of --time with which the job asks for no limit, if it does."""
-    for words in baseline.run.submitted:
-        limits = [option.value for option in sbatch.parse(words)[0] if option.name == "time"]
-        if limits and limits[-1].upper() in ("UNLIMITED", "INFINITE", "-1", "0"):
-            return limits[-1]
-    return ""
+    limits = baseline.run.values_of("time")
+    return next((v for v in limits if v.upper() in ("UNLIMITED", "INFINITE", "-1", "0")), "")
 
 
 def _notice(baseline: Baseline) -> float:
@@ -49,9 +45,7 @@ def _notice(baseline: Baseline) -> float:
 
 def public_fault(baseline: Baseline) -> Fault | None:
     """One that a test can name. None for a job that watches the clock, and asks for no warning."""
-    options = (option for words in baseline.run.submitted for option in sbatch.parse(words)[0])
-    is_warned = any(option.name == "signal" for option in options)
-    if is_warned or not isinstance(fault_for(baseline), TimeRunsLow):
+    if baseline.run.values_of("signal") or not isinstance(fault_for(baseline), TimeRunsLow):
         return faults.TimeLimit(time_to_act=math.ceil(_notice(baseline)))
     return None
 

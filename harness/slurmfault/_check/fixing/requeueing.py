@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slurmfault import mitigations
+from slurmfault._base import amounts
 from slurmfault._script import editing, sbatch, shell, warning
 from slurmfault._script.warning import TimeWarning
 
@@ -95,10 +96,7 @@ def with_progress(script: str, globs: Sequence[str], entry: str = ENTRY) -> str:
 def _notice_for(script: str) -> int:
     """A short job must have most of its time for work."""
     limits = [option.value for option in sbatch.options_of(script) if option.name == "time"]
-    found = re.fullmatch(r"(?:0+-)?(?:0+:(?=\d+:))?(\d{1,4})(?::(\d{1,4}))?", "".join(limits[-1:]))
-    if not found or ("-" in found[0] and found[0].count(":") < 2):  # then it has hours
-        return _NOTICE
-    seconds = 60 * int(found[1]) + int(found[2] or 0)
+    seconds = amounts.seconds("".join(limits[-1:])[:100])
     return min(_NOTICE, max(_SHORTEST_NOTICE, seconds // 4)) if seconds else _NOTICE
 
 

@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from slurmfault._base import amounts
 from slurmfault._check.fixing import progress_files, requeueing
 from slurmfault._fitting.site_inference import DEFAULT_TIME_LIMIT
 from slurmfault._script import editing, sbatch, shell
-from slurmfault._site import keys
 from slurmfault._trials.run import Run
 from slurmfault._trials.trace import PRINT, START, by_family, saves_in
 
@@ -49,10 +49,8 @@ def signs_of(clean: Run) -> Signs | None:
 
 
 def _time_limit(clean: Run) -> int:
-    options = (option for words in clean.submitted for option in sbatch.parse(words)[0])
-    given = [option.value for option in options if option.name == "time"]
-    usable = [value for value in given if value[:1].isdigit() and value != "0"]
-    return keys.seconds(usable[-1] if usable else DEFAULT_TIME_LIMIT)
+    limits = map(amounts.seconds, [DEFAULT_TIME_LIMIT, *clean.values_of("time")])
+    return [*filter(None, limits)][-1]
 
 
 def with_watchdog(script: str, signs: Signs) -> str:

@@ -32,7 +32,7 @@ _OF_THE_LIBRARY = "sleep 2147483647"
 
 def let_hours_pass(context: FaultContext) -> None:
     """Move the clock to just before the first warning or limit of any job that runs."""
-    now = int(context.hosts.controller.run(["date", "+%s"]).stdout)
+    now = context.hosts.time()
     context.tracker.refresh()
     ends = [r.end - r.warn_time for r in context.tracker.all_records() if r.is_on_nodes and r.end]
     if (target := min([*ends, now + _LONGEST_HANG]) - _SHORT_OF_THE_LIMIT) > now + 60:

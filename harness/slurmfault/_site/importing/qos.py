@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from slurmfault._base import amounts
 from slurmfault._site import keys, limits
 from slurmfault._site.importing import preemption, rules, shares
 from slurmfault._site.importing.nodes import Partition
@@ -27,7 +28,7 @@ _HEADINGS = {
 
 
 def _seconds(value: str) -> str | None:
-    return number(str(keys.seconds(value)) if ":" in value else value)
+    return number(str(amounts.seconds(value) or 0) if ":" in value else value)
 
 
 _LIMIT = Rule(number, ("unlimited",))

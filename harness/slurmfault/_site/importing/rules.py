@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from slurmfault._base import amounts
 from slurmfault._base.errors import UsageError
 from slurmfault._site import keys, limits
 from slurmfault._site.importing.reader import Entry
@@ -51,11 +52,10 @@ short, number, megabytes = map(up_to, (2**16 - 1, 2**32 - 1, limits.MOST_MEGABYT
 def time(value: str) -> str | None:
     if value.lower() in ("unlimited", "infinite", "-1"):
         return "UNLIMITED"
-    if not re.fullmatch(r"(\d+-)?\d+(:\d+){0,2}", value, re.ASCII):
+    if (seconds := amounts.seconds(value)) is None:
         return None
-    limits.require_at_most("its count of minutes", keys.seconds(value) // 60, 2**32 - 1)
-    days, rest = divmod(keys.seconds(value), 86400)
-    return f"{days}-" * bool(days) + f"{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}"
+    limits.require_at_most("its count of minutes", seconds // 60, 2**32 - 1)
+    return amounts.as_time(seconds)
 
 
 def yes_or_no(value: str) -> str | None:

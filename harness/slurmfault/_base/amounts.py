@@ -6,12 +6,13 @@ import re
 _UNITS = "KMGTP"
 
 
-def seconds(text: str) -> int | None:
-    """Of [DAYS-][HOURS:]MINUTES:SECONDS. None for UNLIMITED and its kin."""
-    if not (match := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", text)):
+def seconds(time: str) -> int | None:
+    """Of a time such as 30 (minutes), 1:30:00 or 2-12. None for UNLIMITED and its kin."""
+    if not (match := re.fullmatch(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?", time, re.ASCII)):
         return None
-    days, hours, minutes, rest = (int(part or 0) for part in match.groups())
-    return ((days * 24 + hours) * 60 + minutes) * 60 + rest
+    days, first, second, third = (int(part or 0) for part in match.groups())
+    has_hours = match[1] or match[4]
+    return 86400 * days + (3600 * first + 60 * second + third if has_hours else 60 * first + second)
 
 
 def as_time(count: float) -> str:
