@@ -186,9 +186,10 @@ PAIRS = {
     "which lines without numbers do not show at once": (
         [WARMED, WARMED_LATE],
         {"count": LINES},
-        SAME_BY_TIME,
+        None,
     ),
-    "skips a warm-up in silence": ([WARMED, WARMED_LATE], {}, SAME_BY_TIME),
+    "skips a warm-up in silence": ([WARMED, WARMED_LATE, WARMED_LATE], {}, SAME_BY_TIME),
+    "which one pair does not show": ([WARMED, WARMED_LATE], {}, None),
     "skips most of its work as a warm-up": ([reading((13, 8)), reading((17, 8))], {}, None),
     "which its count shows when it repeats": (
         [reading((13, 8)), reading((17, 8)), reading((17, 8))],
@@ -318,7 +319,7 @@ PAIRS = {
         None,
     ),
     "numbered steps need not be the very same in each pair": (
-        [*FAINT, computing((17, 6.8), (18, 3))],
+        [computing((11, 12), (11, 14)), *(computing((14, 10.2), (14, n)) for n in (9, 10))],
         {"count": NUMBERED},
         LESS_BY_COUNT,
     ),
@@ -348,7 +349,7 @@ PAIRS = {
         None,
     ),
     "and half of all that came before": (
-        [reading((11, 20), (11, 20)), *[reading((17, 15), (17, 20))] * 2],
+        [reading((11, 20), (11, 20)), *[reading((17, 13), (17, 20))] * 2],
         {"count": LINES},
         None,
     ),
@@ -439,6 +440,15 @@ def test_one_count_that_is_whole_again_does_not_speak_for_another():
 
     assert kept.decide(alone) is None
     assert "20.0 s of work" in kept.decide(replace(facts, pairs=facts.pairs * 2)).evidence
+
+
+def test_a_count_by_the_clock_that_is_whole_in_only_one_pair_is_not_all_left():
+    pairs = [(computing((9, 14), (9, n)), computing((14, 14), (14, n))) for n in (20, 15)]
+    clean = [computing((0, 20), (0, 20))] * 2
+    facts = Experiment(counts={"count": WRITES}, clean=clean, trial=pairs[0][0], pairs=pairs)
+
+    assert kept.decide(facts).evidence.startswith("It starts over. Of its 20 writes")
+    assert "writes" not in str(kept.decide(replace(facts, pairs=pairs[:1] * 2)))
 
 
 def test_a_difference_counts_by_its_span_and_by_its_noise():

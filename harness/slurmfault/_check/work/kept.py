@@ -239,7 +239,9 @@ def time_shows_that_as_much_is_left(facts: Experiment) -> str | None:
     is_denied = not facts.is_repeated or all(
         elapsed.far([late]).leans_to_less for _, late in facts.pairs
     )
-    if facts.each_clock(is_same) and not (facts.fewer and is_denied):
+    # So it does if the trial itself took less than a clean run.
+    is_early = not facts.is_repeated and facts.alone[0].leans_to_less
+    if facts.each_clock(is_same) and not (is_early or (facts.fewer and is_denied)):
         return f"It starts over. {_timed(facts)}"
     return None
 
