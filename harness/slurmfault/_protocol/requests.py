@@ -569,7 +569,10 @@ class LosePackets(Request[None]):
 
 @dataclass
 class ResetConnections(Request[None]):
-    """Answer every packet to one of this host's `ports` with a reset."""
+    """Answer every packet to one of this host's `ports` with a reset.
+
+    Each new connection is a hit, and those that were open are one together.
+    """
 
     key: str
     ports: Sequence[int]
