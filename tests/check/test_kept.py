@@ -378,6 +378,26 @@ PAIRS = {
         {"count": NUMBERED},
         SAME_BY_TIME,
     ),
+    "numbered steps of a job that sleeps need only its effort": (
+        [RESUMED, reading((17, 4), elapsed=(17, 40))],
+        {"count": NUMBERED},
+        LESS_BY_COUNT,
+    ),
+    "unlike its other counts": (
+        [RESUMED, reading((17, 4), elapsed=(17, 40))],
+        {"count": WRITES},
+        None,
+    ),
+    "and the steps of one that may spin": (
+        [computing((11, 12), None), reading((17, 4), elapsed=(17, 40), computes=True)],
+        {"count": NUMBERED},
+        None,
+    ),
+    "or may do so in one clean run": (
+        [RESUMED, reading((17, 4), elapsed=(17, 40))],
+        {"count": NUMBERED, "clean": [reading((0, 20)), computing((0, 20), None)]},
+        None,
+    ),
     "a slow second half is no kept work": ([reading((11, 28)), reading((17, 20))], {}, None),
 }
 
