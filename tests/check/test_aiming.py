@@ -44,6 +44,14 @@ def test_a_slow_start_is_not_taken_for_the_work():
     assert (point.counts, point.place.delay) == ({PRINT: 3}, 0)
 
 
+def test_nor_is_a_second_long_pause_before_the_first_save():
+    run = run_of(18, "started", 6, *steps(1, 8, "save model"))
+    profile = Profile(run, run)
+
+    assert len({profile.place_after(each) for each in profile.rounds["/model"]}) == 8
+    assert profile.start_up == pytest.approx(24, abs=0.5)
+
+
 def test_a_silent_job_is_struck_half_way_through_its_silence():
     point = middle("a", 0.03, "b", 0.03, "c", 4)
 

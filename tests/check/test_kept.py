@@ -30,6 +30,12 @@ def computing(time, count):
     return reading(time, count, computes=True)
 
 
+def importing(left, seconds, asleep=None):
+    """It computes for that long at its start, and then sleeps through the steps that are left."""
+    run = reading((seconds + 21 - left, seconds + (asleep or left)), (21 - left, left))
+    return replace(run, computing=seconds)
+
+
 def decided(trial, *later, count=None, clean=None, **more):
     """The rule that decides, or None."""
     clean = clean or [reading((0, 20), computes=bool(trial.computing))] * 2
@@ -378,7 +384,7 @@ PAIRS = {
         {"count": NUMBERED},
         SAME_BY_TIME,
     ),
-    "numbered steps of a job that sleeps need only its effort": (
+    "numbered steps of a job that sleeps need only its sleep": (
         [RESUMED, reading((17, 4), elapsed=(17, 40))],
         {"count": NUMBERED},
         LESS_BY_COUNT,
@@ -393,9 +399,19 @@ PAIRS = {
         {"count": NUMBERED},
         None,
     ),
-    "or may do so in one clean run": (
-        [RESUMED, reading((17, 4), elapsed=(17, 40))],
-        {"count": NUMBERED, "clean": [reading((0, 20)), computing((0, 20), None)]},
+    "sleep shows what a long import hides": (
+        [importing(12, 60), importing(4, 70)],
+        {"count": NUMBERED, "clean": [importing(20, 60)] * 2},
+        LESS_BY_COUNT,
+    ),
+    "unless too much of it is left": (
+        [importing(12, 60, 19), importing(4, 70, 13)],
+        {"count": NUMBERED, "clean": [importing(20, 60)] * 2},
+        None,
+    ),
+    "or it hardly falls": (
+        [importing(12, 60, 6), importing(4, 70, 4)],
+        {"count": NUMBERED, "clean": [importing(20, 60)] * 2},
         None,
     ),
     "a slow second half is no kept work": ([reading((11, 28)), reading((17, 20))], {}, None),

@@ -250,7 +250,10 @@ class Profile:
         # The longest gap is left out, as it may be a slow start. Most of the rest is the work.
         longest = self._gaps.index(max(self._gaps)) - 1 if self._gaps else 0
         pauses = {i: gap for i, gap in gaps.items() if gap >= _SHORTEST_STEP and i != longest}
-        steps = sorted(pauses.values(), reverse=True)
+        # So may a pause or two before the first regular save, as for a late import.
+        later = [gap for i, gap in pauses.items() if i > min(within, default=-1)]
+        is_start = len(pauses) - len(later) <= 2 < len(later)
+        steps = sorted(later if is_start else pauses.values(), reverse=True)
         has_slow_start = sum(index > longest for index in pauses) > 2
         if len(steps) > 1 and (series or has_slow_start or sum(steps) > sum(self._gaps) / 5):
             spent = zip(steps, itertools.accumulate(steps), strict=True)

@@ -6,6 +6,7 @@ effort falls with the load. The wrong clock says anything, so a verdict needs th
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -111,3 +112,14 @@ def witnesses(clean: Sequence[Reading], start_up: float) -> list[Clock]:
     clocks = [Clock(clean, start_up, True), Clock(clean, start_up, False)]
     worse = max(clocks, key=lambda clock: clock.spread)
     return [clock for clock in clocks if not (clock is worse and clock.is_unsteady)]
+
+
+def of_sleep(clean: Sequence[Reading], pairs: Sequence[Pair]) -> View:
+    """The effort that is left, without its computing. The spans mean nothing."""
+
+    def asleep(reading: Reading) -> Reading:
+        return replace(
+            reading, effort=Amount(0, reading.effort.after - reading.computing), computing=0
+        )
+
+    return Clock([*map(asleep, clean)], 0, True).view([(asleep(a), asleep(b)) for a, b in pairs])

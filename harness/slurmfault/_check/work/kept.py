@@ -63,15 +63,6 @@ class Experiment:
         )
 
     @property
-    def effort(self) -> View:
-        return Clock(self.clean, self.start_up, is_of_effort=True).view(self.pairs)
-
-    @property
-    def mostly_sleeps(self) -> bool:
-        """Then it does not spin until a deadline, and elapsed time adds only the load."""
-        return all(r.computing < (1 - self.start_up) * r.effort.after / 2 for r in self.clean)
-
-    @property
     def lie_apart(self) -> bool:
         """Faults that were aimed by a count that goes by the clock may have come at one place."""
         return self.each_clock(lambda view: view.near.span > LEAST_SPAN)
@@ -180,10 +171,20 @@ def counts_show_that_less_is_left(facts: Experiment) -> str | None:
     proved = facts.proof.counts if facts.proof else ()
     for name in facts.fewer:
         agrees = partial(_bears_out, facts, name)
-        is_plain = facts.counts[name].steps and facts.mostly_sleeps
-        if name in proved or (is_plain and agrees(facts.effort)) or facts.each_clock(agrees):
+        if name in proved or _sleeps_less(facts, name) or facts.each_clock(agrees):
             return _counted(facts, name)
     return None
+
+
+def _sleeps_less(facts: Experiment, name: str) -> bool:
+    """Neither load nor a long import changes a job's sleep, so that can bear out its steps."""
+    count, amounts = facts.counts[name], facts.amounts(name)
+    near, far = clocks.of_sleep(facts.clean, facts.pairs)
+    early, late = (
+        fmean(a.after for a in side) / count.whole for side in zip(*amounts, strict=True)
+    )
+    is_less = near.saved >= max(near.noise, (early - late) / 2)
+    return bool(count.steps) and is_less and far.saved >= (1 - late) * 2 / 3
 
 
 def _bears_out(facts: Experiment, name: str, view: View) -> bool:
@@ -203,7 +204,7 @@ def time_shows_that_less_is_left(facts: Experiment) -> str | None:
     is_less = facts.each_clock(lambda view: view.near.is_less and view.far.is_less)
     is_sure = facts.is_repeated or facts.clocks[0].is_of_effort
     if facts.as_many:
-        near, far = facts.effort
+        near, far = Clock(facts.clean, facts.start_up, is_of_effort=True).view(facts.pairs)
         is_sure = facts.is_repeated and near.saved >= near.span * 2 / 3 and far.is_nearer_to_less
     return _timed(facts) if is_less and is_sure else None
 
