@@ -414,6 +414,21 @@ PAIRS = {
         {"count": NUMBERED, "clean": [importing(20, 60)] * 2},
         None,
     ),
+    "numbered steps that repeat outweigh it": (
+        [computing((11, 20), (11, 20)), *[computing((17, 17), (17, 20))] * 2],
+        {"count": NUMBERED},
+        SAME_BY_COUNT,
+    ),
+    "which other lines do not": (
+        [computing((11, 20), (11, 18)), *[computing((17, 17), (17, 18))] * 2],
+        {"count": LINES},
+        None,
+    ),
+    "and no count outweighs both signs": (
+        [computing((11, 10), (11, 20)), *[computing((17, 7.5), (17, 20))] * 2],
+        {"count": NUMBERED},
+        None,
+    ),
     "a slow second half is no kept work": ([reading((11, 28)), reading((17, 20))], {}, None),
 }
 

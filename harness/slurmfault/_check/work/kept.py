@@ -214,8 +214,11 @@ def counts_show_that_as_much_is_left(facts: Experiment) -> str | None:
     """Time must not deny it, since a job may also print a line for each step that it skips."""
 
     def allows(view: View) -> bool:
-        saves_much = view.far.saved > view.far.span * 2 / 3
-        return not view.near.leans_to_less and (facts.is_repeated or not saves_much)
+        """Numbered steps that repeat outweigh one sign."""
+        leans, saves_much = view.near.leans_to_less, view.far.saved > view.far.span * 2 / 3
+        if not facts.is_repeated:
+            return not (leans or saves_much)
+        return not leans or (bool(facts.counts[telling[0]].steps) and not saves_much)
 
     def tells(name: str) -> bool:
         """A count that goes by the clock can be the same by chance, unless all of it is left."""
