@@ -125,6 +125,23 @@ def test_a_reader_that_leaves_ends_an_endless_writer_and_not_the_command(tmp_pat
     assert (tmp_path / "status").read_text() == "141\n"
 
 
+WRITES_ITS_VERSION = """
+import pathlib, setuptools
+pathlib.Path("version.txt").write_text("1.0.post1\\n")
+pathlib.Path("built.txt").write_text("new\\n")
+setuptools.setup(name="tool", version="1.0", py_modules=[])
+"""
+
+
+@pytest.mark.engine
+def test_the_copy_has_what_the_projects_build_wrote(tmp_path):
+    make(tmp_path, {"setup.py": WRITES_ITS_VERSION, "version.txt": "0"})
+
+    command = [*RUN, "--pip=.", "--", "cat", "version.txt", "built.txt"]
+
+    assert subprocess.check_output(command, cwd=tmp_path, text=True) == "1.0.post1\nnew\n"
+
+
 def names_for_check(folder, exclude):
     return Folder(Request(command=["true"], folder=folder, exclude=exclude)).names
 

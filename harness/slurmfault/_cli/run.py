@@ -55,12 +55,13 @@ def run(args: argparse.Namespace) -> int:
     site = dataclasses.replace(site, pip=[*site.pip, *args.pip], conda=[*site.conda, *args.conda])
     if WORK in map(shared_path, args.download):
         raise UsageError("--download takes a file or a folder inside this one, not all of it.")
-    started = time.time()
-    project = archives.of_project(Path(), args.exclude)
-    downloads = Downloads(args.download, project, started)
+    project = archives.of_project(Path(), args.exclude)  # to refuse it before a long install
     instance = Instance(site, releases.choose(args.slurm))
     instance.start()
     try:
+        if site.pip:  # a build may have written into the folder, as setuptools-scm does
+            project = archives.of_project(Path(), args.exclude)
+        downloads = Downloads(args.download, project, time.time())
         instance.unpack(WORK, packing.pieces(project.entries, downloads.on_packed))
         status = _relay(shell.start(instance.session.hosts[LOGIN], merged=False), instance)
         if not downloads.bring_back(instance):
