@@ -6,6 +6,7 @@ import pytest
 
 from slurmfault._check import judge
 from slurmfault._check.advice import mitigation
+from slurmfault._check.checker import seconds_for
 from slurmfault._check.gray.nodes import doubt_luck
 from slurmfault._check.judge import Facts
 from slurmfault._check.kinds import KINDS
@@ -296,3 +297,13 @@ def test_what_only_a_trial_cannot_simulate_is_not_held_against_the_job(fields, v
     clean = run_of(unsimulated=["a probe"])
 
     assert verdict_of(run_of(**fields), Expectation(clean, clean))[0] == verdict
+
+
+@pytest.mark.parametrize(("busy_share", "seconds"), [(0.1, 360), (0.5, 360), (1, 660)])
+def test_trials_that_slow_each_other_get_longer_before_they_count_as_hung(
+    monkeypatch, busy_share, seconds
+):
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.delenv("SLURMFAULT_SLOWDOWN", raising=False)
+
+    assert seconds_for(run_of(seconds=100, busy_share=busy_share), faults=1) == seconds

@@ -119,9 +119,7 @@ class Checker(Subject):
         def has_failed(run: Run) -> bool:
             return judge.verdict(self.trials.observe(run))[0] is Verdict.FAILED
 
-        # The clean run's time was measured, so it needs no stretching for a slow machine.
-        seconds = (2 + faults) * self.clean.seconds / slowdown() + faults * _RECOVERY_SECONDS
-        jobs = len(self.clean.jobs)
+        seconds, jobs = seconds_for(self.clean, faults), len(self.clean.jobs)
         return self._runner.run(self.fit, seconds, arm, jobs, has_failed if resubmits else None)
 
     def rewritten(self, edited: Mapping[str, str]) -> "Checker":
@@ -292,3 +290,10 @@ def trials_at_once(busy_share: float) -> int:
     """One for each core, or as many as fit if the job mostly waits."""
     fitting = int(1 / max(busy_share, 1 / _MOST_AT_ONCE))
     return min(max(os.cpu_count() or 1, fitting), _MOST_AT_ONCE)
+
+
+def seconds_for(clean: Run, faults: int) -> float:
+    """After which a run counts as hung. Unlike a clean run, it shares the machine with others."""
+    crowding = max(1, trials_at_once(clean.busy_share) * clean.busy_share)
+    # The clean run's time was measured, so it needs no stretching for a slow machine.
+    return (2 + faults) * crowding * clean.seconds / slowdown() + faults * _RECOVERY_SECONDS
