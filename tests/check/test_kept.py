@@ -340,7 +340,7 @@ PAIRS = {
         LESS_BY_COUNT,
     ),
     "numbered steps fall although effort puts the faults at one place": (
-        [reading((15, 12), (11, 12)), reading((16, 4), (17, 4))],
+        [computing((15, 12), (11, 12)), computing((16, 4), (17, 4))],
         {"count": NUMBERED},
         LESS_BY_COUNT,
     ),
@@ -427,6 +427,12 @@ PAIRS = {
     "and no count outweighs both signs": (
         [computing((11, 10), (11, 20)), *[computing((17, 7.5), (17, 20))] * 2],
         {"count": NUMBERED},
+        None,
+    ),
+    "far more left after the late fault is only load": ([RESTARTED, reading((17, 30))], {}, None),
+    "time that has saved most of the work never says that it starts over": (
+        [reading((13, 8)), *[reading((17, 8))] * 2],
+        {},
         None,
     ),
     "a slow second half is no kept work": ([reading((11, 28)), reading((17, 20))], {}, None),
