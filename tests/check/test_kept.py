@@ -461,6 +461,7 @@ def test_what_a_second_moment_shows(case):
             0.73,
             "Of its 20 lines, it had 12 left after an earlier fault, and 4 after a later one; 73%",
         ),
+        ([computing((5, 19), (5, 15)), computing((17, 4), None)], {"count": WRITES}, 1, "Of its"),
         ([RESUMED, RESUMED_LATE], {"count": WRITES}, 0.75, "Of its 20 writes"),
         ([reading((11, 12), (0, 12)), reading((17, 4), (0, 4))], {"count": LINES}, 0.75, "Of its"),
         ([RESUMED, RESUMED_LATE], {"start_up": 0.15}, 1, "Of its 20.0 s of work, it had 12.0 s"),

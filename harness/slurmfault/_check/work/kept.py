@@ -293,5 +293,11 @@ def _figure(facts: Experiment, evidence: str) -> Kept:
                 evidence = f"It stopped at step {stopped}, and went on from step {resumed}."
             share = skipped / before
             return Kept(round(share, 2), f"{evidence[:-1]}; {share:.0%} kept.")
+    if skips and (own := facts.alone[0]).noise > own.span / 2:
+        # Time is too coarse for a figure, but it has borne out these counts.
+        span = own.span
+        saved = (1 - facts.start_up) * max(
+            n / facts.counts[name].whole for name, n in skips.items()
+        )
     share = min(1.0, max(0.05, round(saved / max(span, LEAST_SPAN) * 20) / 20))
     return Kept(share, f"{evidence[:-1]}; about {share:.0%} kept.")
