@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from slurmfault._cluster.evidence import Evidence
-from slurmfault._script import sbatch
 from slurmfault._script.sbatch import parse
 from slurmfault._slurm.shell import Result
 from slurmfault._trials.trace import Event, Spent
@@ -165,7 +164,7 @@ class Run:
 
     def values_of(self, option: str) -> list[str]:
         """For each submission that gives sbatch this option, the value that counts."""
-        given = ({o.name: o.value for o in sbatch.parse(words)[0]} for words in self.submitted)
+        given = ({o.name: o.value for o in parse(words)[0]} for words in self.submitted)
         return [values[option] for values in given if option in values]
 
     @property
