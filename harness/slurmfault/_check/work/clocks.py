@@ -109,9 +109,10 @@ class Clock(NamedTuple):
 
 def witnesses(clean: Sequence[Reading], start_up: float) -> list[Clock]:
     """Both, the effort first, unless the clean runs show that the job does not follow one."""
-    clocks = [Clock(clean, start_up, True), Clock(clean, start_up, False)]
-    worse = max(clocks, key=lambda clock: clock.spread)
-    return [clock for clock in clocks if not (clock is worse and clock.is_unsteady)]
+    effort, elapsed = Clock(clean, start_up, True), Clock(clean, start_up, False)
+    if elapsed.is_unsteady:
+        return [effort] if elapsed.spread > effort.spread else [effort, elapsed]
+    return [elapsed] if effort.is_unsteady else [effort, elapsed]
 
 
 def of_sleep(clean: Sequence[Reading], pairs: Sequence[Pair]) -> View:

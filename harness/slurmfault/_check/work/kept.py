@@ -17,6 +17,8 @@ from slurmfault._trials.verdicts import Judge
 
 # A save that is tried again is no work done twice.
 _RETRIES = 0.15
+# Where a count says that as much is left, a saving of time must be this many times its noise.
+_AGAINST_A_COUNT = 1.5
 
 
 class Proof(NamedTuple):
@@ -84,11 +86,18 @@ class Experiment:
 
     @cached_property
     def as_many(self) -> list[str]:
-        """The counts that grew between the faults, and of which just as much was left."""
+        """The counts of steps of which just as much was left after both faults.
+
+        A count is of steps if it grew between the faults, or if it is numbered: a job's buffer can
+        hold its lines back.
+        """
         return [
             name
-            for name in self.counts
-            if all(b.before > a.before and b.after == a.after for a, b in self.amounts(name))
+            for name, count in self.counts.items()
+            if all(
+                b.after == a.after and (b.before > a.before or count.steps)
+                for a, b in self.amounts(name)
+            )
         ]
 
     def amounts(self, name: str) -> list[tuple[Amount, Amount]]:
@@ -191,6 +200,8 @@ def _bears_out(facts: Experiment, name: str, view: View) -> bool:
     (near, far), count, amounts = view, facts.counts[name], facts.amounts(name)
     skipped = (1 - facts.start_up) * (1 - fmean(late.after for _, late in amounts) / count.whole)
     is_exact = facts.is_repeated and (bool(count.steps) or len({*amounts}) == 1)
+    if facts.as_many and not count.steps and near.saved < near.noise * _AGAINST_A_COUNT:
+        return False
     if far.saved >= max(skipped * 2 / 3, far.noise):
         is_less = near.is_less or (is_exact and near.is_nearer_to_less)
         return is_less and (bool(count.steps) or near.span > LEAST_SPAN * (1 - facts.start_up))
@@ -205,7 +216,8 @@ def time_shows_that_less_is_left(facts: Experiment) -> str | None:
     is_sure = facts.is_repeated or facts.clocks[0].is_of_effort
     if facts.as_many:
         near, far = Clock(facts.clean, facts.start_up, is_of_effort=True).view(facts.pairs)
-        is_sure = facts.is_repeated and near.saved >= near.span * 2 / 3 and far.is_nearer_to_less
+        is_most = near.saved >= max(near.span * 2 / 3, near.noise * _AGAINST_A_COUNT)
+        is_sure = facts.is_repeated and is_most and far.is_nearer_to_less
     return _timed(facts) if is_less and is_sure else None
 
 
@@ -222,10 +234,13 @@ def counts_show_that_as_much_is_left(facts: Experiment) -> str | None:
 
     def tells(name: str) -> bool:
         """A count that goes by the clock can be the same by chance, unless all of it is left."""
-        count = facts.counts[name]
-        if all(late.after >= count.whole for _, late in facts.amounts(name)):
-            is_contradicted = facts.each_clock(lambda view: view.far.is_less)
-            return bool(count.steps) or (facts.lie_apart and not is_contradicted)
+        count, amounts = facts.counts[name], facts.amounts(name)
+        if any(late.before - early.before < LEAST_SPAN * count.whole for early, late in amounts):
+            return False
+        if all(late.after >= count.whole for _, late in amounts):
+            far = facts.clocks[0].view(facts.pairs).far
+            is_borne_out = not far.is_less if facts.is_repeated else far.is_same
+            return bool(count.steps) or (facts.lie_apart and is_borne_out)
         return bool(count.steps) or (facts.lie_apart and facts.is_repeated)
 
     telling = [*filter(tells, facts.as_many)]
@@ -242,12 +257,15 @@ def time_shows_that_as_much_is_left(facts: Experiment) -> str | None:
     # Time cannot deny a count whose saving is too small for it to see.
     claimed = (1 - facts.start_up) * max(map(fall, facts.fewer), default=1)
 
+    # If the job skips something, any clock can dispute that it is only a warm-up.
+    is_disputed = any(clock.view(facts.pairs).near.is_less for clock in facts.clocks)
+
     def is_same(view: View) -> bool:
         near, far = view
         if near.is_upset or near.leans_to_less:
             return False
         is_close = near._replace(span=min(near.span, claimed)).is_same
-        return far.is_same or (is_close and far.saved < far.span * 2 / 3)
+        return far.is_same or (is_close and far.saved < far.span * 2 / 3 and not is_disputed)
 
     # Against a count it takes more than one slow run, and then even an unsteady clock has a say.
     elapsed = Clock(facts.clean, facts.start_up, is_of_effort=False)
