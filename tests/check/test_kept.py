@@ -433,6 +433,36 @@ PAIRS = {
         {},
         None,
     ),
+    "a warm-up that the other clock disputes may be kept work": (
+        [WARMED, *(reading((17, 13), elapsed=(17, left)) for left in (4, 11.5))],
+        {},
+        None,
+    ),
+    "steps that a buffer held back speak against time too": (
+        [reading((11, 12), (0, 20)), reading((17, 4), (0, 20))],
+        {"count": NUMBERED},
+        None,
+    ),
+    "but the lines of a final report do not": (
+        [reading((11, 12), (0, 20)), reading((17, 4), (0, 20))],
+        {"count": LINES},
+        LESS_BY_TIME,
+    ),
+    "against a count, a saving just past the noise is too little": (
+        [computing((11, 12), (11, 20)), *[computing((15, 9), (17, 20))] * 2],
+        {"count": LINES},
+        None,
+    ),
+    "all of a count is left, but time is too coarse to agree": (
+        [computing((6, 17), (6, 20)), computing((11, 17), (11, 20))],
+        {"count": LINES},
+        None,
+    ),
+    "steps must lie apart in every pair": (
+        [computing((9, 15), (9, 15)), *(computing((14, 15), (n, 15)) for n in (14, 10))],
+        {"count": NUMBERED},
+        SAME_BY_TIME,
+    ),
     "a slow second half is no kept work": ([reading((11, 28)), reading((17, 20))], {}, None),
 }
 
@@ -461,6 +491,7 @@ def test_what_a_second_moment_shows(case):
         ),
         ([computing((5, 19), (5, 15)), computing((17, 4), None)], {"count": WRITES}, 1, "Of its"),
         ([RESUMED, RESUMED_LATE], {"count": WRITES}, 0.75, "Of its 20 writes"),
+        ([computing((5, 16), None), computing((17, 4), None)], {}, 0.8, "Of its 20.0 s"),
         ([reading((11, 12), (0, 12)), reading((17, 4), (0, 4))], {"count": LINES}, 0.75, "Of its"),
         ([RESUMED, RESUMED_LATE], {"start_up": 0.15}, 1, "Of its 20.0 s of work, it had 12.0 s"),
         ([RESTARTED, RESUMED_LATE], {"count": NUMBERED}, 0, "It did all its work again"),
@@ -498,6 +529,21 @@ def test_one_count_that_is_whole_again_does_not_speak_for_another():
     assert "20.0 s of work" in kept.decide(replace(facts, pairs=facts.pairs * 2)).evidence
 
 
+@pytest.mark.parametrize(
+    ("count", "seconds", "is_kept"),
+    [(WRITES, 8.5, False), (WRITES, 4, True), (NUMBERED, 8.5, True)],
+)
+def test_a_count_that_stays_raises_the_bar_for_one_that_falls(count, seconds, is_kept):
+    early = with_second_count(computing((11, 12), (11, 12)), (11, 20))
+    late = with_second_count(computing((17, seconds), (17, 4)), (17, 20))
+    clean = [with_second_count(computing((0, 20), (0, 20)), (0, 20))] * 2
+    facts = Experiment(
+        counts={"count": count, "other": WRITES}, clean=clean, trial=early, pairs=[(early, late)]
+    )
+
+    assert bool(kept.decide(facts)) == is_kept
+
+
 def test_a_count_by_the_clock_that_is_whole_in_only_one_pair_is_not_all_left():
     pairs = [(computing((9, 14), (9, n)), computing((14, 14), (14, n))) for n in (20, 15)]
     clean = [computing((0, 20), (0, 20))] * 2
@@ -526,3 +572,9 @@ def test_the_noise_of_a_run_grows_with_its_length_and_has_a_floor():
     noises = [clock.far(clock.clean[:1]).noise for clock in (short, long, none)]
 
     assert noises == pytest.approx([0.56, 0.065, 0])
+
+
+def test_effort_keeps_its_say_unless_elapsed_time_is_steady():
+    clean = [reading((0, 20)), reading((0, 30), elapsed=(0, 24))]
+
+    assert [clock.is_of_effort for clock in witnesses(clean, 0)] == [True, False]
