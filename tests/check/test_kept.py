@@ -458,6 +458,11 @@ PAIRS = {
         {"count": LINES},
         None,
     ),
+    "where the faults came at one place, it is left to time": (
+        [reading((9, 20)), reading((9.5, 20), (14, 20))],
+        {"count": WRITES},
+        SAME_BY_TIME,
+    ),
     "steps must lie apart in every pair": (
         [computing((9, 15), (9, 15)), *(computing((14, 15), (n, 15)) for n in (14, 10))],
         {"count": NUMBERED},
