@@ -7,6 +7,7 @@ ALLOWED = {
     "starting a second engine needs root": "hosted runners run the tests as an ordinary user",
     "Slurm 20.11 cannot enforce memory limits": "hosted runners have cgroup v2",
     "needs sbatch --export-file": "Slurm 23.11 alone is without it",
+    "needs a Slurm that watches a task": "Slurm 26.05 alone overlooks one that is unkillable",
 }
 
 unexplained = [

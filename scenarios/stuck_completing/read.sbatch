@@ -1,2 +1,3 @@
 #!/bin/bash
-exec cat input.txt
+cat input.txt
+echo "read it"

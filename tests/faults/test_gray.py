@@ -232,10 +232,10 @@ class TestFileQuota:
 @pytest.mark.slurmfault_site(config={"UnkillableStepTimeout": 4})
 class TestUnkillable:
     @staticmethod
-    def stuck(cluster, script):
+    def stuck(cluster, script, text="cat input; echo read"):
         cluster.write_text("input", "data\n")
         hang = cluster.inject(faults.FileHang(path="input", op="open", killable=False))
-        job = script("exec cat input")
+        job = script(text)
         hang.wait()
         return hang, job
 
@@ -249,6 +249,18 @@ class TestUnkillable:
         assert fault_cluster.run("ps -C cat -o stat=", on="c1").stdout.startswith("D")
         hang.heal()
         assert fault_cluster.run("timeout 20 pidwait cat; pgrep cat", on="c1").stdout == ""
+
+    def test_only_26_05_overlooks_a_script_that_is_stuck_itself(self, fault_cluster, script):
+        _, job = self.stuck(fault_cluster, script, "exec cat input")
+
+        fault_cluster.run(f"scancel {job.id}")
+
+        if fault_cluster.slurm == "26.05":
+            with pytest.raises(DeadlineExceeded, match="COMPLETING"):
+                job.wait_for(output="NOT ENDING WITH SIGNALS", timeout=20)
+            assert fault_cluster.run("sinfo -hR").stdout == ""
+        else:
+            job.wait_for(output="NOT ENDING WITH SIGNALS")
 
     def test_a_lost_node_ends_it(self, fault_cluster, script):
         self.stuck(fault_cluster, script)

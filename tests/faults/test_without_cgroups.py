@@ -54,6 +54,8 @@ def test_memory_pressure_says_what_is_missing(fault_cluster, script):
     }
 )
 def test_slurm_notices_a_task_that_it_cannot_kill(fault_cluster, script):
+    if fault_cluster.slurm == "26.05":
+        pytest.skip("needs a Slurm that watches a task which outlasts SIGTERM, and 26.05 does not")
     fault_cluster.write_text("input", "data\n")
     hang = fault_cluster.inject(faults.FileHang(path="input", op="open", killable=False))
     job = script("exec cat input")
