@@ -86,8 +86,9 @@ def outcome_of_job(job, pool=None):
 
 
 def outcome_of_client(client):
-    # Only a hang has to wait it out.
-    patience = 4 if client.truth == "hung" else 15 if client.fault == "hang" else PATIENCE
+    # Only a hang has to wait it out. A client that acts on a hung job must not race against that.
+    is_passive = client.fault == "hang" and not client.habit.endswith("Stragglers")
+    patience = 4 if client.truth == "hung" else 15 if is_passive else PATIENCE
     options = {"folder": clients.PROGRAMS, "results": clients.RESULTS, "patience": patience}
     with Audit(client.command, site=client.site, **options) as audit:
         return Outcome(client, client.truth, audit.trial(client.fault))
