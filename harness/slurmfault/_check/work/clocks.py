@@ -40,6 +40,11 @@ class Contrast(NamedTuple):
         return self.leans_to_less and self.saved > self.noise
 
     @property
+    def outweighs_a_count(self) -> bool:
+        """The saving is clear enough to stand against a count of which as much is left."""
+        return self.saved >= 1.5 * self.noise
+
+    @property
     def is_upset(self) -> bool:
         """Far more is left after the later fault. Only load explains that."""
         return self.saved < -2 * self.noise

@@ -17,8 +17,6 @@ from slurmfault._trials.verdicts import Judge
 
 # A save that is tried again is no work done twice.
 _RETRIES = 0.15
-# Where a count says that as much is left, a saving of time must be this many times its noise.
-_AGAINST_A_COUNT = 1.5
 
 
 class Proof(NamedTuple):
@@ -200,7 +198,7 @@ def _bears_out(facts: Experiment, name: str, view: View) -> bool:
     (near, far), count, amounts = view, facts.counts[name], facts.amounts(name)
     skipped = (1 - facts.start_up) * (1 - fmean(late.after for _, late in amounts) / count.whole)
     is_exact = facts.is_repeated and (bool(count.steps) or len({*amounts}) == 1)
-    if facts.as_many and not count.steps and near.saved < near.noise * _AGAINST_A_COUNT:
+    if facts.as_many and not count.steps and not near.outweighs_a_count:
         return False
     if far.saved >= max(skipped * 2 / 3, far.noise):
         is_less = near.is_less or (is_exact and near.is_nearer_to_less)
@@ -216,7 +214,7 @@ def time_shows_that_less_is_left(facts: Experiment) -> str | None:
     is_sure = facts.is_repeated or facts.clocks[0].is_of_effort
     if facts.as_many:
         near, far = Clock(facts.clean, facts.start_up, is_of_effort=True).view(facts.pairs)
-        is_most = near.saved >= max(near.span * 2 / 3, near.noise * _AGAINST_A_COUNT)
+        is_most = near.saved >= near.span * 2 / 3 and near.outweighs_a_count
         is_sure = facts.is_repeated and is_most and far.is_nearer_to_less
     return _timed(facts) if is_less and is_sure else None
 
