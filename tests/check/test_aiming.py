@@ -52,6 +52,23 @@ def test_nor_is_a_second_long_pause_before_the_first_save():
     assert profile.start_up == pytest.approx(24, abs=0.5)
 
 
+@pytest.mark.parametrize("save", ["replace model", "append ledger", "sync"])
+def test_nor_is_one_before_a_few_silent_saves(save):
+    point = middle(1.5, "started", 1.5, *[act for _ in range(4) for act in (save, 0.4)])
+
+    assert point.counts != {PRINT: 1}
+    assert point.place.done > 2
+
+
+def test_the_late_fault_lies_late_among_the_steps_however_long_the_start():
+    run = run_of(18, "started", 6, *steps(1, 20, "save model"), "save answer")
+    profile = Profile(run, run)
+
+    (late, *_), _ = profile.others(profile.middle().place, Use(["/model"], []))
+
+    assert profile.moment(late).counts[PRINT] == 1 + 17
+
+
 def test_a_silent_job_is_struck_half_way_through_its_silence():
     point = middle("a", 0.03, "b", 0.03, "c", 4)
 

@@ -42,3 +42,19 @@ def test_a_job_that_runs_its_program_again_is_cut_at_the_fault():
     found = gauge_of(steps(1, 4)).read(sides, sides.before.events[-1].seconds)
 
     assert (*found.counts.values(), found.effort) == ((3, 3), pytest.approx((0.3, 0.3)))
+
+
+@pytest.mark.parametrize(
+    ("restart", "seconds"),
+    [
+        ([3, "load ckpt"], 3),
+        ([1, "a banner", 2, "load ckpt", 5, "load ckpt"], 3),
+        ([1, "save part", 2, "load ckpt"], 2),
+        ([3, "load input"], 0),
+        ([3, "replace ckpt", 1, "load ckpt"], 0),
+    ],
+)
+def test_the_lead_in_ends_where_an_old_file_is_read_and_holds_no_saved_work(restart, seconds):
+    sides = sides_of(*steps(1, 2, "save ckpt"), "fault", "again", *restart, *steps(3, 4))
+
+    assert gauge_of(steps(1, 4)).read(sides).lead_in.effort == seconds

@@ -6,7 +6,7 @@ import pytest
 
 from slurmfault._check.work import kept
 from slurmfault._check.work.clocks import Contrast, witnesses
-from slurmfault._check.work.gauge import Amount, Count, Reading
+from slurmfault._check.work.gauge import Amount, Count, Reading, Seconds
 from slurmfault._check.work.kept import Experiment
 
 NUMBERED = Count(20, "steps", [str(n) for n in range(1, 21)], True)
@@ -32,6 +32,11 @@ def importing(left, seconds, asleep=None):
     """It computes for that long at its start, and then sleeps through the steps that are left."""
     run = reading((seconds + 21 - left, seconds + (asleep or left)), (21 - left, left))
     return replace(run, computing=seconds)
+
+
+def led_in(run, seconds):
+    """It computes for that long before it reads its checkpoint."""
+    return replace(run, lead_in=Seconds(seconds, seconds, seconds))
 
 
 def decided(trial, *later, count=None, clean=None, **more):
@@ -144,29 +149,44 @@ PAIRS = {
     "resumes": ([RESUMED, RESUMED_LATE], {"count": WRITES}, LESS_BY_COUNT),
     "resumes in silence": ([RESUMED, RESUMED_LATE], {}, LESS_BY_TIME),
     "a fall within the noise needs a second pair": (FAINT, {"count": NUMBERED}, None),
-    "which settles numbered steps": ([*FAINT, FAINT[1]], {"count": NUMBERED}, LESS_BY_COUNT),
-    "a count that may go by the clock needs one too": (FAINT, {"count": WRITES}, None),
-    "and must then repeat": ([*FAINT, FAINT[1]], {"count": WRITES}, LESS_BY_COUNT),
-    "a slow start asks for another pair": (SLOW_START, {"count": NUMBERED, "start_up": 0.85}, None),
-    "and then leaves it to a count that repeats": (
-        [*SLOW_START, SLOW_START[1]],
-        {"count": WRITES, "start_up": 0.85},
-        LESS_BY_COUNT,
-    ),
-    "unless the two faults lie far apart after all": (
-        [computing((13, 19), (11, 12)), *[computing((19, 19), (17, 4))] * 2],
+    "which lowers the noise": ([*FAINT, FAINT[1]], {"count": WRITES}, LESS_BY_COUNT),
+    "a count is not believed where a slow start hides its saving": (
+        [*SLOW_START, SLOW_START[1], SLOW_START[1]],
         {"count": NUMBERED, "start_up": 0.85},
         None,
     ),
-    "unless its time is precise": (
+    "but what comes before the checkpoint is read is left out": (
+        [led_in(SLOW_START[0], 15.6), led_in(SLOW_START[1], 18.2)],
+        {"count": NUMBERED, "start_up": 0.8},
+        LESS_BY_COUNT,
+    ),
+    "which also shows work that is done again behind a slow start": (
+        [
+            led_in(computing((15, 20), (11, 12)), 14),
+            *[led_in(computing((19, 18), (17, 4)), 12)] * 2,
+        ],
+        {"count": NUMBERED, "start_up": 0.6},
+        SAME_BY_TIME,
+    ),
+    "lead-ins that differ may hold work": (
+        [SLOW_START[0], led_in(SLOW_START[1], 18.2)],
+        {"count": NUMBERED, "start_up": 0.8},
+        None,
+    ),
+    "a saving just past the noise needs the word of a clean run": (
+        [computing((11, 22), (11, 12)), computing((17, 15), (17, 4))],
+        {"count": NUMBERED, "start_up": 0.4},
+        None,
+    ),
+    "a clean run can deny a saving between the faults": (
+        [reading((11, 28), (11, 12)), reading((17, 20), (17, 4))],
+        {"count": NUMBERED},
+        None,
+    ),
+    "a slow start that is timed precisely denies a count": (
         [reading((17, 20), (11, 12)), *[reading((19.5, 20), (17, 4))] * 2],
         {"count": NUMBERED, "start_up": 0.81},
         SAME_BY_TIME,
-    ),
-    "but not to one that varies": (
-        [*SLOW_START, reading((19, 19), (17, 6), computes=True)],
-        {"count": WRITES, "start_up": 0.85},
-        None,
     ),
     "a slow start that is timed well still counts": (
         [reading((18, 20), (11, 12)), *[reading((19.5, 20), (17, 4))] * 2],
@@ -268,7 +288,7 @@ PAIRS = {
         {"count": WRITES},
         None,
     ),
-    "a hint must be nearer to kept work than to none": (
+    "a hint of a saving is none": (
         [computing((11, 13), (11, 12)), *[computing((17, 10.8), (17, 4))] * 2],
         {"count": NUMBERED},
         None,
@@ -288,10 +308,10 @@ PAIRS = {
         {"count": NUMBERED, "start_up": 0.7},
         None,
     ),
-    "until it repeats": (
-        [computing((15, 19), (11, 12)), *[computing((19, 16), (17, 4))] * 2],
+    "however often it repeats": (
+        [computing((15, 19), (11, 12)), *[computing((19, 17), (17, 4))] * 3],
         {"count": NUMBERED, "start_up": 0.7},
-        LESS_BY_COUNT,
+        None,
     ),
     "elapsed time that falls only once denies nothing": (
         [
@@ -321,11 +341,6 @@ PAIRS = {
         [reading((11, 20), (11, 20), computes=True), reading((17, 17), (17, 20), computes=True)],
         {"count": WRITES},
         None,
-    ),
-    "numbered steps need not be the very same in each pair": (
-        [computing((11, 12), (11, 14)), *(computing((14, 10.2), (14, n)) for n in (9, 10))],
-        {"count": NUMBERED},
-        LESS_BY_COUNT,
     ),
     "a fall within the noise is nearer to kept work, and still needs a second pair": (
         [computing((11, 10), (11, 12)), computing((15, 7.6), (17, 4))],

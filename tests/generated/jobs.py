@@ -62,6 +62,8 @@ class Job:
     """Or it computes a fixed amount, or spins for a fixed time."""
     starts: str = "quickly"
     """Or else it first sleeps or computes for 1.5 s."""
+    imports_late: bool = False
+    """It starts for another second after it has read its store and said so."""
     steps: int = 12
     step_seconds: float = 0.2
     warm_up: int = 0
@@ -161,6 +163,7 @@ def draw(seed):
         is_array=chance.random() < 0.12,
         under_srun=chance.random() < 0.15,
         fault=chance.choice(["preempt"] * 6 + ["node-loss", "kill-mid-write"]),
+        imports_late=random.Random(f"imports {seed}").random() < 0.3,
     )
     if job.is_array:
         return job

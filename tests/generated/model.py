@@ -61,6 +61,9 @@ class Model:
             self.replace("/warm.state")
         reads = habit not in ("never-reads", "skips-warm-up")
         found = self.open_store(reads)
+        if job.imports_late:
+            self.print("ready\n")
+            self.spend(job.starts, 1)
         done = 0 if habit in ("ignores", "redoes-quietly") else found
         saved = found if habit == "redoes-quietly" else done
         is_wrong = done and habit in ("loses", "doubles", "whole-budget")

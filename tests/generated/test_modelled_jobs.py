@@ -12,11 +12,12 @@ from . import jobs, measure, model
 MISLEADING = (
     *(568, 926, 2454, 4935, 10402, 11680, 17032, 31659, 44111, 51235, 55358, 66547, 79170),
     *(82389, 108298, 122410, 134090, 148792, 171708, 210283, 210778, 380456, 504360, 516419),
+    *(8815, 9598, 37784, 45348, 48023, 349979, 700367, 701328, 704464),
 )
 
 
-def outcome_of(seed, chance, most_load):
-    job = dataclasses.replace(jobs.draw(seed), fault="preempt", flaw="")
+def outcome_of(seed, chance, most_load, **changes):
+    job = dataclasses.replace(jobs.draw(seed), fault="preempt", flaw="", **changes)
     if (job.starts, job.works) == ("computes", "spins"):
         most_load = 1  # it follows neither clock under load; docs/verdicts.md has that limit
 
@@ -37,9 +38,10 @@ def test_no_verdict_is_false(seed, noise, most_load):
     assert not outcome.is_false, outcome
 
 
+@pytest.mark.parametrize("imports_late", [False, True])
 @pytest.mark.parametrize("seed", MISLEADING)
-def test_a_load_that_misleads_the_clocks_gives_no_false_verdict(seed):
-    outcome = outcome_of(seed, random.Random(seed), 2)
+def test_a_load_that_misleads_the_clocks_gives_no_false_verdict(seed, imports_late):
+    outcome = outcome_of(seed, random.Random(seed), 2, imports_late=imports_late)
 
     assert not outcome.is_false, outcome
 

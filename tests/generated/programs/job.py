@@ -233,6 +233,9 @@ def main(beat=lambda: None):
         warm_up()
     store = STORES[JOB["store"]]()
     found = [] if habit in ("never-reads", "skips-warm-up") else store.load()
+    if JOB["imports_late"]:
+        print("ready", flush=True)
+        spend(JOB["starts"], 1)
     values = [] if habit in ("ignores", "redoes-quietly") else list(found)
     if not values and habit != "redoes-quietly":
         store.clear()

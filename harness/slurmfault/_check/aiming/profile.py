@@ -5,7 +5,7 @@ import copy
 import itertools
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -95,11 +95,8 @@ class Profile:
     @property
     def start_up(self) -> float:
         """The effort that is no step of the work, as far as a pause stands out from the steps."""
-        steps = [self._gaps[stop + 1] for stop in self._stops]
-        if len(steps) < 2:
-            return 0
-        usual = statistics.median(steps)
-        return sum(gap - usual for gap in self._gaps if gap > 2 * usual)
+        usual = self._usual_step()
+        return sum(gap - usual for gap in self._gaps if gap > 2 * usual) if self._stops[1:] else 0
 
     def longest_step(self) -> float:
         return max((self._gaps[stop + 1] for stop in self._stops), default=0)
@@ -129,7 +126,7 @@ class Profile:
 
     def others(self, place: Place, use: Use) -> tuple[list[Place], Collection[str]]:
         """A later and an earlier place, if they can tell, and the checkpoints that lie between."""
-        begin = self._effort_at(Place(self._stops[0] + 1)) if self._stops[1:] else self.start_up
+        begin = self._begin()
         here, work = self._effort_at(place), self._effort_at(Place(self._end + 1)) - begin
         late, early = (self._place_at(at) for at in (begin + _LATE * work, here - _BACK * work))
         checkpoints, warm_up = self._places_of_saves(use, begin + _MOSTLY * work)
@@ -145,6 +142,17 @@ class Profile:
         found = [late] if ahead or (is_far and not (behind and has_early)) else []
         is_between = ahead or (behind and has_early)
         return [*found, early] if has_early else found, checkpoints if is_between else ()
+
+    def _usual_step(self) -> float:
+        return statistics.median([self._gaps[stop + 1] for stop in self._stops] or [0])
+
+    def _begin(self) -> float:
+        """The effort before the steps. A job may print a line, and then go on starting."""
+        if not self._stops[1:]:
+            return 0
+        usual = self._usual_step()
+        first = next(stop for stop in self._stops if self._gaps[stop + 1] <= 2 * usual)
+        return self._effort_at(Place(first + 1))
 
     def _places_of_saves(
         self, use: Use, mostly_done: float
@@ -250,15 +258,12 @@ class Profile:
         # The longest gap is left out, as it may be a slow start. Most of the rest is the work.
         longest = self._gaps.index(max(self._gaps)) - 1 if self._gaps else 0
         pauses = {i: gap for i, gap in gaps.items() if gap >= _SHORTEST_STEP and i != longest}
-        # So may a pause or two before the first regular save, as for a late import.
-        later = [gap for i, gap in pauses.items() if i > min(within, default=-1)]
-        is_start = len(pauses) - len(later) <= 2 < len(later)
-        steps = sorted(later if is_start else pauses.values(), reverse=True)
+        steps = _past_the_start(pauses, min(within, default=len(self.marks)))
         has_slow_start = sum(index > longest for index in pauses) > 2
-        if len(steps) > 1 and (series or has_slow_start or sum(steps) > sum(self._gaps) / 5):
-            spent = zip(steps, itertools.accumulate(steps), strict=True)
-            typical = next(gap for gap, so_far in spent if so_far >= sum(steps) / 2)
-            return [i for i, gap in gaps.items() if gap >= max(_SHORTEST_STEP, 0.4 * typical)]
+        is_much = sum(pauses.values()) > sum(self._gaps) / 5
+        if len(pauses) > 1 and (series or has_slow_start or is_much):
+            least = max(_SHORTEST_STEP, 0.4 * _typical(steps))
+            return [i for i, gap in gaps.items() if gap >= least]
         # Too quick to time: a round ends where its first save comes again.
         most = max(series, key=len, default=[])
         return [self._index[id(save.events[0])] - 1 for save in most[1:]]
@@ -301,6 +306,27 @@ class Profile:
         if end and self.marks[end - 1].op != "write":
             ops.discard("write")  # how many writes a save takes can vary with its content
         return {op: totals[op] for op in ops}
+
+
+def _past_the_start(pauses: Mapping[int, float], first_save: int) -> list[float]:
+    """The first pause or two may be a late import, and outweigh the steps that follow.
+
+    What is left must look like steps: it follows a regular save, or takes a good part of the time.
+    """
+    indexes, gaps = list(pauses), list(pauses.values())
+    rests = [
+        gaps[cut:]
+        for cut in range(1, min(3, len(gaps)))
+        if indexes[cut] > first_save or (gaps[cut + 1 :] and sum(gaps[cut:]) > sum(gaps[:cut]) / 3)
+    ]
+    return min([gaps, *rests], key=_typical) if rests else gaps
+
+
+def _typical(gaps: Sequence[float]) -> float:
+    """Half of all the time is spent in gaps that are at least as long."""
+    ordered, half = sorted(gaps, reverse=True), sum(gaps) / 2
+    spent = zip(ordered, itertools.accumulate(ordered), strict=True)
+    return next(gap for gap, so_far in spent if so_far >= half)
 
 
 def _gaps(events: Sequence[Event]) -> list[float]:

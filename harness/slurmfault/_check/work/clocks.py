@@ -40,8 +40,8 @@ class Contrast(NamedTuple):
         return self.leans_to_less and self.saved > self.noise
 
     @property
-    def outweighs_a_count(self) -> bool:
-        """The saving is clear enough to stand against a count of which as much is left."""
+    def is_clear(self) -> bool:
+        """The saving needs no second witness, and can stand against a count."""
         return self.saved >= 1.5 * self.noise
 
     @property
@@ -84,7 +84,7 @@ class Clock(NamedTuple):
         return self.spread > self._usual_noise(self.clean[0])
 
     def view(self, pairs: Sequence[Pair]) -> View:
-        return View(self._near(pairs), self.far([late for _, late in pairs]))
+        return View(self._near([*map(_past_lead_in, pairs)]), self.far([late for _, late in pairs]))
 
     def far(self, readings: Sequence[Reading]) -> Contrast:
         before, after = map(fmean, zip(*map(self.amount, readings), strict=True))
@@ -112,6 +112,23 @@ class Clock(NamedTuple):
         return off / seconds * self.amount(reading).after
 
 
+def _past_lead_in(pair: Pair) -> Pair:
+    """What is the same after both faults saves nothing, and would only add its noise."""
+    shorter, longer = sorted(each.lead_in.effort for each in pair)
+    if longer - shorter > _COMPUTING_NOISE * longer:
+        return pair
+    early, late = (
+        replace(
+            each,
+            effort=Amount(each.effort.before, each.effort.after - each.lead_in.effort),
+            elapsed=Amount(each.elapsed.before, each.elapsed.after - each.lead_in.elapsed),
+            computing=each.computing - each.lead_in.computing,
+        )
+        for each in pair
+    )
+    return early, late
+
+
 def witnesses(clean: Sequence[Reading], start_up: float) -> list[Clock]:
     """Both, the effort first, unless the clean runs show that the job does not follow one."""
     effort, elapsed = Clock(clean, start_up, True), Clock(clean, start_up, False)
@@ -124,8 +141,8 @@ def of_sleep(clean: Sequence[Reading], pairs: Sequence[Pair]) -> View:
     """The effort that is left, without its computing. The spans mean nothing."""
 
     def asleep(reading: Reading) -> Reading:
-        return replace(
-            reading, effort=Amount(0, reading.effort.after - reading.computing), computing=0
-        )
+        left = Amount(0, reading.effort.after - reading.computing)
+        return Reading(effort=left, elapsed=left)
 
-    return Clock([*map(asleep, clean)], 0, True).view([(asleep(a), asleep(b)) for a, b in pairs])
+    sleeps = [(asleep(early), asleep(late)) for early, late in map(_past_lead_in, pairs)]
+    return Clock([*map(asleep, clean)], 0, True).view(sleeps)

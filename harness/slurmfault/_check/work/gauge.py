@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from slurmfault._check.work.sides import Side, Sides
 from slurmfault._trials.paths import shown
-from slurmfault._trials.trace import PRINT, Event, by_family, common_glob, family, saves_in
+from slurmfault._trials.trace import PRINT, Event, Spent, by_family, common_glob, family, saves_in
 
 NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _FEWEST_LINES = 3
@@ -23,6 +23,20 @@ class Amount(NamedTuple):
     after: float
 
 
+class Seconds(NamedTuple):
+    effort: float
+    elapsed: float
+    computing: float
+
+    @classmethod
+    def of(cls, spent: Sequence[Spent]) -> "Seconds":
+        computing, asleep = sum(s.computing for s in spent), sum(s.asleep for s in spent)
+        return cls(computing + asleep, sum(s.elapsed for s in spent), computing)
+
+
+_NO_TIME = Seconds(0, 0, 0)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     """One run, on either side of its fault."""
@@ -33,6 +47,8 @@ class Reading:
     elapsed: Amount
     computing: float = 0
     """The part of the effort after the fault that is not sleep."""
+    lead_in: Seconds = _NO_TIME
+    """What a restart spent before it read its files, as on its imports."""
     has_saved: bool = True
     """Whether the job had written to any file."""
 
@@ -73,12 +89,14 @@ class Gauge:
         # A job that has been warned may only be waiting for its end.
         files = [event for event in before.events if event.is_work and event.op != PRINT]
         until = max([fault_at, *(event.seconds for event in files)])
-        spent = [each for each in before.spent if each.seconds <= until], after.spent
+        done = Seconds.of([each for each in before.spent if each.seconds <= until])
+        left = Seconds.of(after.spent)
         return Reading(
             counts={name: Amount(counts[0][name], counts[1][name]) for name in self.counts},
-            effort=Amount(*(sum(s.computing + s.asleep for s in side) for side in spent)),
-            elapsed=Amount(*(sum(s.elapsed for s in side) for side in spent)),
-            computing=sum(each.computing for each in after.spent),
+            effort=Amount(done.effort, left.effort),
+            elapsed=Amount(done.elapsed, left.elapsed),
+            computing=left.computing,
+            lead_in=Seconds.of(sides.lead_in()),
             has_saved=bool(files),
         )
 

@@ -101,6 +101,12 @@ class Experiment:
     def amounts(self, name: str) -> list[tuple[Amount, Amount]]:
         return [(early.counts[name], late.counts[name]) for early, late in self.pairs]
 
+    def left(self, name: str) -> tuple[float, float]:
+        """The share of a count that is left after the early fault, and after the late one."""
+        sides = zip(*self.amounts(name), strict=True)
+        early, late = (fmean(a.after for a in side) / self.counts[name].whole for side in sides)
+        return early, late
+
 
 class Kept(NamedTuple):
     share: float | None
@@ -185,26 +191,22 @@ def counts_show_that_less_is_left(facts: Experiment) -> str | None:
 
 def _sleeps_less(facts: Experiment, name: str) -> bool:
     """Neither load nor a long import changes a job's sleep, so that can bear out its steps."""
-    count, amounts = facts.counts[name], facts.amounts(name)
     near, far = clocks.of_sleep(facts.clean, facts.pairs)
-    early, late = (
-        fmean(a.after for a in side) / count.whole for side in zip(*amounts, strict=True)
-    )
+    early, late = facts.left(name)
     is_less = near.saved >= max(near.noise, (early - late) / 2)
-    return bool(count.steps) and is_less and far.saved >= (1 - late) * 2 / 3
+    return bool(facts.counts[name].steps) and is_less and far.saved >= (1 - late) * 2 / 3
 
 
 def _bears_out(facts: Experiment, name: str, view: View) -> bool:
-    (near, far), count, amounts = view, facts.counts[name], facts.amounts(name)
-    skipped = (1 - facts.start_up) * (1 - fmean(late.after for _, late in amounts) / count.whole)
-    is_exact = facts.is_repeated and (bool(count.steps) or len({*amounts}) == 1)
-    if facts.as_many and not count.steps and not near.outweighs_a_count:
+    (near, far), count = view, facts.counts[name]
+    skipped = (1 - facts.start_up) * (1 - facts.left(name)[1])
+    if not count.steps and (
+        near.span <= LEAST_SPAN * (1 - facts.start_up) or (facts.as_many and not near.is_clear)
+    ):
         return False
-    if far.saved >= max(skipped * 2 / 3, far.noise):
-        is_less = near.is_less or (is_exact and near.is_nearer_to_less)
-        return is_less and (bool(count.steps) or near.span > LEAST_SPAN * (1 - facts.start_up))
-    # A job that hardly does more than start leaves time too little to show.
-    return is_exact and facts.start_up > 3 / 4 and near.span < 1 / 5 and far.noise > skipped / 3
+    # A slow start makes `far` coarse. Beside a clear saving, it only must not deny the count.
+    least = skipped * 2 / 3 - far.noise if near.is_clear else max(skipped * 2 / 3, far.noise)
+    return near.is_less and far.saved >= least
 
 
 @PAIRED.rule(True)
@@ -214,7 +216,7 @@ def time_shows_that_less_is_left(facts: Experiment) -> str | None:
     is_sure = facts.is_repeated or facts.clocks[0].is_of_effort
     if facts.as_many:
         near, far = Clock(facts.clean, facts.start_up, is_of_effort=True).view(facts.pairs)
-        is_most = near.saved >= near.span * 2 / 3 and near.outweighs_a_count
+        is_most = near.saved >= near.span * 2 / 3 and near.is_clear
         is_sure = facts.is_repeated and is_most and far.is_nearer_to_less
     return _timed(facts) if is_less and is_sure else None
 
@@ -236,8 +238,7 @@ def counts_show_that_as_much_is_left(facts: Experiment) -> str | None:
         if any(late.before - early.before < LEAST_SPAN * count.whole for early, late in amounts):
             return False
         if all(late.after >= count.whole for _, late in amounts):
-            far = facts.clocks[0].view(facts.pairs).far
-            is_borne_out = not far.is_less if facts.is_repeated else far.is_same
+            is_borne_out = facts.clocks[0].view(facts.pairs).far.is_same
             return bool(count.steps) or (facts.lie_apart and is_borne_out)
         return bool(count.steps) or (facts.lie_apart and facts.is_repeated)
 
@@ -249,11 +250,13 @@ def counts_show_that_as_much_is_left(facts: Experiment) -> str | None:
 
 @PAIRED.rule(False)
 def time_shows_that_as_much_is_left(facts: Experiment) -> str | None:
-    def fall(name: str) -> float:
-        return fmean(a.after - b.after for a, b in facts.amounts(name)) / facts.counts[name].whole
+    def claimed(name: str) -> tuple[float, float]:
+        """The time that the count saves between the faults, and before the later one."""
+        early, late = facts.left(name)
+        return (1 - facts.start_up) * (early - late), (1 - facts.start_up) * (1 - late)
 
     # Time cannot deny a count whose saving is too small for it to see.
-    claimed = (1 - facts.start_up) * max(map(fall, facts.fewer), default=1)
+    between, before = max(map(claimed, facts.fewer), default=(1 - facts.start_up, 1))
 
     # If the job skips something, any clock can dispute that it is only a warm-up.
     is_disputed = any(clock.view(facts.pairs).near.is_less for clock in facts.clocks)
@@ -262,8 +265,10 @@ def time_shows_that_as_much_is_left(facts: Experiment) -> str | None:
         near, far = view
         if near.is_upset or near.leans_to_less:
             return False
-        is_close = near._replace(span=min(near.span, claimed)).is_same
-        return far.is_same or (is_close and far.saved < far.span * 2 / 3 and not is_disputed)
+        if far._replace(span=min(far.span, before)).is_same:
+            return True
+        is_close = near._replace(span=min(near.span, between)).is_same
+        return is_close and far.saved < far.span * 2 / 3 and not is_disputed
 
     # Against a count it takes more than one slow run, and then even an unsteady clock has a say.
     elapsed = Clock(facts.clean, facts.start_up, is_of_effort=False)

@@ -1,6 +1,6 @@
 """What a job did before a fault and after it, and which of its files it took up again."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -32,18 +32,31 @@ class Sides(NamedTuple):
     ran_again: bool = False
 
     def use(self) -> Use:
-        written = _written(self.before.events)
-        unchanged, read = set(written), []
+        read = [event.path for event in self._reads()]
+        skipped = sorted(_written(self.before.events) - _written(self.after.events))
+        return Use(*([*dict.fromkeys(map(family, paths))] for paths in (read, skipped)))
+
+    def lead_in(self) -> list[Spent]:
+        """The time up to the restart's first read of its old files, since it last wrote.
+
+        The job does not know yet how far it had come, and has nothing to show for this time.
+        """
+        read = next((event.seconds for event in self._reads()), 0)
+        writes = (e.seconds for e in self.after.events if e.op == "write" and e.seconds < read)
+        wrote = max(writes, default=0)
+        return [each for each in self.after.spent if wrote < each.seconds <= read]
+
+    def _reads(self) -> Iterator[Event]:
+        """Of files that are still as the fault left them."""
+        unchanged = _written(self.before.events)
         # GROMACS reads its last checkpoint only to keep a copy, once it has written the next.
         replacing = {id(save.writes[0]): save.path for save in saves_in(self.after.events)}
         for event in self.after.events:
             unchanged.discard(replacing.get(id(event), ""))
             if event.reads and event.path in unchanged:
-                read.append(event.path)
+                yield event
             elif event.op == "rename":
                 unchanged.discard(event.target)
-        skipped = sorted(written - _written(self.after.events))
-        return Use(*([*dict.fromkeys(map(family, paths))] for paths in (read, skipped)))
 
 
 def whole(run: Run, work: Work) -> Sides:
