@@ -6,7 +6,6 @@ from slurmfault._check.aiming.moments import Place
 from slurmfault._check.aiming.profile import Profile
 from slurmfault._check.aiming.time_limit import has_own_timer
 from slurmfault._check.kinds import KINDS
-from slurmfault._check.submission import _RenewedDeadline
 from slurmfault._check.work.sides import Use
 from slurmfault._trials.run import Chain, chains
 from slurmfault._trials.trace import PRINT, Event, common_glob, saves_in
@@ -128,19 +127,6 @@ def test_a_job_carries_on_from_its_submitter_and_not_from_its_sibling():
     found = chains(dict.fromkeys("1234", "job") | {"3": "slurm_script"}, calls)
 
     assert list(found.values()) == [Chain("job", number) for number in (0, 1, 0, 0)]
-
-
-@pytest.mark.parametrize(("ended", "has_hung"), [(1, True), (2, False), (5, True)])
-def test_a_trial_has_not_hung_while_the_clean_runs_tasks_keep_ending(ended, has_hung, monkeypatch):
-    now = 0
-    monkeypatch.setattr("time.monotonic", lambda: now)
-    deadline = _RenewedDeadline(10, jobs=3)
-    deadline.note_ended(1)
-
-    now = deadline.seconds
-    deadline.note_ended(ended)
-
-    assert deadline.passed == has_hung
 
 
 def write_error(baseline):

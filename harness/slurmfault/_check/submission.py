@@ -2,12 +2,12 @@
 
 import json
 import re
-import time
 from collections.abc import Collection, Sequence
 
 from slurmfault._base.deadline import Deadline
 from slurmfault._base.errors import DeadlineExceeded, SlurmfaultError
 from slurmfault._check.context import TrialContext
+from slurmfault._check.trial_deadline import TrialDeadline
 from slurmfault._cluster import evidence
 from slurmfault._fitting import sbatch_wrapper
 from slurmfault._hosts.host import Host
@@ -24,21 +24,10 @@ _LIMITS = re.compile(r"Partition|QOS|Assoc|Max|Invalid|AccountNotAllowed")
 _SURE_OF_A_LIMIT, _SURE_OF_ANY_REASON = 2, 13
 
 
-class _RenewedDeadline(Deadline):
-    """A long array has not hung while its tasks keep ending, even on a busy machine."""
-
-    def __init__(self, seconds: float, jobs: int) -> None:
-        super().__init__(seconds)
-        self._jobs, self._ended = jobs, 0
-
-    def note_ended(self, ended: int) -> None:
-        if self._ended < ended < self._jobs:
-            self._ended, self._end = ended, time.monotonic() + self.seconds
-
-
 def submit_and_wait(trial: TrialContext, run: Run, command: str, seconds: float, jobs: int) -> None:
-    """Until `jobs` jobs or array tasks have ended, each that ends earns `seconds` anew."""
-    tracker, deadline = trial.session.tracker, _RenewedDeadline(seconds, jobs)
+    """`jobs` end in a clean run. Without any, this is one, and `seconds` are all that it gets."""
+    tracker = trial.session.tracker
+    deadline = TrialDeadline(seconds, jobs, trial.recorder.spent if jobs else ())
     shell = Shell(command=command, env=trial.env, user=USER)
     try:
         run.submit = trial.session.run(shell, LOGIN, deadline)
