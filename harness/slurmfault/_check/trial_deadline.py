@@ -17,7 +17,7 @@ class TrialDeadline(Deadline):
     def __init__(self, seconds: float, jobs: int, spent: Sequence[Spent]) -> None:
         """`jobs` end in a clean run. The recorder adds to `spent` while the trial runs."""
         super().__init__(seconds)
-        self._jobs, self._ended = jobs, 0
+        self._jobs, self._ended, self._is_over = jobs, 0, False
         self._spent, self._usual = spent, self.seconds
         self._start_anew()
 
