@@ -149,7 +149,25 @@ PAIRS = {
     "resumes": ([RESUMED, RESUMED_LATE], {"count": WRITES}, LESS_BY_COUNT),
     "resumes in silence": ([RESUMED, RESUMED_LATE], {}, LESS_BY_TIME),
     "a fall within the noise needs a second pair": (FAINT, {"count": NUMBERED}, None),
+    "which settles numbered steps": ([*FAINT, FAINT[1]], {"count": NUMBERED}, LESS_BY_COUNT),
+    "a count that may go by the clock needs one too": (FAINT, {"count": WRITES}, None),
     "which lowers the noise": ([*FAINT, FAINT[1]], {"count": WRITES}, LESS_BY_COUNT),
+    "a slow start asks for another pair": (SLOW_START, {"count": NUMBERED, "start_up": 0.85}, None),
+    "which does not settle a count that repeats": (
+        [*SLOW_START, SLOW_START[1]],
+        {"count": WRITES, "start_up": 0.85},
+        None,
+    ),
+    "or one that varies": (
+        [*SLOW_START, reading((19, 19), (17, 6), computes=True)],
+        {"count": WRITES, "start_up": 0.85},
+        None,
+    ),
+    "or two faults that lie far apart": (
+        [computing((13, 19), (11, 12)), *[computing((19, 19), (17, 4))] * 2],
+        {"count": NUMBERED, "start_up": 0.85},
+        None,
+    ),
     "a count is not believed where a slow start hides its saving": (
         [*SLOW_START, SLOW_START[1], SLOW_START[1]],
         {"count": NUMBERED, "start_up": 0.85},
@@ -306,6 +324,16 @@ PAIRS = {
     "nor is a saving within the noise enough": (
         [computing((15, 19), (11, 12)), computing((19, 16), (17, 4))],
         {"count": NUMBERED, "start_up": 0.7},
+        None,
+    ),
+    "even if it repeats": (
+        [computing((15, 19), (11, 12)), *[computing((19, 16), (17, 4))] * 2],
+        {"count": NUMBERED, "start_up": 0.7},
+        None,
+    ),
+    "or if numbered steps fall in each pair": (
+        [computing((11, 12), (11, 14)), *(computing((14, 10.2), (14, n)) for n in (9, 10))],
+        {"count": NUMBERED},
         None,
     ),
     "however often it repeats": (
