@@ -16,10 +16,12 @@ from pathlib import Path
 
 from agent import processes, waiting
 from slurmfault._protocol.paths import USER, home_of
-from slurmfault._protocol.requests import Exited, Run
+from slurmfault._protocol.requests import Exited, Expire, Run
 
 SYSTEM_ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 KEPT_AT_EACH_END = 8 << 20
+
+_waits: dict[str, threading.Event] = {}
 
 
 def elision(count: int) -> bytes:
@@ -139,12 +141,24 @@ def run(request: Run) -> Exited:
     finally:
         os.close(out.write_end)
         os.close(err.write_end)
+    is_over = _waits[request.key] = threading.Event()
+
+    def await_exit() -> None:
+        process.wait()
+        is_over.set()
+
     # Popen.wait(timeout) polls, which would add up to 50 ms to every command.
-    waiter = threading.Thread(target=process.wait, daemon=True)
-    waiter.start()
-    waiter.join(request.timeout)
+    threading.Thread(target=await_exit, daemon=True).start()
+    is_over.wait(request.timeout)
+    _waits.pop(request.key, None)
     returncode = process.returncode
     if returncode is None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
     return Exited(returncode, out.so_far(), err.so_far())
+
+
+@Expire.handler
+def expire(request: Expire) -> None:
+    with contextlib.suppress(KeyError):  # it has ended
+        _waits[request.key].set()

@@ -1,6 +1,10 @@
 import pytest
 
 from slurmfault import DeadlineExceeded, SubmissionRefused, UsageError
+from slurmfault._base.settings import slowdown
+from slurmfault._check.trial_deadline import TrialDeadline
+from slurmfault._slurm.shell import Shell
+from slurmfault._trials.trace import Spent
 
 AWKWARD = "a b'c\"d $(x) `y` \\ ; ünï 名前\nsecond line"
 
@@ -93,6 +97,16 @@ def test_commands_run_as_a_user_with_local_tmp_and_python_from_a_module(fault_cl
 def test_a_command_is_killed_at_its_deadline(fault_cluster):
     with pytest.raises(DeadlineExceeded, match=r"(?s)did not end.*begun"):
         fault_cluster.run("echo begun; sleep 600", timeout=2)
+
+
+@pytest.mark.parametrize(("lost", "seconds", "status"), [(600, 3, 0), (0, 6, None)])
+def test_a_command_follows_a_deadline_that_is_put_off(fault_cluster, lost, seconds, status):
+    spent, login = [], fault_cluster._instance.session.hosts["login"]
+    shell = Shell(command=f"sleep {seconds * slowdown()}", env={}, user="user")
+    deadline = TrialDeadline(2, 1, spent)
+    spent.append(Spent(0, 1, 0, 0, 0, lost))
+
+    assert shell.run(login, deadline).returncode == status
 
 
 def test_bad_input_is_refused_by_name(fault_cluster):

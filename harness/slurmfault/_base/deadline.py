@@ -24,5 +24,10 @@ class Deadline:
         return max(0.0, self._end - time.monotonic())
 
     @property
+    def at_most(self) -> float:
+        """What would remain if the deadline were put off as far as it can be."""
+        return self.remaining
+
+    @property
     def passed(self) -> bool:
         return not self.remaining

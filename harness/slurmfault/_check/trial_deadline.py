@@ -36,6 +36,10 @@ class TrialDeadline(Deadline):
         self._is_over = not left
         return left
 
+    @property
+    def at_most(self) -> float:
+        return max(0.0, self._began + _MOST_STRETCH * self._usual - time.monotonic())
+
     def _start_anew(self) -> None:
         self._began, self._first, self.seconds = time.monotonic(), len(self._spent), self._usual
         self._end, self._is_over = self._began + self.seconds, False

@@ -139,6 +139,15 @@ class Run(Request[Exited]):
     """Whether `env` adds to a login shell's variables, and not to a bare PATH."""
     watched: bool = True
     """If not, its calls and those of its descendants are never held or reported."""
+    key: str = ""
+    """For `Expire`."""
+
+
+@dataclass
+class Expire(Request[None]):
+    """Let a `Run`'s timeout come now."""
+
+    key: str
 
 
 @dataclass

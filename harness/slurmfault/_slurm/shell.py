@@ -2,7 +2,9 @@
 
 import contextlib
 import errno
+import secrets
 from collections.abc import Iterator, Mapping
+from concurrent import futures
 from dataclasses import dataclass
 
 from slurmfault._base.deadline import Deadline
@@ -11,7 +13,7 @@ from slurmfault._base.validate import require_text
 from slurmfault._hosts.host import AgentError, Finished, Host
 from slurmfault._hosts.program import Program
 from slurmfault._protocol.paths import BACKING, MOUNT, WORK
-from slurmfault._protocol.requests import Run, Start
+from slurmfault._protocol.requests import Expire, Run, Start
 from slurmfault._signatures import signatures_in
 
 _BIND_BACKING = f'/bin/mount --bind {BACKING} {MOUNT} && exec "$@"'
@@ -51,14 +53,21 @@ class Shell:
                 raise UsageError(f"{name!r} cannot be the name of a variable.")
 
     def run(self, host: Host, deadline: Deadline) -> Finished:
+        """The deadline may be put off while the command runs."""
+        key = secrets.token_hex(8)
+        asked = host.ask(self._request(deadline.at_most, key))
+        while not futures.wait([asked.reply], deadline.remaining).done:
+            if deadline.passed:
+                host.tell(Expire(key))
+                break
         with _explained():
-            return Finished.of(host.call(self._request(deadline.remaining)))
+            return Finished.of(asked.result())
 
     def start(self, host: Host, *, merged: bool) -> Program:
         with _explained():
             return Program(host, lambda key: Start(key, self._request(timeout=0), merged))
 
-    def _request(self, timeout: float) -> Run:
+    def _request(self, timeout: float, key: str = "") -> Run:
         # The agent must not enter the mount itself: a fault may hang whoever does.
         argv, user = ["/usr/bin/env", "--chdir", WORK, "/bin/bash", "-c", self.command], self.user
         if self.bypasses_mount:
@@ -74,7 +83,7 @@ class Shell:
                 *argv,
             ]
             user = "root"
-        return Run(argv, timeout, user, dict(self.env), True, self.watched)
+        return Run(argv, timeout, user, dict(self.env), True, self.watched, key)
 
 
 @contextlib.contextmanager
