@@ -266,6 +266,7 @@ CASES = {
     "a loud failure": (ONE_JOB, run(DONE, status=1, results=None), "gave-up"),
     "death by SIGINT": (ONE_JOB, run(task(1, "CANCELLED", 0, 1, 99), status=-2), "gave-up"),
     "a fault that missed": (ONE_JOB, run(DONE, results=None, miss="No."), "not-tested"),
+    "a cluster that broke": (ONE_JOB, run(DONE, miss="Lost.", incident="Lost."), "unverified"),
     "a hang": (ONE_JOB, run(DONE, status=None, results=None, hang="It ran."), "hung"),
     "a lost job, and no result to name": (
         NO_RESULTS,

@@ -70,6 +70,8 @@ def verdict_of(run, expected=None, trusts_verify=True):
         ({"verification": REJECTED}, "wrong-result", "--verify exits with 1."),
         ({"hang": "It ran."}, "hung", "It ran."),
         ({"miss": "Missed."}, "not-tested", "Missed."),
+        ({"miss": "Lost.", "incident": "Lost."}, "unverified", "Lost."),
+        ({"miss": "Lost.", "incident": "Lost.", "hang": "It ran."}, "unverified", "Lost."),
         ({"miss": "Missed.", "hang": "It ran."}, "hung", "flaky"),
         ({"miss": "Missed.", "state": "FAILED"}, "failed", "flaky"),
         ({"miss": "Missed.", "results": WRONG}, "wrong-result", "flaky"),

@@ -87,6 +87,11 @@ def verdict(facts: Facts) -> tuple[Verdict, str]:
     return first, " ".join([reason, *more, *facts.run.remarks])
 
 
+@JUDGE.rule(Verdict.UNVERIFIED)
+def the_cluster_went_wrong(facts: Facts) -> str | None:
+    return facts.run.incident
+
+
 @JUDGE.rule(Verdict.NOT_TESTED)
 def the_fault_missed(facts: Facts) -> str | None:
     return facts.run.miss

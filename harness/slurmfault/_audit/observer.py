@@ -102,6 +102,5 @@ class Observer:
         run.output, run.events = self.client.output, self._recorder.all_events()
         run.seconds = run.ended - run.began
         run.evidence = evidence.collect(self.session)
-        if incidents := self.session.journal.incidents:
-            run.miss = incidents[0]
+        run.note_incidents(self.session.journal.incidents)
         return run

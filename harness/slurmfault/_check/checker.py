@@ -203,7 +203,7 @@ class Checker(Subject):
         if first.stop and not first.unfinished and not course_of(first).checkpoints[1:]:
             first = self._with_checkpoints(first)
         second = first if problem_of(first) else self._runner.run(self.fit, self.request.timeout)
-        if problem_of(second) and (why := gpus.excuse_for(second)):
+        if problem_of(second) and (why := second.incident or gpus.excuse_for(second)):
             raise CannotRun(why, why, second)
         if problem := problem_of(second):
             problem = f"{problem} {self._against_a_hang(second)}" if second.hang else problem

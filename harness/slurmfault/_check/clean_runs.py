@@ -26,8 +26,8 @@ def telling_log(run: Run) -> str:
 
 def problem_of(run: Run) -> str:
     """What is wrong with a run that had no fault."""
-    if run.hang:
-        return run.hang
+    if run.incident or run.hang:
+        return run.incident or run.hang
     if run.submit and run.submit.returncode and not run.stop:
         return f"The submit command exits with {run.submit.returncode}."
     if problem := judge.failure(run):

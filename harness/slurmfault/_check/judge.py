@@ -23,6 +23,8 @@ _ELSEWHERE = (
 class Facts:
     """Each text is a finding in words, and empty if there is no such finding."""
 
+    incident: str = ""
+    """What went wrong with the cluster itself."""
     miss: str = ""
     """Why the fault had no effect."""
     is_flaky: bool = False
@@ -61,6 +63,11 @@ def verdict(facts: Facts) -> tuple[Verdict, str]:
     found, reason = next(JUDGE.matches(facts))
     flaky = "The job is flaky: it went wrong before any fault. " if facts.is_flaky else ""
     return found, f"{flaky}{reason}".strip()
+
+
+@JUDGE.rule(Verdict.UNVERIFIED)
+def the_cluster_went_wrong(facts: Facts) -> str | None:
+    return facts.incident
 
 
 @JUDGE.rule(Verdict.NOT_TESTED)
@@ -122,6 +129,8 @@ def it_has_its_result_and_its_work(facts: Facts) -> str | None:
 
 def observe(run: Run, expected: Expectation, *, trusts_verify: bool) -> Facts:
     """All but what takes further runs. A --verify that passes without the job is not trusted."""
+    if run.incident:
+        return Facts(incident=run.incident, miss=run.miss)
     is_verified = bool(trusts_verify and run.verification and not run.verification.returncode)
     if expected.clean.stop and _works_on(run, expected.clean):
         return Facts(miss="The job went on with its work, but never printed the line of --until.")

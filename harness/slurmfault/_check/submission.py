@@ -16,8 +16,17 @@ from slurmfault._site.description import LOGIN
 from slurmfault._slurm.job import Job
 from slurmfault._slurm.records import Record
 from slurmfault._slurm.shell import Shell
-from slurmfault._timeline.session import Session
-from slurmfault._trials.run import WAITS_FOR_EVER, Chain, JobKey, JobRun, Run, Strike, chains
+from slurmfault._timeline.session import IF_TOO_BUSY, Session
+from slurmfault._trials.run import (
+    LAUNCH_FAILED,
+    WAITS_FOR_EVER,
+    Chain,
+    JobKey,
+    JobRun,
+    Run,
+    Strike,
+    chains,
+)
 
 _LIMITS = re.compile(r"Partition|QOS|Assoc|Max|Invalid|AccountNotAllowed")
 # Beyond the scheduler's longest interval, until which a reason may be out of date.
@@ -63,6 +72,20 @@ def submit_and_wait(trial: TrialContext, run: Run, command: str, seconds: float,
         reason = f" ({live[0].reason})" if live[0].reason else ""
         when = f"after {deadline.seconds:.0f} s" if deadline.passed else "with nothing to end it"
         run.hang = f"Job {live[0].id} was still {live[0].state}{reason}, {when}."
+        _note_failed_launches(trial, live)
+
+
+def _note_failed_launches(trial: TrialContext, live: Sequence[Record]) -> None:
+    """Slurm holds a job if its prolog fails, or if slurmd cannot start it or is too slow to."""
+    if trial.has_a_schedule or trial.session.description.runs_hooks_as_root:
+        return
+    for job in live:
+        if job.reason.startswith(LAUNCH_FAILED):
+            trial.session.journal.note_incident(
+                f"Slurm failed to launch job {job.id} and held it, and no fault caused that. "
+                + IF_TOO_BUSY,
+                job=job.number,
+            )
 
 
 def _longest_interval(session: Session) -> int:
@@ -117,7 +140,8 @@ def describe(trial: TrialContext, run: Run, first_call: int, stopped: Collection
             run.first_fault = run.first_fault or run.last_fault
     run.unfired = [repr(each) for each in trial.injections if not each.hits]
     run.fired = len(trial.injections) - len(run.unfired)
-    if run.first_submission:
+    run.note_incidents(session.journal.incidents)
+    if run.first_submission or run.incident:
         return
     if sbatch_wrapper.EXPORT_ONLY in trial.env:
         if not any(call["stripped"] for call in calls):

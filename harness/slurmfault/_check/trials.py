@@ -94,6 +94,7 @@ class Trials:
         """Without `measures`, a run without trouble is unverified, and none is submitted again."""
 
         def arm(trial: TrialContext) -> None:
+            trial.has_a_schedule = True
             schedules.inject_in_turn(steps, trial.inject)
 
         run = self.run(arm, len(steps), measures)

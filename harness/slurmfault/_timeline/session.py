@@ -22,6 +22,7 @@ from slurmfault._slurm.shell import Result, Shell
 from slurmfault._slurm.shortcuts import Shortcuts
 from slurmfault._slurm.tracker import Tracker
 
+IF_TOO_BUSY = "If this machine is too busy for Slurm's timers, set SLURMFAULT_SLOWDOWN=3."
 _RESULTS_KEPT = 200
 _KEPT_OF_EACH = 100_000
 _OUT_OF_REACH = {"loss": "lost", "freeze": "frozen"}
@@ -146,6 +147,6 @@ class Session:
         if not self.may_fail_nodes:
             self.journal.note_incident(
                 f"Job {ending.id} ended NODE_FAIL on {','.join(ending.nodes)}, and no fault caused "
-                "that. If this machine is too busy for Slurm's timers, set SLURMFAULT_SLOWDOWN=3.",
+                f"that. {IF_TOO_BUSY}",
                 job=ending.number,
             )

@@ -9,9 +9,10 @@ from slurmfault._script.sbatch import parse
 from slurmfault._slurm.shell import Result
 from slurmfault._trials.trace import Event, Spent
 
+LAUNCH_FAILED = "launch failed"
 #: With nothing running, a job that waits for one of these reasons will wait for ever.
 WAITS_FOR_EVER = (
-    *("JobHeld", "job requeued in held state", "launch failed"),
+    *("JobHeld", "job requeued in held state", LAUNCH_FAILED),
     *("BadConstraints", "DependencyNeverSatisfied"),
 )
 
@@ -138,6 +139,8 @@ class Run:
     """Of such a run: the jobs before that one belong to the failure."""
     miss: str = ""
     """Why the fault did not fire."""
+    incident: str = ""
+    """What went wrong with the cluster itself, so that the run shows nothing. It is a miss too."""
     unfired: Sequence[str] = ()
     """The faults that had no effect, where there were several."""
     fired: int = 0
@@ -154,6 +157,10 @@ class Run:
     busy_share: float = 1
     """How much of the machine's processor time went to any work meanwhile, from 0 to 1."""
     evidence: Evidence = field(default_factory=dict)
+
+    def note_incidents(self, incidents: Sequence[str]) -> None:
+        if incidents:
+            self.incident = self.miss = incidents[0]
 
     def events_of(self, job: JobRun) -> list[Event]:
         return [event for event in self.events if event.job == job.number]

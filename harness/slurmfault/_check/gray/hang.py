@@ -110,7 +110,7 @@ def plan(baseline: Baseline, place: Place | None) -> Plan:
     seen, moment = _Seen(), moment_at(baseline, place)
 
     def review(run: Run, facts: Facts) -> Facts:
-        if not run.first_fault:
+        if facts.miss or not run.first_fault:
             return facts
         if facts.hang and _has_a_slow_timer(baseline, seen):
             return Facts(
