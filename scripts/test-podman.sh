@@ -40,7 +40,7 @@ END
 
 export HOME="$work/home" XDG_RUNTIME_DIR="$work/home/run" CONTAINERS_STORAGE_CONF="$work/storage.conf"
 export PATH="$work/venv/bin:$PATH" SLURMFAULT_ENGINE=podman
-unset XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME PYTHONPATH
+unset DOCKER_HOST DOCKER_CONTEXT XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME PYTHONPATH
 cd "$work/home/checkout"
 if [ "$(id -u)" != 0 ]; then
     sh scripts/in-podman-store.sh "$@"
