@@ -24,14 +24,14 @@ def break_launches(cluster):
         assert cluster.run(NO_LAUNCH, on=node, user="root").returncode == 0
 
 
-@pytest.fixture
-def check(tmp_path):
-    (tmp_path / "job.sh").write_text(JOB)
-    return Check(tmp_path / "job.sh", results=["answer.txt"])
+def check_of(folder, *options, **keywords):
+    (folder / "job.sh").write_text(JOB)
+    command = ["sbatch", *options, "job.sh"]
+    return Check(command, folder=folder, results=["answer.txt"], **keywords)
 
 
-def test_a_failed_launch_is_a_hang_only_if_a_fault_may_have_caused_it(check):
-    with check:
+def test_a_failed_launch_is_a_hang_only_if_a_fault_may_have_caused_it(tmp_path):
+    with check_of(tmp_path) as check:
         caused = check.trial([(NoLaunch(), when.output("step 2"))])
         run = check._checker.run(lambda trial: break_launches(trial.cluster))
         verdict, reason = judge.verdict(check._checker.trials.observe(run))
@@ -40,13 +40,14 @@ def test_a_failed_launch_is_a_hang_only_if_a_fault_may_have_caused_it(check):
     assert (verdict, "failed to launch job" in reason) == ("unverified", True), reason
 
 
-def test_nothing_is_tested_after_a_failed_launch_in_a_clean_run(check, monkeypatch):
+@pytest.mark.parametrize("option", ["--requeue", "--wait"])
+def test_nothing_is_tested_after_a_failed_launch_in_a_clean_run(option, tmp_path, monkeypatch):
     run = Runner.run
     monkeypatch.setattr(
         Runner, "run", lambda *given: run(*given, lambda trial: break_launches(trial.cluster))
     )
 
-    with check:
+    with check_of(tmp_path, option, timeout=15) as check:
         trial = check.trial("preempt")
 
     assert (trial.verdict, "SLURMFAULT_SLOWDOWN" in trial.reason) == ("not-tested", True), trial

@@ -72,15 +72,14 @@ def submit_and_wait(trial: TrialContext, run: Run, command: str, seconds: float,
         reason = f" ({live[0].reason})" if live[0].reason else ""
         when = f"after {deadline.seconds:.0f} s" if deadline.passed else "with nothing to end it"
         run.hang = f"Job {live[0].id} was still {live[0].state}{reason}, {when}."
-        _note_failed_launches(trial, live)
 
 
-def _note_failed_launches(trial: TrialContext, live: Sequence[Record]) -> None:
+def _note_failed_launches(trial: TrialContext) -> None:
     """Slurm holds a job if its prolog fails, or if slurmd cannot start it or is too slow to."""
     if trial.has_a_schedule or trial.session.description.runs_hooks_as_root:
         return
-    for job in live:
-        if job.reason.startswith(LAUNCH_FAILED):
+    for job in trial.session.tracker.all_records():
+        if job.state == "PENDING" and job.reason.startswith(LAUNCH_FAILED):
             trial.session.journal.note_incident(
                 f"Slurm failed to launch job {job.id} and held it, and no fault caused that. "
                 + IF_TOO_BUSY,
@@ -116,6 +115,7 @@ def require(host: Host, command: str) -> str:
 def describe(trial: TrialContext, run: Run, first_call: int, stopped: Collection[int]) -> None:
     """`first_call` of sbatch is this submission's. The `stopped` jobs count as complete."""
     session, jobs = trial.session, trial.cluster.jobs()
+    _note_failed_launches(trial)
     run.events, run.spent = trial.recorder.all_events(), list(trial.recorder.spent)
     run.evidence = evidence.collect(session)
     listing = require(
