@@ -12,7 +12,7 @@ from slurmfault._check.fixing.harms import Harm, Outcome
 from slurmfault._script import editing, sbatch
 from slurmfault._trials.run import Chain, JobKey, JobRun, Run, Strike
 from slurmfault._trials.trace import LOAD, PRINT, START, Event
-from slurmfault._trials.verdicts import Verdict
+from slurmfault._trials.verdicts import Trial, Verdict
 
 SCRIPT = "#!/bin/bash\n#SBATCH --no-requeue\n\n# The work.\nexec 2>&1\ncat <<END\nhello\nEND"
 
@@ -237,7 +237,7 @@ def test_an_edit_is_kept_only_if_it_helps_and_does_no_harm(after, outcome, kept,
         def __exit__(self, *_): ...
 
         def trial(self, fault):
-            return SimpleNamespace(fault=fault, verdict=Verdict((before | after)[fault]), reason="")
+            return Trial(fault=fault, verdict=Verdict((before | after)[fault]), reason="")
 
     monkeypatch.setattr(harms, "tried", lambda *_, **__: Harm(outcome, ""))
     check = SimpleNamespace(

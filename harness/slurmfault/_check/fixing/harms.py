@@ -20,7 +20,7 @@ from slurmfault._script import editing, sbatch, shell
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.trigger import Trigger
 from slurmfault._trials.run import JobKey, Run
-from slurmfault._trials.verdicts import Verdict
+from slurmfault._trials.verdicts import Trial, Verdict
 
 _MOST_ATTEMPTS = 6
 _ENTRIES = (requeueing.ENTRY, watchdog.ENTRY)
@@ -89,6 +89,11 @@ class Subject:
         return self.edited(editing.with_code(editing.with_code(text, _WAIT, last), guard))
 
 
+def is_spoilt(trial: Trial) -> bool:
+    """The cluster went wrong, so its `unverified` does not even say that the job completed."""
+    return bool(trial.run and trial.run.incident)
+
+
 def is_better(new: Verdict, old: Verdict) -> bool:
     # A job that hangs is no better than one that fails.
     return new not in (Verdict.NOT_TESTED, Verdict.HUNG) and new.rank > old.rank
@@ -155,6 +160,8 @@ def _without_job_requeue(subject: Subject) -> Harm:
     for fault, verdict in subject.improved.items():
         # That setting decides whether a job runs again, and not how much of its work it keeps.
         trial = check.trial(fault)
+        if is_spoilt(trial):
+            return Harm(Outcome.NOT_TESTED, trial.reason)
         is_untested = trial.verdict is Verdict.NOT_TESTED
         if (trial.verdict.is_bad or is_untested) and is_worse(trial.verdict, verdict):
             outcome = Outcome.NOT_TESTED if is_untested else Outcome.HARMFUL

@@ -150,7 +150,7 @@ def _prove(
 
 def _require_no_worse(trials: Sequence[Trial], old: Mapping[str, Verdict]) -> None:
     for trial in trials:
-        if is_worse(trial.verdict, old[trial.fault]):
+        if harms.is_spoilt(trial) or is_worse(trial.verdict, old[trial.fault]):
             raise _Rejected(_described(trial))
 
 
