@@ -31,6 +31,7 @@ test: lint image
 
 # The tests that need no engine.
 test-quick: .venv/installed
+	scripts/test-tools.sh
 	DOCKER_HOST=unix:///nowhere $(BIN)/pytest -n $(WORKERS) --dist worksteal -q -m "not engine and not heavy" tests $(ARGS)
 
 docs: .venv/installed

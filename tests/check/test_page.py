@@ -51,7 +51,7 @@ def test_without_a_cluster():
 
 def seen_in_a_browser(folder):
     browser = shutil.which("chromium") or shutil.which("google-chrome")
-    assert browser, "This test needs chromium on PATH. `make test` installs it."
+    assert browser, "This test needs chromium on PATH. scripts/test-tools.sh installs it."
     (folder / "reader.html").write_text(READER)
     command = [
         browser,
