@@ -23,7 +23,7 @@ from slurmfault._slurm.job import last_lines
 from slurmfault._timeline.timeline import Timeline
 from slurmfault._trials.folder import Folder
 from slurmfault._trials.request import Request
-from slurmfault._trials.subject import CleanRunFailed, Subject
+from slurmfault._trials.subject import CannotRun, CleanRunFailed, Subject
 from slurmfault._trials.verdicts import Trial, Verdict
 
 PATIENCE = 60
@@ -106,6 +106,8 @@ class Auditor(Subject):
     def _clean_run(self, config: Mapping[str, str | int]) -> ClientRun:
         with self._cluster(self._site, config) as timeline:
             run = Observer(timeline, self.request).observe()
+        if run.incident:
+            raise CannotRun(run.incident, run.incident, run)
         if problem := _problem(run):
             message = (
                 f"The client cannot be audited, as it fails without any fault. {problem}\n"
@@ -124,8 +126,6 @@ class Auditor(Subject):
 
 
 def _problem(run: ClientRun) -> str:
-    if run.miss:
-        return run.miss
     if run.hang:
         return f"{run.hang} Give it less work, or a longer --timeout."
     if run.returncode == 127:

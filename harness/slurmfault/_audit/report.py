@@ -43,8 +43,8 @@ class AuditReport(Report[Auditor]):
             ).write(auditor.request, folder)
 
     def _sections(self) -> list[str]:
-        if self.problem:  # which is shown as an error
-            return []
+        if self.problem:  # without trials, it is shown as an error
+            return [self._table()] if self.trials else []
         run, commands = self.subject.clean, self.subject.baseline.commands
         count = len(run.submissions)
         calls = ", ".join(f"{command} ({times})" for command, times in commands.items())
