@@ -8,18 +8,25 @@ from hypothesis import find
 
 from slurmfault import Trial, UsageError, faults, strategies
 from slurmfault._check.explore import Exploration, Search, save_path
+from slurmfault._check.report import CheckReport
 from slurmfault._timeline.schedule import describe
+from slurmfault._trials.run import Run
 from slurmfault._trials.verdicts import Verdict
 
 from .made_up import baseline_of, run_of, steps
 
 TARGET = baseline_of(*steps(1, 6, "replace a", "replace b"))
+LOST = "The cluster lost a node."
 
 
 def search(breaks, *, budget=60, seed=0, survived=("preempt",)):
     def scheduled(schedule, measures):
-        verdict = Verdict.FAILED if breaks(schedule) else Verdict.SURVIVED
-        return Trial(fault=describe(schedule), verdict=verdict, reason="")
+        name, answer = describe(schedule), breaks(schedule)
+        if answer == LOST:
+            return Trial(
+                fault=name, verdict=Verdict.NOT_TESTED, reason=LOST, run=Run(incident=LOST)
+            )
+        return Trial(fault=name, verdict=Verdict.FAILED if answer else Verdict.SURVIVED, reason="")
 
     recovery = run_of("fault", "again", "load a", "load b", "replace a")
     singles = [Trial(fault=n, verdict=Verdict.SURVIVED, reason="", run=recovery) for n in survived]
@@ -79,6 +86,23 @@ def test_a_failure_that_does_not_come_again_is_not_the_finding():
     outcomes = iter([True, True])
 
     assert search(lambda schedule: next(outcomes, False), budget=5).failure is None
+
+
+@pytest.mark.parametrize(
+    ("answers", "status"),
+    [([], 0), ([LOST], 5), ([True, LOST], 5), ([LOST, True, True, True], 1)],
+    ids=["no incident", "in the sweep", "in a confirmation", "before a failure"],
+)
+def test_a_search_in_which_the_cluster_went_wrong_does_not_pass(answers, status):
+    left = iter(answers)
+    report = CheckReport(SimpleNamespace(request=SimpleNamespace(title="job")))
+    report.trials = [Trial(fault="preempt", verdict=Verdict.SURVIVED, reason="")]
+
+    report.exploration = search(lambda schedule: next(left, False), budget=5)
+
+    summary = report._search_summary(report.exploration)
+    assert (report.exit_status(), LOST in summary) == (status, status == 5)
+    assert "never fired" not in summary
 
 
 def test_public_schedules_shrink_to_one_preemption():

@@ -24,8 +24,8 @@ class TrialContext:
     """For the faults that cannot work in this run."""
     hang: str = ""
     """Set by a fault that has seen that the job will never end."""
-    has_a_schedule: bool = False
-    """Whether it may have any fault, such as one that makes a launch fail."""
+    may_fail_launches: bool = False
+    """Whether one of its faults may keep Slurm from starting the job."""
     _keys: dict[int, JobKey] = field(default_factory=dict)
 
     @property

@@ -21,7 +21,7 @@ from slurmfault._timeline.schedule import Step, describe
 from slurmfault._timeline.trigger import Trigger
 from slurmfault._timeline.watches import COMMIT, glob_matches
 from slurmfault._trials.trace import LOAD, PRINT, START, Event, by_family, common_glob, family
-from slurmfault._trials.verdicts import Trial, Verdict
+from slurmfault._trials.verdicts import Trial, Verdict, is_spoilt
 
 CONFIRMATIONS = 2
 
@@ -54,6 +54,8 @@ class Exploration:
     skipped: str = ""
     """Why there was nothing to search, if so."""
     tried: list[Trial] = field(default_factory=list)
+    incidents: list[str] = field(default_factory=list)
+    """For each run in which the cluster itself went wrong, how it did."""
     schedule: list[Step] = field(default_factory=list)
     """The smallest one that breaks the job. Empty if none was found."""
     failure: Trial | None = None
@@ -155,7 +157,10 @@ class Search:
 
     def _run(self, schedule: list[Step]) -> Trial:
         """Only what breaks the job is sought, so no runs are spent on how much work it keeps."""
-        return self._trials.scheduled(schedule, measures=False)
+        trial = self._trials.scheduled(schedule, measures=False)
+        if is_spoilt(trial):
+            self._outcome.incidents.append(trial.reason)
+        return trial
 
     def _trial(self, schedule: list[Step]) -> Trial:
         name = describe(schedule)

@@ -23,7 +23,7 @@ from slurmfault._trials.report import Report, listed, wrapped
 from slurmfault._trials.reproducer import Reproducer, command_for
 from slurmfault._trials.run import Run
 from slurmfault._trials.subject import CannotRun
-from slurmfault._trials.verdicts import Trial, Verdict
+from slurmfault._trials.verdicts import Trial, Verdict, is_spoilt
 
 _MOST_REMEDIES = 8
 
@@ -46,7 +46,11 @@ class CheckReport(Report[Checker]):
         return summary(self.worst_first())
 
     def exit_status(self) -> int:
-        return 1 if self.found else super().exit_status()
+        if self.found:
+            return 1
+        return super().exit_status() or (
+            5 if self.exploration and self.exploration.incidents else 0
+        )
 
     def write_test(self, folder: Path) -> None:
         """Of the schedule that the search found."""
@@ -202,8 +206,12 @@ class CheckReport(Report[Checker]):
         text = f"Nothing broke the job every time in {spent}."
         if flaky := [trial.fault for trial in explored.tried if trial.verdict.is_bad]:
             text += f" This broke it only some of the time: {flaky[0]}."
-        if missed := sum(trial.verdict is Verdict.NOT_TESTED for trial in explored.tried):
+        if missed := sum(
+            t.verdict is Verdict.NOT_TESTED and not is_spoilt(t) for t in explored.tried
+        ):
             text += f" In {missed} of them, a fault never fired."
+        if incidents := explored.incidents:
+            text += f" The search is incomplete, as the cluster went wrong: {incidents[0]}"
         if not explored.is_sweep_whole:
             text += f" The {explored.points} operations of the save path need a larger --budget."
         return text

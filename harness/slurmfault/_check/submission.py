@@ -76,7 +76,7 @@ def submit_and_wait(trial: TrialContext, run: Run, command: str, seconds: float,
 
 def _note_failed_launches(trial: TrialContext) -> None:
     """Slurm holds a job if its prolog fails, or if slurmd cannot start it or is too slow to."""
-    if trial.has_a_schedule or trial.session.description.runs_hooks_as_root:
+    if trial.may_fail_launches or trial.session.description.runs_hooks_as_root:
         return
     for job in trial.session.tracker.all_records():
         if job.state == "PENDING" and job.reason.startswith(LAUNCH_FAILED):

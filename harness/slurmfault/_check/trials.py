@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
+from slurmfault import faults
 from slurmfault._check import advice, judge
 from slurmfault._check.aiming import time_limit
 from slurmfault._check.aiming.baseline import Baseline, Plan, Untestable
@@ -24,6 +25,8 @@ from slurmfault._trials.run import Run, Strike
 from slurmfault._trials.verdicts import Trial, Verdict, severity
 
 _MOST_AIMS = 3
+# These act on a job that runs, and leave Slurm able to start the next attempt.
+_LEAVE_LAUNCHES = (faults.Preempt, faults.TimeLimit, faults.NodeLoss, faults.FileError, faults.Kill)
 
 
 class Tried(NamedTuple):
@@ -94,12 +97,14 @@ class Trials:
         """Without `measures`, a run without trouble is unverified, and none is submitted again."""
 
         def arm(trial: TrialContext) -> None:
-            trial.has_a_schedule = True
+            trial.may_fail_launches = any(type(fault) not in _LEAVE_LAUNCHES for fault, _ in steps)
             schedules.inject_in_turn(steps, trial.inject)
 
         run = self.run(arm, len(steps), measures)
         facts = self.observe(run)
-        if run.unfired and not facts.has_trouble:
+        if run.incident:  # tests of a schedule take `unverified` to mean that nothing broke
+            facts = Facts(miss=run.incident)
+        elif run.unfired and not facts.has_trouble:
             facts = replace(facts, miss=f"{run.unfired[0]} never fired.")
         tried = Tried(Plan("", arm), run, facts)
         strike = run.last_fault if self.laboratory.sides_of(run, run.last_fault) else None

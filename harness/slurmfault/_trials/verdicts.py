@@ -73,6 +73,11 @@ class Trial:
     """For reports. It is no part of the public API."""
 
 
+def is_spoilt(trial: Trial) -> bool:
+    """The cluster went wrong, so the trial does not even show that the job completed."""
+    return bool(trial.run and trial.run.incident)
+
+
 def severity(trial: Trial) -> tuple[object, ...]:
     """Sorts the worst first: a failure that submitting the job again does not mend."""
     again = trial.resubmitted.verdict if trial.resubmitted else trial.verdict

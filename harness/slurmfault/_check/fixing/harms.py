@@ -20,7 +20,7 @@ from slurmfault._script import editing, sbatch, shell
 from slurmfault._timeline.fault import Fault
 from slurmfault._timeline.trigger import Trigger
 from slurmfault._trials.run import JobKey, Run
-from slurmfault._trials.verdicts import Trial, Verdict
+from slurmfault._trials.verdicts import Verdict, is_spoilt
 
 _MOST_ATTEMPTS = 6
 _ENTRIES = (requeueing.ENTRY, watchdog.ENTRY)
@@ -87,11 +87,6 @@ class Subject:
         setups += filter(None, [requeueing.call_in(script, each) for each in _ENTRIES])
         last = max((c for c in setups if c.is_top_level), key=lambda c: c.last_line, default=None)
         return self.edited(editing.with_code(editing.with_code(text, _WAIT, last), guard))
-
-
-def is_spoilt(trial: Trial) -> bool:
-    """The cluster went wrong, so its `unverified` does not even say that the job completed."""
-    return bool(trial.run and trial.run.incident)
 
 
 def is_better(new: Verdict, old: Verdict) -> bool:

@@ -18,7 +18,7 @@ from slurmfault._check.fixing.harms import Harm, Subject, is_better, is_worse
 from slurmfault._check.kinds import HANG
 from slurmfault._script import sbatch
 from slurmfault._trials.subject import CleanRunFailed
-from slurmfault._trials.verdicts import Trial, Verdict
+from slurmfault._trials.verdicts import Trial, Verdict, is_spoilt
 
 
 @dataclass
@@ -150,7 +150,7 @@ def _prove(
 
 def _require_no_worse(trials: Sequence[Trial], old: Mapping[str, Verdict]) -> None:
     for trial in trials:
-        if harms.is_spoilt(trial) or is_worse(trial.verdict, old[trial.fault]):
+        if is_spoilt(trial) or is_worse(trial.verdict, old[trial.fault]):
             raise _Rejected(_described(trial))
 
 
