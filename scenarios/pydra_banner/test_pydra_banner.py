@@ -5,7 +5,8 @@ from slurmfault import faults, scenario
 pytestmark = [
     pytest.mark.third_party,
     pytest.mark.heavy,
-    pytest.mark.slurmfault_site(nodes=1, pip=["pydra==0.25"], attribute_cache=0),
+    # With attrs 26.2, this pydra cannot make a task.
+    pytest.mark.slurmfault_site(nodes=1, pip=["pydra==0.25", "attrs==26.1.0"], attribute_cache=0),
 ]
 
 BANNER = faults.Banner("sbatch", "sbatch: charging project 4711", stream="stdout")
