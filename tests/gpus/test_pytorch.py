@@ -1,5 +1,6 @@
 """Unedited PyTorch programs on simulated GPUs, with three releases and both kinds of build."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -63,7 +64,9 @@ class TorchAlone:
 
         job = script(f"export PATIENCE=20\n{RANKS} endless", *shape.split()).wait(timeout=300)
 
-        assert job.output.count("Error: CUDA error: unspecified launch failure") == 1
+        # PyTorch 2.4 logs the tensors of a collective that fails, and so meets the error again.
+        lost = re.findall(r"(.*) \S+Error: CUDA error: unspecified launch failure", job.output)
+        assert set(lost) == {"[rank0]:"}, job.output
         assert words in job.output
         assert "task 1: Aborted" in job.output
 
