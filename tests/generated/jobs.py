@@ -105,6 +105,8 @@ class Job:
             return FLAWS[self.flaw], None
         if self.fault == "bad-node" and not (self.guard or self.is_array or self.no_requeue):
             return "failed", None  # the notes also have its second sbatch, which may land elsewhere
+        if any(what == "timeout" for _, what, *_ in notes):
+            return "failed", None  # here too, whatever its second sbatch does
         # Slurm may pass over the bad node while the array's other task has it.
         has_ended = {task for task, what, *_ in notes if what == "end"}
         is_lucky = self.is_array and len(has_ended) == 2

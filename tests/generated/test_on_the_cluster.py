@@ -51,6 +51,14 @@ def test_each_fault_of_audit_has_a_client():
     assert {client.fault for client in CLIENTS} == set(KINDS)
 
 
+def test_a_job_that_times_out_has_failed_although_its_second_sbatch_ends():
+    job = Job("resumes", works="computes", fault="slow-node", guard="times-out", is_array=True)
+    whole = [["1", "start"], ["1", "end", job.right_answer]]
+
+    assert job.truth(whole, "1")[0] == "survived"
+    assert job.truth([["1", "start"], ["1", "timeout"], *whole], "1")[0] == "failed"
+
+
 @pytest.mark.engine
 @pytest.mark.parametrize(
     "job", [*KNOWN_JOBS, *GRAY_JOBS], ids=lambda job: f"{job.habit}-{job.store}-{job.fault}"

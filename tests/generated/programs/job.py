@@ -251,6 +251,7 @@ def main(beat=lambda: None):
     while len(values) < last:
         is_late = work()
         if is_late and GUARD == "times-out":
+            note("timeout")
             raise TimeoutError
         beat()
         step = len(values) + 1
